@@ -1,0 +1,12 @@
+"""Print the table of docs/performance.md: `python bench/run.py [SUITE ...]`."""
+
+import importlib
+import sys
+
+SUITES = ["boxes", "decoding", "scoring"]
+
+if __name__ == "__main__":
+    print("| Work | detkit | Fastest peer | Its time / detkit's | Next peers |")
+    print("| --- | ---: | --- | ---: | --- |")
+    for suite in sys.argv[1:] or SUITES:
+        importlib.import_module(suite).main()

@@ -1,0 +1,3 @@
+from detkit.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What every other layer needs: errors, input checks, counts, threads, files and the timer."""

@@ -1,0 +1,74 @@
+"""Run kernels that release the GIL on several threads.
+
+Numba's own `parallel=True` is avoided: its OpenMP layer kills forked workers, and its fallback
+layer aborts when two Python threads call it at once.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import count
+from typing import TypeVar
+
+from detkit._core.arrays import as_count
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+DEFAULT_THREAD_LIMIT = 8  # the kernels are bound by memory well before this
+_chosen_threads: int | None = None
+
+
+def set_num_threads(threads: int | None) -> None:
+    """Use at most this many threads in one call; None restores the default. No result changes."""
+    global _chosen_threads
+    _chosen_threads = None if threads is None else as_count(threads, "threads", least=1)
+
+
+def get_num_threads() -> int:
+    """`set_num_threads`' value, else $DETKIT_NUM_THREADS, else the usable cores, up to 8."""
+    if _chosen_threads:
+        return _chosen_threads
+    if setting := os.environ.get("DETKIT_NUM_THREADS"):
+        return as_count(int(setting) if setting.isdecimal() else setting, "DETKIT_NUM_THREADS", 1)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, DEFAULT_THREAD_LIMIT)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="detkit")
+
+
+if hasattr(os, "register_at_fork"):  # a forked child inherits the pool, but not its threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def thread_map(
+    function: Callable[[Item], Outcome], items: Sequence[Item], *, worthwhile: bool = True
+) -> list[Outcome]:
+    """`[function(item) for item in items]`, shared between threads if that is `worthwhile`."""
+    threads = min(get_num_threads(), len(items)) if worthwhile else 1
+    if threads <= 1:
+        return [function(item) for item in items]
+
+    tickets = count()
+    outcomes: dict[int, Outcome] = {}
+    failures: dict[int, BaseException] = {}
+
+    def work() -> None:
+        while not failures and (index := next(tickets)) < len(items):
+            try:
+                outcomes[index] = function(items[index])
+            except BaseException as error:
+                failures[index] = error
+
+    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():  # never wait for a helper that is still queued behind other work
+            helper.result()
+    if failures:
+        raise failures[min(failures)]  # the same error as one thread would meet first
+    return [outcomes[index] for index in range(len(items))]

@@ -1,0 +1,1 @@
+"""The compiled loops. They take checked, contiguous arrays, and never validate or print."""

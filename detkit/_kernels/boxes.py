@@ -1,0 +1,148 @@
+"""The arithmetic of upright boxes, in the precision that they come in.
+
+Constants are float32: that keeps a float32 loop narrow, and widens exactly in a float64 one.
+"""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from detkit._core.arrays import MAX_COORDINATE, Array
+from detkit._kernels.jit import helper, kernel
+
+Real: TypeAlias = Any
+"""float32 or float64."""
+Box: TypeAlias = tuple[Real, Real, Real, Real, Real]
+"""x1, y1, x2, y2, area."""
+
+ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
+ASPECT_WEIGHT = np.float32(4 / math.pi**2)
+IOU, IOA, GIOU, DIOU, CIOU = range(5)
+XYXY, XYWH, CXCYWH = range(3)
+
+
+@helper
+def box_at(boxes: Array, row: Any) -> Box:
+    x1, y1, x2, y2 = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
+    return x1, y1, x2, y2, (x2 - x1) * (y2 - y1)
+
+
+@helper
+def intersection(a: Box, b: Box) -> Real:
+    width = min(a[2], b[2]) - max(a[0], b[0])
+    height = min(a[3], b[3]) - max(a[1], b[1])
+    return max(width, ZERO) * max(height, ZERO)
+
+
+@helper
+def share(part: Real, whole: Real) -> Real:
+    """The quotient, or 0 for shapes without area."""
+    return part / whole if whole > ZERO else ZERO
+
+
+@helper
+def iou(a: Box, b: Box) -> Real:
+    common = intersection(a, b)
+    return share(common, a[4] + b[4] - common)
+
+
+@helper
+def _hull(a: Box, b: Box) -> tuple[Real, Real]:
+    return max(a[2], b[2]) - min(a[0], b[0]), max(a[3], b[3]) - min(a[1], b[1])
+
+
+@helper
+def centre_distance(a: Box, b: Box) -> Real:
+    """The squared distance between the centres, over the squared diagonal of the hull."""
+    across = ((a[0] - b[0]) + (a[2] - b[2])) * HALF
+    down = ((a[1] - b[1]) + (a[3] - b[3])) * HALF
+    width, height = _hull(a, b)
+    return share(across * across + down * down, width * width + height * height)
+
+
+@helper
+def _overlap(kind: int, a: Box, b: Box, aspect_gap: Real) -> Real:
+    if kind == IOA:
+        return share(intersection(a, b), b[4])
+    plain = iou(a, b)
+    if kind == IOU:
+        return plain
+    if kind == GIOU:
+        width, height = _hull(a, b)
+        union = a[4] + b[4] - intersection(a, b)
+        return plain - share(width * height - union, width * height)
+    mismatch = ASPECT_WEIGHT * aspect_gap * aspect_gap  # zero for DIoU
+    return plain - centre_distance(a, b) - share(mismatch * mismatch, ONE - plain + mismatch)
+
+
+@helper
+def _aspect(kind: int, box: Box) -> Real:
+    return np.arctan2(box[2] - box[0], box[3] - box[1]) if kind == CIOU else ZERO
+
+
+@helper
+def _overlap_row(kind: int, box: Box, aspect: Real, columns: Array, out: Array) -> None:
+    for j in range(len(out)):
+        other = columns[0, j], columns[1, j], columns[2, j], columns[3, j], columns[4, j]
+        out[j] = _overlap(kind, box, other, aspect - columns[5, j])
+
+
+@kernel
+def pairwise_overlap(a: Array, b: Array, kind: int, out: Array) -> None:
+    columns = np.empty((6, len(b)), b.dtype)  # one array per coordinate lets the loop vectorise
+    for j in range(len(b)):
+        other = box_at(b, j)
+        for field in range(5):
+            columns[field, j] = other[field]
+        columns[5, j] = _aspect(kind, other)
+    for i in range(len(a)):
+        box = box_at(a, i)
+        # With a constant kind the compiler drops the other kinds' arithmetic from the loop.
+        if kind == IOU:
+            _overlap_row(IOU, box, ZERO, columns, out[i])
+        elif kind == IOA:
+            _overlap_row(IOA, box, ZERO, columns, out[i])
+        elif kind == GIOU:
+            _overlap_row(GIOU, box, ZERO, columns, out[i])
+        else:
+            _overlap_row(CIOU, box, _aspect(kind, box), columns, out[i])
+
+
+@kernel
+def paired_overlap(a: Array, b: Array, kind: int, out: Array) -> None:
+    for i in range(len(a)):
+        box, other = box_at(a, i), box_at(b, i)
+        out[i] = _overlap(kind, box, other, _aspect(kind, box) - _aspect(kind, other))
+
+
+@helper
+def _convert_axis(first: Real, second: Real, source: int, target: int) -> tuple[Real, Real]:
+    """One axis of a box. Whatever both formats hold is passed on untouched."""
+    if source == XYXY:
+        low, high, centre, size = first, second, (first + second) * HALF, second - first
+    elif source == XYWH:
+        low, high, centre, size = first, first + second, first + second * HALF, second
+    else:
+        low, high, centre, size = first - second * HALF, first + second * HALF, first, second
+    return (centre if target == CXCYWH else low), (high if target == XYXY else size)
+
+
+@kernel
+def convert(boxes: Array, source: int, target: int, out: Array) -> None:
+    for i in range(len(boxes)):
+        out[i, 0], out[i, 2] = _convert_axis(boxes[i, 0], boxes[i, 2], source, target)
+        out[i, 1], out[i, 3] = _convert_axis(boxes[i, 1], boxes[i, 3], source, target)
+
+
+@kernel
+def all_sound(boxes: Array, scores: Array) -> bool:
+    """Whether all is finite and no corners are swapped: NumPy takes longer than NMS to tell."""
+    sound = True
+    for i in range(len(boxes)):
+        x1, y1, x2, y2, _ = box_at(boxes, i)
+        sound &= (x1 > -MAX_COORDINATE) & (x1 <= x2) & (x2 < MAX_COORDINATE)
+        sound &= (y1 > -MAX_COORDINATE) & (y1 <= y2) & (y2 < MAX_COORDINATE)
+    for i in range(len(scores)):
+        sound &= abs(scores[i]) < np.inf
+    return sound

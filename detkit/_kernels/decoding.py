@@ -1,0 +1,185 @@
+"""From a tensor to candidates: scan the scores, then decode the survivors alone."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detkit._core.arrays import MAX_COORDINATE, Array
+from detkit._kernels.boxes import HALF, ONE
+from detkit._kernels.jit import helper, kernel
+from detkit._kernels.tensors import LOWEST_KEY, Field, best_keys, key_of, row_start, value_of
+
+IDENTITY, SIGMOID, EXP, SQUARE, SQUARED_SIGMOID = range(5)
+CENTRE_AND_SIZE, CORNERS, DISTANCES = range(3)
+BLOCK = 32  # rows that one vector test can pass over
+
+
+class Scoring(NamedTuple):
+    activation: int
+    least_key: int
+    """No raw score or objectness below this can lead to a score above the threshold."""
+    multi_label: bool
+    objectness_shift: int
+    """From a row's first class to its objectness, in the flat tensor; 0 if there is none."""
+
+
+@helper
+def activate(activation: int, value: float) -> float:
+    """In float64, so that rounding to float32 gives the same bits on any maths library."""
+    if activation in (SIGMOID, SQUARED_SIGMOID):
+        value = 1 / (1 + math.exp(-value))
+    if activation in (SQUARE, SQUARED_SIGMOID):
+        return value * value
+    return math.exp(value) if activation == EXP else value
+
+
+@helper
+def _rows_reaching(best: Array, least_key: int, rows: Array) -> tuple[int, Any]:
+    """Fill `rows` with those whose best key reaches the bound. Gives how many, and the top key."""
+    count, high = 0, LOWEST_KEY
+    for start in range(0, len(best), BLOCK):
+        peak = LOWEST_KEY
+        for lane in range(BLOCK):
+            peak = max(peak, best[np.uint32(start + lane)])
+        high = max(high, peak)
+        if peak >= least_key:
+            for row in range(start, start + BLOCK):
+                rows[np.uint32(count)] = row
+                count += best[np.uint32(row)] >= least_key
+    return count, high
+
+
+@kernel
+def find_candidates(
+    tensor: Array,
+    table: Array,
+    image: int,
+    field: Field,
+    gate: Field,
+    scoring: Scoring,
+    thresholds: Array,
+) -> tuple[Array, Array, Array, float, float]:
+    """Rows, classes and scores above their class's threshold, by row and then class.
+
+    Only `gate` is scanned in full: the objectness if there is one, else `field`, the classes. The
+    last two results are the least and greatest raw value seen, from which callers spot a bad fit.
+    """
+    best = np.empty((gate.anchors * gate.height * gate.width // BLOCK + 1) * BLOCK, np.int32)
+    best.fill(LOWEST_KEY)
+    low = best_keys(tensor, gate, image, best)
+    passed = np.empty(len(best), np.int32)
+    passed_count, high = _rows_reaching(best, scoring.least_key, passed)
+
+    capacity = passed_count * (field.channels if scoring.multi_label else 1)
+    rows, classes = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
+    scores = np.empty(capacity, np.float32)
+    count = 0
+    for row in passed[:passed_count]:
+        start = row_start(field, image, row)
+        objectness = ONE
+        if scoring.objectness_shift:
+            raw = value_of(tensor[start + scoring.objectness_shift], table)
+            objectness = np.float32(activate(scoring.activation, raw))
+        top_score, top_class = np.float32(-1), 0
+        for channel in range(field.channels):
+            bits = tensor[np.uint64(start + channel * field.channel_step)]
+            key = key_of(bits, field.mirror)
+            low, high = min(low, key), max(high, key)
+            if key < scoring.least_key:
+                continue
+            score = objectness * np.float32(activate(scoring.activation, value_of(bits, table)))
+            if score > top_score:
+                top_score, top_class = score, channel
+            if scoring.multi_label and score > thresholds[channel]:
+                rows[count], classes[count], scores[count] = row, channel, score
+                count += 1
+        if not scoring.multi_label and top_score > thresholds[top_class]:
+            rows[count], classes[count], scores[count] = row, top_class, top_score
+            count += 1
+    least = value_of(key_of(low, field.mirror), table)
+    greatest = value_of(key_of(high, field.mirror), table)
+    return rows[:count], classes[:count], scores[:count], least, greatest
+
+
+@helper
+def _box_number(tensor: Array, table: Array, field: Field, start: int, which: int) -> float:
+    """One of a box's four numbers: as it stands, or the mean of a softmax over bins (DFL)."""
+    bins = field.channels // 4
+    start += which * bins * field.channel_step
+    if bins == 1:
+        return float(value_of(tensor[np.uint64(start)], table))
+    peak = -np.inf
+    for index in range(bins):
+        peak = max(peak, value_of(tensor[np.uint64(start + index * field.channel_step)], table))
+    total = weighted = 0.0
+    for index in range(bins):
+        logit = value_of(tensor[np.uint64(start + index * field.channel_step)], table)
+        weight = math.exp(np.float32(logit - peak))
+        total += weight
+        weighted += weight * index
+    return weighted / total
+
+
+@helper
+def _decode_axis(
+    first: float, second: float, coding: tuple[int, int, int], prior: Array, axis: int
+) -> tuple[Any, Any]:
+    """A box's two edges on one axis. The prior holds an origin, a unit and a size for each."""
+    form, centre_activation, size_activation = coding
+    origin, unit, anchor = prior[axis], prior[2 + axis], prior[4 + axis]
+    if form == CORNERS:
+        return np.float32(origin + first * unit), np.float32(origin + second * unit)
+    if form == DISTANCES:
+        return np.float32(origin - first * unit), np.float32(origin + second * unit)
+    # Rounded before the corners are taken, as the models' own float32 code does.
+    centre = np.float32(origin + activate(centre_activation, first) * unit)
+    size = np.float32(activate(size_activation, second) * anchor)
+    return centre - size * HALF, centre + size * HALF
+
+
+@kernel
+def decode_boxes(
+    tensor: Array,
+    table: Array,
+    image: int,
+    field: Field,
+    coding: tuple[int, int, int],
+    priors: Array,
+    rows: Array,
+) -> tuple[Array, float]:
+    """The corners of `rows` in input pixels, and the largest raw number (NaN if any is unsound)."""
+    boxes = np.empty((len(rows), 4), np.float32)
+    largest, sound = 0.0, True
+    for index in range(len(rows)):
+        row = rows[index]
+        if index and row == rows[index - 1]:  # another class of the same box
+            for corner in range(4):
+                boxes[index, corner] = boxes[index - 1, corner]
+            continue
+        start, prior = row_start(field, image, row), priors[row if len(priors) > 1 else 0]
+        for axis in range(2):
+            first = _box_number(tensor, table, field, start, axis)
+            second = _box_number(tensor, table, field, start, axis + 2)
+            low, high = _decode_axis(first, second, coding, prior, axis)
+            boxes[index, axis], boxes[index, axis + 2] = low, high
+            largest = max(largest, max(abs(first), abs(second)))
+            sound &= (abs(low) < MAX_COORDINATE) & (abs(high) < MAX_COORDINATE)
+    return boxes, largest if sound else np.nan
+
+
+@kernel
+def collect(
+    boxes: Array, scores: Array, classes: Array, keep: Array, inverse: Array
+) -> tuple[Array, Array, Array]:
+    """The kept candidates, in the image's pixels. `inverse` is one of `Resize.inverses`."""
+    kept_boxes = np.empty((len(keep), 4), np.float32)
+    kept_scores, kept_classes = np.empty(len(keep), np.float32), np.empty(len(keep), np.int64)
+    for index in range(len(keep)):
+        row = keep[index]
+        kept_scores[index], kept_classes[index] = scores[row], classes[row]
+        for corner in range(4):
+            axis = corner & 1
+            mapped = (boxes[row, corner] - inverse[0, axis]) / inverse[1, axis]
+            kept_boxes[index, corner] = min(max(mapped, inverse[2, axis]), inverse[3, axis])
+    return kept_boxes, kept_scores, kept_classes

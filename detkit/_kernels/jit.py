@@ -1,0 +1,44 @@
+"""The two decorators. Numba itself is loaded only when a kernel is first called."""
+
+import os
+import threading
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_unregistered_helpers: list[Callable[..., Any]] = []
+
+_compile_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child forked in mid-compilation would inherit held locks
+    os.register_at_fork(
+        before=_compile_lock.acquire,
+        after_in_parent=_compile_lock.release,
+        after_in_child=_compile_lock.release,
+    )
+
+
+def helper(function: Function) -> Function:
+    """A step that kernels call, inlined into them."""
+    _unregistered_helpers.append(function)
+    return function
+
+
+def kernel(function: Function) -> Function:
+    """A function that Python calls, compiled once for each machine and set of argument types."""
+    compiled: Callable[..., Any] | None = None
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        if compiled is None:
+            with _compile_lock:
+                from detkit._kernels import compiler
+
+                while _unregistered_helpers:
+                    compiler.register_helper(_unregistered_helpers.pop())
+                compiled = compiled or compiler.dispatcher_for(function, _compile_lock)
+        return compiled(*arguments)
+
+    return cast(Function, call)

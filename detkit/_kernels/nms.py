@@ -1,0 +1,183 @@
+"""Exact greedy NMS.
+
+Boxes are visited best first, and each is tested against the boxes kept so far in its class. Those
+are held as blocks of columns, one vector instruction wide. Once a class has kept many, a hashed
+grid of their centres narrows the search; both ways give the same answer.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._kernels.boxes import ZERO, Box, Real, box_at, intersection
+from detkit._kernels.jit import helper, kernel
+
+BLOCK = 16
+BLOCK_SIZE = 5 * BLOCK  # x1, y1, x2, y2, area
+# Both from `detkit bench nms`: where the grid overtakes the blocks, and what one cell costs.
+GRID_FROM = 1500
+BOXES_PER_CELL = 64
+
+Grid: TypeAlias = tuple[float, float, float, float, float]
+"""Cells per pixel in x and y, the reach per unit of size, and the largest width and height."""
+
+
+@helper
+def _exceeds(box: Box, kept: Array, at: int, threshold: Real) -> bool:
+    other = (
+        kept[np.uint64(at)],
+        kept[np.uint64(at + BLOCK)],
+        kept[np.uint64(at + 2 * BLOCK)],
+        kept[np.uint64(at + 3 * BLOCK)],
+        kept[np.uint64(at + 4 * BLOCK)],
+    )
+    common = intersection(box, other)
+    return bool(common / (box[4] + other[4] - common) > threshold)  # 0 / 0 exceeds nothing
+
+
+@helper
+def _position(slot: int) -> int:
+    return (slot >> 4) * BLOCK_SIZE + (slot & (BLOCK - 1))
+
+
+@helper
+def _store(box: Box, kept: Array, slot: int) -> None:
+    at = _position(slot)
+    if slot & (BLOCK - 1) == 0:  # empty boxes fill the rest of a new block
+        for offset in range(BLOCK_SIZE):
+            kept[np.uint64(at + offset)] = ZERO
+    for field in range(5):
+        kept[np.uint64(at + field * BLOCK)] = box[field]
+
+
+@helper
+def _beaten_in_blocks(box: Box, kept: Array, first: int, stop: int, threshold: Real) -> bool:
+    beaten = False
+    while first < stop and not beaten:
+        at = _position(first)
+        for lane in range(BLOCK):
+            beaten |= _exceeds(box, kept, at + lane, threshold)
+        first += BLOCK
+    return beaten
+
+
+@helper
+def _plan_grid(boxes: Array, threshold: Real) -> Grid:
+    # An IoU above t puts two centres within size * (1 - t) / 2t of each other, on each axis and
+    # for either box's size. A slightly lower t allows for rounding in the IoU.
+    lower = threshold * 0.9999
+    reach = min((1 - lower) / (2 * lower), 1e9)
+    widest = tallest = 0.0
+    for row in range(len(boxes)):
+        widest = max(widest, boxes[row, 2] - boxes[row, 0])
+        tallest = max(tallest, boxes[row, 3] - boxes[row, 1])
+    # The geometric mean of a sample, which one huge box among tiny ones cannot distort.
+    log_width = log_height = samples = 0.0
+    for row in range(0, len(boxes), len(boxes) // 100 + 1):
+        x1, y1, x2, y2, _ = box_at(boxes, row)
+        if x2 > x1 and y2 > y1:
+            log_width += math.log(x2 - x1)
+            log_height += math.log(y2 - y1)
+            samples += 1
+    span = 4 * min(max(reach, 0.05), 1.0)  # a typical search then covers two cells or so
+    cell_width = span * math.exp(log_width / max(samples, 1.0))
+    cell_height = span * math.exp(log_height / max(samples, 1.0))
+    return 1 / cell_width, 1 / cell_height, reach, widest, tallest
+
+
+@helper
+def _cell(coordinate: float, cells_per_pixel: float) -> int:
+    return math.floor(min(max(coordinate * cells_per_pixel, -1e9), 1e9))
+
+
+@helper
+def _cell_range(
+    low: float, high: float, cells_per_pixel: float, reach: float, largest: float
+) -> tuple[int, int, int]:
+    """On one axis, the cell of a box's centre, and the first and last that may hold a rival's."""
+    centre, size = (low + high) / 2, high - low
+    distance = min(size * reach, (size + largest) * 0.5001)  # beyond that, boxes do not even touch
+    return (
+        _cell(centre, cells_per_pixel),
+        _cell(centre - distance, cells_per_pixel),
+        _cell(centre + distance, cells_per_pixel),
+    )
+
+
+@helper
+def _bucket(x: int, y: int, group: int, bucket_count: int) -> np.uint64:
+    return np.uint64((x + y * 40_503 + group * 2_654_435_761) & (bucket_count - 1))
+
+
+@helper
+def _first_slots(groups: Array, group_count: int, rows: Array, cap: int) -> tuple[Array, int]:
+    """Where each class's kept boxes start, each at a new block, and the slots needed in all."""
+    slots = np.empty(group_count, np.int64)
+    slots.fill(0 if len(groups) else len(rows))
+    for index in range(len(rows) if len(groups) else 0):
+        slots[groups[rows[index]]] += 1
+    total = 0
+    for group in range(group_count):
+        slots[group], total = total, total + (min(slots[group], cap) + BLOCK - 1) // BLOCK * BLOCK
+    return slots, total
+
+
+@kernel
+def greedy_nms(
+    boxes: Array, rows: Array, groups: Array, group_count: int, iou_threshold: float, cap: int
+) -> Array:
+    """Those of `rows`, which come best first, that survive. No `groups` means one class."""
+    threshold = boxes.dtype.type(iou_threshold)
+    first_slot, slot_count = _first_slots(groups, group_count, rows, cap)
+    next_slot = np.empty(group_count, np.int64)
+    for group in range(group_count):
+        next_slot[group] = first_slot[group]
+    kept = np.empty(5 * slot_count, boxes.dtype)
+    keep = np.empty(min(len(rows), cap), np.int64)
+
+    use_grid = len(keep) >= GRID_FROM
+    grid = _plan_grid(boxes, threshold) if use_grid else (0.0, 0.0, 0.0, 0.0, 0.0)
+    bucket_count = 1
+    while use_grid and bucket_count < len(keep):
+        bucket_count *= 2
+    newest = np.empty(bucket_count, np.int32)  # each bucket is a chain of slots, newest first
+    newest.fill(-1)
+    older = np.empty(slot_count if use_grid else 0, np.int32)
+
+    count = 0
+    for row in rows:
+        if count == cap:
+            break
+        box = box_at(boxes, np.uint32(row))
+        group = groups[np.uint32(row)] if len(groups) else 0
+        first, stop = first_slot[np.uint32(group)], next_slot[np.uint32(group)]
+        x = y = left = right = top = bottom = 0
+        if use_grid:
+            x, left, right = _cell_range(np.float64(box[0]), box[2], grid[0], grid[2], grid[3])
+            y, top, bottom = _cell_range(np.float64(box[1]), box[3], grid[1], grid[2], grid[4])
+
+        if use_grid and (right - left + 1.0) * (bottom - top + 1.0) * BOXES_PER_CELL < stop - first:
+            beaten = False
+            for near_y in range(top, bottom + 1):
+                for near_x in range(left, right + 1):
+                    slot = newest[_bucket(near_x, near_y, group, bucket_count)]
+                    while slot >= 0 and not beaten:
+                        if first <= slot < stop:  # classes can share a bucket
+                            beaten = _exceeds(box, kept, _position(slot), threshold)
+                        slot = older[np.uint32(slot)]
+        else:
+            beaten = _beaten_in_blocks(box, kept, first, stop, threshold)
+        if beaten:
+            continue
+
+        keep[count] = row
+        count += 1
+        if box[4] > ZERO:  # a box without area suppresses nothing
+            _store(box, kept, stop)
+            next_slot[np.uint32(group)] += 1
+            if use_grid:
+                home = _bucket(x, y, group, bucket_count)
+                older[stop], newest[home] = newest[home], stop
+    return keep[:count]

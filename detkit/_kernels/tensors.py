@@ -1,0 +1,108 @@
+"""Read a detector's tensor in place, whatever its layout and dtype.
+
+A tensor arrives flat, and as integers: its floats' bit patterns, or its quantised values. Integer
+maxima vectorise where float ones do not, and only the few values that matter are ever converted.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._kernels.jit import helper
+
+LOWEST_KEY, HIGHEST_KEY = np.int32(-(2**31)), np.int32(2**31 - 1)
+
+
+class Field(NamedTuple):
+    """Where some channels lie in a flat tensor. Rows run by anchor, then y, then x."""
+
+    offset: int
+    image_step: int
+    anchors: int
+    anchor_step: int
+    height: int
+    y_step: int
+    width: int
+    x_step: int
+    channels: int
+    channel_step: int
+    mirror: int
+    """The bits to flip in a negative value so that integers sort as the values do."""
+
+
+@helper
+def row_start(field: Field, image: int, row: int) -> int:
+    start = field.offset + image * field.image_step
+    if field.anchors * field.height == 1:  # the usual export: spare it the divisions
+        return start + row * field.x_step
+    line, x = np.uint32(row) // np.uint32(field.width), np.uint32(row) % np.uint32(field.width)
+    anchor, y = (
+        np.uint32(line) // np.uint32(field.height),
+        np.uint32(line) % np.uint32(field.height),
+    )
+    return int(
+        start
+        + np.int64(anchor) * field.anchor_step
+        + np.int64(y) * field.y_step
+        + np.int64(x) * field.x_step
+    )
+
+
+@helper
+def key_of(bits: Any, mirror: Any) -> Any:
+    """An int32 that sorts as the value does. It is its own inverse. NaN is beyond either end."""
+    return np.int32(bits ^ ((np.int32(bits) >> 31) & np.int32(mirror)))
+
+
+@helper
+def value_of(bits: Any, table: Array) -> Any:
+    """The float32 value. Types of one or two bytes come with a table of all their values."""
+    return (
+        table[np.uint32(bits & (len(table) - 1))] if len(table) else np.int32(bits).view(np.float32)
+    )
+
+
+@helper
+def _best_down_columns(line: Array, field: Field, best: Array) -> Any:
+    """Channels first. Four channels a pass keep this at the speed of memory."""
+    low, last, mirror = HIGHEST_KEY, field.channels - 1, field.mirror
+    for channel in range(0, field.channels, 4):
+        first = line[channel * field.channel_step :]
+        second = line[min(channel + 1, last) * field.channel_step :]
+        third = line[min(channel + 2, last) * field.channel_step :]
+        fourth = line[min(channel + 3, last) * field.channel_step :]
+        for x in range(len(best)):
+            a, b = key_of(first[x], mirror), key_of(second[x], mirror)
+            c, d = key_of(third[x], mirror), key_of(fourth[x], mirror)
+            best[x] = max(best[x], max(max(a, b), max(c, d)))
+            low = min(low, min(min(a, b), min(c, d)))
+    return low
+
+
+@helper
+def _best_along_rows(line: Array, field: Field, best: Array) -> Any:
+    """Channels last. The compiler makes a vector copy of the loop for a channel step of 1."""
+    low = HIGHEST_KEY
+    for x in range(len(best)):
+        high = LOWEST_KEY
+        for channel in range(field.channels):
+            key = key_of(
+                line[np.uint64(x * field.x_step + channel * field.channel_step)], field.mirror
+            )
+            low, high = min(low, key), max(high, key)
+        best[x] = high
+    return low
+
+
+@helper
+def best_keys(tensor: Array, field: Field, image: int, best: Array) -> Any:
+    """Raise `best` to each row's highest key, and give the lowest key of all."""
+    low = HIGHEST_KEY
+    for row in range(0, field.anchors * field.height * field.width, field.width):
+        line, out = tensor[row_start(field, image, row) :], best[row : row + field.width]
+        if field.x_step == 1:
+            low = min(low, _best_down_columns(line, field, out))
+        else:
+            low = min(low, _best_along_rows(line, field, out))
+    return low

@@ -1,0 +1,1 @@
+"""Generated scenes, and races against other libraries."""

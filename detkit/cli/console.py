@@ -1,0 +1,71 @@
+"""Results go to standard output; progress, warnings and errors to standard error."""
+
+import json
+import logging
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+import typer
+
+from detkit.report.text import printable
+
+Item = TypeVar("Item")
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+
+PATIENCE = 1.0  # seconds of work before it is worth a word
+
+
+def note(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def finish(data: dict[str, Any], text: str, as_json: bool) -> None:
+    # msgspec turns NaN into null; the standard encoder then escapes all but ASCII.
+    print(json.dumps(msgspec.json.decode(msgspec.json.encode(data))) if as_json else text)
+    for warning in data.get("warnings", ()):
+        note(f"Warning: {warning}")
+
+
+@contextmanager
+def show_compilation() -> Iterator[None]:
+    log, handler = logging.getLogger("detkit"), logging.StreamHandler()
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+@contextmanager
+def step(description: str) -> Iterator[None]:
+    """Say what is going on, if it takes long."""
+    timer = threading.Timer(PATIENCE, note, [f"{description} ..."])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def track(items: Sequence[Item], description: str) -> Iterator[Item]:
+    """The items, with a progress bar on a terminal, and a line now and then in a log."""
+    if sys.stderr.isatty():
+        from rich import console, progress
+
+        terminal = console.Console(stderr=True)
+        yield from progress.track(items, description, console=terminal, transient=True)
+        return
+    due = time.monotonic() + PATIENCE
+    for done, item in enumerate(items):
+        if time.monotonic() > due:
+            note(f"{description}: {done:,} of {len(items):,}")
+            due = time.monotonic() + 5 * PATIENCE
+        yield item

@@ -1,0 +1,20 @@
+"""Option values that are more than one number."""
+
+import re
+
+from detkit._core.arrays import Shape, as_shape
+from detkit._core.errors import InputError
+
+
+def numbers(text: str, option: str) -> list[float]:
+    """From `8,16,32`, also with spaces or brackets."""
+    try:
+        return [float(part) for part in re.split(r"[\s,()\[\]]+", text) if part]
+    except ValueError:
+        raise InputError(f"{option} must be numbers with commas between; got {text!r}") from None
+
+
+def shape(text: str, option: str) -> Shape:
+    if not (match := re.fullmatch(r"(\d+)(?:\s*[xX,]\s*(\d+))?", text.strip())):
+        raise InputError(f"{option} must be HEIGHTxWIDTH, such as 640x640; got {text!r}")
+    return as_shape((int(match[1]), int(match[2] or match[1])), option)

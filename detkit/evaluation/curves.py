@@ -1,0 +1,56 @@
+"""Precision against recall, counted and not interpolated."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._core.counts import Counts
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The counts at every score threshold that changes them, from the highest down.
+
+    Detections with a score greater than `thresholds[i]` give `tp[i]` and `fp[i]`. Each threshold
+    lies halfway between two neighbouring scores.
+    """
+
+    thresholds: Array
+    tp: Array
+    fp: Array
+    object_count: int
+
+    @classmethod
+    def from_outcomes(cls, scores: Array, is_true: Array, object_count: int) -> Self:
+        """From true and false positives, best score first."""
+        last_of_score = np.flatnonzero(np.diff(scores, append=scores.dtype.type(-np.inf)))
+        levels = scores[last_of_score]
+        just_below = np.nextafter(levels, levels.dtype.type(-np.inf))
+        halfway = levels / 2 + np.append(levels[1:], just_below[-1:]) / 2
+        tp = np.cumsum(is_true)[last_of_score]
+        return cls(np.minimum(halfway, just_below), tp, last_of_score + 1 - tp, object_count)
+
+    @property
+    def precision(self) -> Array:
+        precision: Array = self.tp / (self.tp + self.fp)
+        return precision
+
+    @property
+    def recall(self) -> Array:
+        return self.tp / (self.object_count or math.nan)
+
+    @property
+    def f1(self) -> Array:
+        f1: Array = 2 * self.tp / (self.tp + self.fp + self.object_count)
+        return f1
+
+    def best_f1(self) -> tuple[float, Counts]:
+        """The highest threshold that gives the best F1, and its counts. NaN if nothing is right."""
+        if not self.tp.any():
+            return math.nan, Counts(0, 0, self.object_count)
+        best = self.f1.argmax()
+        tp, fp = int(self.tp[best]), int(self.fp[best])
+        return float(self.thresholds[best]), Counts(tp, fp, self.object_count - tp)

@@ -1,0 +1,154 @@
+"""What an evaluation found, and the questions that can be asked of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from detkit._core.arrays import Array, as_number
+from detkit._core.counts import Counts
+from detkit._core.errors import InputError, a_few
+from detkit._kernels.sorting import score_order
+from detkit.evaluation.curves import Curve
+from detkit.evaluation.grids import Grids
+from detkit.evaluation.join import Join
+from detkit.evaluation.matching import Matches, lowest_threshold, match
+from detkit.evaluation.protocols import as_match_threshold
+from detkit.evaluation.similarities import box_similarities
+from detkit.tables.ids import Id
+
+
+@dataclass(frozen=True, eq=False)
+class Matching:
+    """Which detection matched which object, by row of the two tables."""
+
+    truth_row: Array
+    """For each detection, the object or crowd that it matched; -1 for none."""
+    found_row: Array
+    """For each object, the best detection that matched it; -1 for none."""
+    tp: Array
+    fp: Array
+    """Masks over the detections. Those ignored, or not above the score threshold, are neither."""
+    fn: Array
+    """A mask over the objects."""
+
+
+class Result:
+    """The outcome of `evaluate`. An undefined figure is NaN."""
+
+    def __init__(self, matches: Matches, joined: Join, warnings: list[str]) -> None:
+        self._matches, self._joined, self._grids = matches, joined, Grids(matches)
+        self._rematched: tuple[Matches, Array] | None = None
+        self.protocol = matches.protocol
+        self.truth, self.found = joined.truth_table, joined.found_table
+        self.image_ids = joined.images
+        self.classes: list[Id] = joined.classes.tolist()
+        self.class_names = joined.class_names
+        self.metrics = {name: self._grids.overall(f) for name, f in self._grids.figures.items()}
+        self.warnings = list(warnings)
+        if (uncapped := self.metrics.get("AP_uncapped", 0)) > self.metrics["AP"] + 0.0005:
+            self.warnings.append(
+                f"Some images have more than {self.protocol.max_detections[-1]} detections of one "
+                f"class, and the protocol's AP leaves the rest out. With them it is {uncapped:.3f}."
+            )
+
+    def __repr__(self) -> str:
+        figures = " ".join(f"{name}={value:.3f}" for name, value in self.metrics.items())
+        return "\n".join([f"<Result {self.protocol.name}: {figures}>", *self.warnings])
+
+    @cached_property
+    def per_class(self) -> dict[Id, dict[str, float]]:
+        """For each class, its own value of every figure in `metrics`."""
+        columns = {name: self._grids.per_class(f) for name, f in self._grids.figures.items()}
+        return {
+            key: {name: float(column[index]) for name, column in columns.items()}
+            for index, key in enumerate(self.classes)
+        }
+
+    @cached_property
+    def precision_grid(self) -> Array:
+        """Interpolated precision by (IoU threshold, recall point, class, area range, cap)."""
+        return self._grids.whole("precision")
+
+    @cached_property
+    def recall_grid(self) -> Array:
+        """Recall by (IoU threshold, class, area range, cap)."""
+        return self._grids.whole("recall")
+
+    def counts(self, iou_threshold: float = 0.5, score_threshold: float = 0.25) -> Counts:
+        """TP, FP and FN of the detections with a greater score, whatever the protocol's caps."""
+        return Counts(*self._count(iou_threshold, score_threshold).sum(axis=0).tolist())
+
+    def counts_per_class(
+        self, iou_threshold: float = 0.5, score_threshold: float = 0.25
+    ) -> dict[Id, Counts]:
+        rows = self._count(iou_threshold, score_threshold).tolist()
+        return {key: Counts(*row) for key, row in zip(self.classes, rows, strict=True)}
+
+    def curve(self, iou_threshold: float = 0.5, class_id: Id | None = None) -> Curve:
+        """The precision-recall curve of one class (by id or name), or of all of them pooled."""
+        true, false = self._outcomes(iou_threshold)
+        ranking, object_counts = self._matches.ranking, self._matches.object_counts[0]
+        if class_id is None:
+            order, object_count = score_order(ranking.scores), object_counts.sum()
+        else:
+            index = self._class_index(class_id)
+            order = np.arange(*ranking.class_starts[index : index + 2])
+            object_count = object_counts[index]
+        order = order[true[order] | false[order]]
+        return Curve.from_outcomes(ranking.scores[order], true[order], int(object_count))
+
+    def best_f1(
+        self, iou_threshold: float = 0.5, class_id: Id | None = None
+    ) -> tuple[float, Counts]:
+        """The score threshold with the best F1 on this data, and the counts there."""
+        return self.curve(iou_threshold, class_id).best_f1()
+
+    def matching(self, iou_threshold: float = 0.5, score_threshold: float = 0.25) -> Matching:
+        """The rows behind `counts`."""
+        matches, partners = self._rematch(iou_threshold)
+        passes, rows = self._passes(score_threshold), matches.ranking.rows
+        partners = np.where(passes, partners, -1)
+        matched = np.flatnonzero(partners >= 0)
+        objects, first = np.unique(partners[matched], return_index=True)  # a crowd has many
+        found_row = np.full(len(self.truth), -1)
+        found_row[objects] = rows[matched[first]]
+        place = np.empty_like(rows)
+        place[rows] = np.arange(len(rows))
+        tp, fp = ((outcome & passes)[place] for outcome in matches.outcomes(0))
+        missed = matches.truth_counted[0] & (found_row < 0)
+        return Matching(partners[place].astype(np.int64), found_row, tp, fp, missed)
+
+    def _count(self, iou_threshold: float, score_threshold: float) -> Array:
+        """(class, 3): TP, FP and FN."""
+        passes, starts = self._passes(score_threshold), self._matches.ranking.class_starts
+        tp, fp = (
+            np.diff(np.searchsorted(np.flatnonzero(outcome & passes), starts))
+            for outcome in self._outcomes(iou_threshold)
+        )
+        return np.column_stack([tp, fp, self._matches.object_counts[0] - tp])
+
+    def _passes(self, score_threshold: float) -> Array:
+        # A Python float is compared in the scores' own precision, just as in `postprocess`.
+        return self._matches.ranking.scores > as_number(score_threshold, "score_threshold")
+
+    def _outcomes(self, iou_threshold: float) -> tuple[Array, Array]:
+        threshold = as_match_threshold(iou_threshold)
+        if threshold in self.protocol.iou_thresholds:
+            return self._matches.outcomes(self.protocol.iou_thresholds.index(threshold))
+        return self._rematch(threshold)[0].outcomes(0)
+
+    def _rematch(self, iou_threshold: float) -> tuple[Matches, Array]:
+        protocol = replace(self.protocol, iou_thresholds=[iou_threshold], area_ranges={})
+        latest = self._rematched
+        if latest is None or latest[0].protocol != protocol:
+            similarities = box_similarities(self._joined, lowest_threshold(protocol))
+            latest = match(self._joined, self._matches.ranking, similarities, protocol)
+            self._rematched = latest
+        return latest
+
+    def _class_index(self, class_id: Id) -> int:
+        for keys in (self.classes, list(self.class_names.values())):
+            if keys.count(class_id) == 1:
+                return keys.index(class_id)
+        raise InputError(f"no single class is {class_id!r}; there are {a_few(self.classes)}")

@@ -1,0 +1,54 @@
+"""Box formats."""
+
+import numpy as np
+
+from detkit._core.arrays import MAX_COORDINATE, Array, ArrayLike, as_boxes, check_finite
+from detkit._core.errors import InputError, check_choice
+from detkit._kernels import boxes as kernels
+
+BOX_FORMATS = {"xyxy": kernels.XYXY, "xywh": kernels.XYWH, "cxcywh": kernels.CXCYWH}
+_NO_SCORES = {size: np.empty(0, f"f{size}") for size in (4, 8)}
+
+
+def convert_boxes(boxes: ArrayLike, source: str, target: str) -> Array:
+    """A new (N, 4) array of the boxes in another format.
+
+    The formats are "xyxy" (corners), "xywh" (top-left corner and size) and "cxcywh" (centre and
+    size). float16 and float32 give float32; everything else gives float64.
+    """
+    check_choice("box_format", source, BOX_FORMATS)
+    check_choice("box_format", target, BOX_FORMATS)
+    given = as_boxes(boxes)
+    converted = np.empty_like(given)
+    kernels.convert(given, BOX_FORMATS[source], BOX_FORMATS[target], converted)
+    return converted
+
+
+def as_corners(boxes: ArrayLike, box_format: str, name: str = "boxes") -> Array:
+    given = as_boxes(boxes, name)
+    return given if box_format == "xyxy" else convert_boxes(given, box_format, "xyxy")
+
+
+def is_inverted(boxes: Array, box_format: str) -> Array:
+    """Which boxes have a negative width or height."""
+    left, top = (boxes[:, 0], boxes[:, 1]) if box_format == "xyxy" else (0, 0)
+    inverted: Array = (boxes[:, 2] < left) | (boxes[:, 3] < top)
+    return inverted
+
+
+def refuse_inverted(boxes: Array, box_format: str, name: str) -> None:
+    if (inverted := is_inverted(boxes, box_format)).any():
+        row = inverted.argmax()
+        raise InputError(
+            f"{name} of row {row} has a negative width or height: {boxes[row].tolist()} read as "
+            f"{box_format}. Are its corners swapped, or is the box_format another?"
+        )
+
+
+def check_corners(corners: Array, name: str, scores: Array | None = None) -> None:
+    """Refuse values that are not finite, and swapped corners."""
+    scores = _NO_SCORES[corners.itemsize] if scores is None else scores
+    if not kernels.all_sound(corners, scores):
+        check_finite(corners, name, MAX_COORDINATE)
+        check_finite(scores, "score")
+        refuse_inverted(corners, "xyxy", name)

@@ -1,0 +1,137 @@
+"""YOLO heads that predict a box for each anchor of each cell."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import combinations
+
+import numpy as np
+
+from detkit._core.arrays import Array, Shape
+from detkit._core.errors import InputError
+from detkit.heads.base import Activation, Level, shapes_of
+from detkit.heads.exported import ExportedHead
+from detkit.heads.grids import Anchors, GridHead, as_anchors, cells, positive, ranks
+
+STOCK_ANCHORS = (
+    ((10, 13), (16, 30), (33, 23)),
+    ((30, 61), (62, 45), (59, 119)),
+    ((116, 90), (156, 198), (373, 326)),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class YoloV5(ExportedHead):
+    """An exported YOLOv5: centre and size, objectness, then class probabilities."""
+
+    LAYOUT = "(batch, rows, 5 + classes)"
+    USUALLY_LAST = True
+    FIRST_CLASS = 5
+    ANCHORS_PER_CELL = 3
+
+
+@dataclass(frozen=True, eq=False)
+class AnchorHead(GridHead):
+    """For each level, (batch, anchors * (5 + classes), height, width) or (batch, anchors, height,
+    width, 5 + classes). An anchor's channels are its box, its objectness and its classes."""
+
+    anchors: Anchors = ()
+    """For each level, (width, height) pairs in input pixels."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(anchors=as_anchors(self.anchors))
+
+    @abstractmethod
+    def _level(self, index: int, volume: Array, stride: float, anchors: Array) -> Level:
+        """Describe one (batch, anchor, y, x, channel) volume, of the head's `index`th anchors."""
+
+    def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
+        if len(outputs) != len(self.anchors):
+            raise InputError(
+                f"the head has anchors for {len(self.anchors)} levels, and expects (batch, "
+                f"channels, height, width) for each; got {shapes_of(outputs)}. One table of rows "
+                "needs an exported head, such as 'yolov5'"
+            )
+        is_split = all(output.ndim == 5 for output in outputs)
+        maps = outputs if is_split else self.feature_maps(outputs)
+        strides = self.strides_for([m.shape[-3:-1] for m in maps], input_shape)
+        levels = []
+        for feature_map, stride, index in zip(maps, strides, self._pairing(strides), strict=True):
+            anchors = np.array(self.anchors[index])[:, None, None]
+            volume = feature_map if is_split else _split_anchors(feature_map, len(anchors))
+            if volume is None or volume.shape[1] != len(anchors) or volume.shape[-1] < 6:
+                raise InputError(
+                    f"this head expects {len(anchors)} anchors of 5 + classes channels at stride "
+                    f"{stride:g}; got {shapes_of(outputs)}"
+                )
+            levels.append(self._level(index, volume, stride, anchors))
+        return levels
+
+    def _pairing(self, strides: Sequence[float]) -> list[int]:
+        """Which of the head's anchors go with each output. Larger ones suit coarser grids."""
+        areas = [np.prod(level, axis=1).mean() for level in self.anchors]
+        if self.strides is None:
+            return [int(np.argsort(areas, kind="stable")[rank]) for rank in ranks(strides)]
+        pairs = combinations(zip(strides, areas, strict=True), 2)
+        trends = [(a[0] - b[0]) * (a[1] - b[1]) for a, b in pairs]
+        if trends and max(trends) < 0:
+            raise InputError(
+                f"the largest anchors are listed with the finest of strides {list(strides)}: list "
+                "anchors and strides in the same order, that of the outputs"
+            )
+        return list(range(len(strides)))
+
+
+def _split_anchors(feature_map: Array, anchor_count: int) -> Array | None:
+    channels, rest = divmod(feature_map.shape[3], anchor_count)
+    if rest:
+        return None
+    return np.moveaxis(feature_map.reshape(*feature_map.shape[:3], anchor_count, channels), 3, 1)
+
+
+def _sigmoid_level(
+    volume: Array, stride: float, spread: float, size_activation: Activation, anchors: Array
+) -> Level:
+    """Centres that are a sigmoid, stretched by `spread` about the middle of their cell."""
+    return Level(
+        boxes=volume[..., :4],
+        objectness=volume[..., 4:5],
+        scores=volume[..., 5:],
+        score_activation="sigmoid",
+        centre_activation="sigmoid",
+        origin=(cells(volume.shape[2:4]) - (spread - 1) / 2) * stride,
+        unit=spread * stride,
+        size_activation=size_activation,
+        anchor=anchors,
+    )
+
+
+@dataclass(frozen=True)
+class YoloV3(AnchorHead):
+    """The logits of Darknet's YOLOv3 and v4."""
+
+    _: KW_ONLY
+    scale_x_y: float | Sequence[float] = 1.0
+    """As in a v4 cfg: one value, or one for each level, in the order of `anchors`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        spreads = positive(self.scale_x_y, "scale_x_y").ravel()
+        if len(spreads) not in (1, len(self.anchors)):
+            raise InputError(f"scale_x_y needs 1 or {len(self.anchors)} values; got {len(spreads)}")
+        self._set(scale_x_y=tuple(spreads.tolist()))
+
+    def _level(self, index: int, volume: Array, stride: float, anchors: Array) -> Level:
+        spread = np.broadcast_to(self.scale_x_y, len(self.anchors))[index]
+        return _sigmoid_level(volume, stride, spread, "exp", anchors)
+
+
+@dataclass(frozen=True)
+class YoloV5Raw(AnchorHead):
+    """The logits of YOLOv5. Training may have replaced the stock anchors: check the model's."""
+
+    anchors: Anchors = STOCK_ANCHORS
+
+    def _level(self, index: int, volume: Array, stride: float, anchors: Array) -> Level:
+        return _sigmoid_level(volume, stride, 2, "squared_sigmoid", 4 * anchors)

@@ -1,0 +1,5 @@
+"""Results as text, JSON and plots."""
+
+from detkit.report.evaluation import summary
+
+__all__ = ["summary"]

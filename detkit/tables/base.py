@@ -1,0 +1,139 @@
+"""What the two tables share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from detkit._core.arrays import (
+    FLOAT64,
+    MAX_COORDINATE,
+    Array,
+    ArrayLike,
+    as_array,
+    as_boxes,
+    as_ids,
+    check_finite,
+)
+from detkit._core.errors import InputError, check_choice
+from detkit.geometry.boxes import BOX_FORMATS, as_corners, convert_boxes
+from detkit.tables.ids import (
+    ClassNames,
+    Id,
+    as_class_names,
+    common_spelling,
+    find_ids,
+    id_column,
+)
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Table:
+    """Columns of equal length, checked once and copied from the caller's arrays."""
+
+    boxes: Array
+    """(N, 4) in `box_format`, as given: a size recomputed from corners has other last bits."""
+    classes: Array
+    image_ids: Array
+    box_format: str = "xyxy"
+    class_names: dict[Id, str] | None = None
+    warnings: tuple[str, ...] = ()
+    """What a reader noticed about the file. `evaluate` passes them on."""
+
+    ROW_COLUMNS: ClassVar[tuple[str, ...]] = ("boxes", "classes", "image_ids")
+
+    def _set_common(
+        self,
+        boxes: ArrayLike,
+        classes: ArrayLike | None,
+        image_ids: ArrayLike | None,
+        box_format: str,
+        class_names: ClassNames | None,
+    ) -> None:
+        check_choice("box_format", box_format, BOX_FORMATS)
+        boxes = as_boxes(boxes).copy()
+        check_finite(boxes, "box", MAX_COORDINATE)
+        vars(self).update(
+            boxes=boxes,
+            classes=id_column(0 if classes is None else classes, "classes", len(boxes)),
+            image_ids=id_column(0 if image_ids is None else image_ids, "image_ids", len(boxes)),
+            box_format=box_format,
+            class_names=as_class_names(class_names),
+        )
+
+    @classmethod
+    def _unchecked(cls, **fields: Any) -> Self:
+        """A table of fields that detkit itself has made or checked."""
+        table = object.__new__(cls)
+        vars(table).update(fields)
+        return table
+
+    def _replace(self, **fields: Any) -> Self:
+        return self._unchecked(**(vars(self) | fields))
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, rows: ArrayLike) -> Self:
+        """The rows picked by a boolean mask, indices or a slice, as a table."""
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(as_array(rows, "rows"))
+            rows = rows if rows.size else slice(0)
+        columns = {name: getattr(self, name) for name in self.ROW_COLUMNS}
+        picked = {name: column[rows] for name, column in columns.items() if column is not None}
+        if picked["classes"].ndim != 1:
+            raise InputError("rows must be a flat mask, indices or a slice")
+        if isinstance(rows, slice):
+            picked = {name: column.copy() for name, column in picked.items()}
+        return self._replace(**picked)
+
+    def __repr__(self) -> str:
+        images, classes = len(np.unique(self.image_ids)), len(np.unique(self.classes))
+        return f"<{type(self).__name__}: rows={len(self)} images={images} classes={classes}>"
+
+    @property
+    def xyxy(self) -> Array:
+        return as_corners(self.boxes, self.box_format)
+
+    @property
+    def xywh(self) -> Array:
+        """In float64, as COCO files hold them and as they are scored."""
+        boxes = self.boxes.astype(FLOAT64, copy=False)
+        return boxes if self.box_format == "xywh" else convert_boxes(boxes, self.box_format, "xywh")
+
+    def for_image(self, image_id: Id) -> Self:
+        return self.for_images([image_id])
+
+    def for_images(self, image_ids: Iterable[Id]) -> Self:
+        return self[is_among(self.image_ids, image_ids)]
+
+    @classmethod
+    def _stack(cls, parts: list[Self]) -> Self:
+        """The parts' rows in turn. Other fields come from the first part."""
+        if len({part.box_format for part in parts}) > 1:
+            parts = [part._replace(boxes=part.xywh, box_format="xywh") for part in parts]
+        filled = [part for part in parts if len(part)] or parts[:1]  # an empty list has no dtype
+        columns = {}
+        for name in cls.ROW_COLUMNS:
+            pieces = [getattr(part, name) for part in filled]
+            if all(piece is None for piece in pieces):
+                continue
+            if any(piece is None for piece in pieces):
+                raise InputError(f"only some of the parts have {name}")
+            is_id = name in ("classes", "image_ids")
+            columns[name] = np.concatenate(common_spelling(pieces, name) if is_id else pieces)
+
+        names: dict[Id, str] = {}
+        for part in parts:
+            for key, name in (part.class_names or {}).items():
+                if names.setdefault(key, name) != name:
+                    raise InputError(f"the parts call class {key} both {names[key]!r} and {name!r}")
+        warnings = tuple(dict.fromkeys(warning for part in parts for warning in part.warnings))
+        return filled[0]._replace(**columns, class_names=names or None, warnings=warnings)
+
+
+def is_among(image_ids: Array, wanted: Iterable[Id]) -> Array:
+    distinct = np.unique(as_ids(list(wanted), "image_ids"))
+    present: Array = find_ids(image_ids, distinct, "image_ids") >= 0
+    return present

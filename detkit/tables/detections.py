@@ -1,0 +1,42 @@
+"""What a detector found."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
+
+from detkit._core.arrays import Array, ArrayLike, as_floats, check_column, check_finite
+from detkit.tables.base import Table
+from detkit.tables.ids import ClassNames
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class Detections(Table):
+    """Scored boxes on any number of images.
+
+    `classes` and `image_ids` are whole numbers or text: one for each box, or one for all. Both
+    default to 0. `class_names` is a list, or a mapping from class to name.
+    """
+
+    scores: Array = field(kw_only=True)
+
+    ROW_COLUMNS: ClassVar[tuple[str, ...]] = (*Table.ROW_COLUMNS, "scores")
+
+    def __init__(
+        self,
+        boxes: ArrayLike,
+        scores: ArrayLike,
+        classes: ArrayLike | None = None,
+        image_ids: ArrayLike | None = None,
+        *,
+        box_format: str = "xyxy",
+        class_names: ClassNames | None = None,
+    ) -> None:
+        self._set_common(boxes, classes, image_ids, box_format, class_names)
+        scores = check_column(as_floats(scores, "scores"), "scores", len(self)).copy()
+        check_finite(scores, "score")
+        vars(self).update(scores=scores)
+
+    @classmethod
+    def concatenate(cls, parts: Iterable[Self]) -> Self:
+        """One table with the rows of all the parts, in turn."""
+        return cls._stack(list(parts) or [cls([], [])])

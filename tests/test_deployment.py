@@ -1,0 +1,128 @@
+"""The kernels in the places where users run them. Each test needs processes of its own."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import detkit
+from test_postprocess import exported
+
+PREAMBLE = "import logging, numpy as np, detkit; logging.basicConfig(level='INFO')\n"
+IOU = "print(detkit.box_iou(*np.array([[[0, 0, 4, 4]], [[0, 0, 4, 1]]], '{}'), paired=True)[0])"
+
+
+def start(code, cache=None, **options):
+    environment = os.environ | ({"DETKIT_CACHE_DIR": str(cache)} if cache else {})
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        [sys.executable, "-c", PREAMBLE + code], env=environment, **pipes, **options
+    )
+
+
+def finish(process):
+    """What it printed, and whether it compiled."""
+    out, err = process.communicate(timeout=300)
+    assert process.returncode == 0, err
+    return out.strip(), "compiling" in err
+
+
+def test_eight_processes_share_an_empty_cache(tmp_path):
+    programs = [IOU.format(dtype) for dtype in ["f4", "f8"] * 4]
+    first = [finish(process) for process in [start(program, tmp_path) for program in programs]]
+    assert {out for out, _ in first} == {"0.25"}
+    assert any(compiled for _, compiled in first)
+    assert all(len(list(index.parent.glob("*.nbc"))) == 1 for index in tmp_path.rglob("*.nbi"))
+    assert finish(start("\n".join(programs[:2]), tmp_path)) == ("0.25\n0.25", False)
+
+
+def test_a_damaged_cache_is_mended(tmp_path):
+    finish(start(IOU.format("f4"), tmp_path))
+    for pattern in ("*.nbi", "*.nbc"):
+        for path in tmp_path.rglob(pattern):
+            path.write_bytes(path.read_bytes()[:40])
+        assert finish(start(IOU.format("f4"), tmp_path)) == ("0.25", True)
+    assert finish(start(IOU.format("f4"), tmp_path)) == ("0.25", False)
+
+
+def test_a_cache_that_cannot_be_made_costs_only_time(tmp_path):
+    (tmp_path / "file").touch()
+    assert finish(start(IOU.format("f4"), tmp_path / "file/cache")) == ("0.25", True)
+
+
+def test_a_read_only_install_uses_its_cache_until_any_kernel_changes(tmp_path):
+    shutil.copytree(Path(detkit.__file__).parent, tmp_path / "detkit")
+    # File modes do not bind root, so every attempt to write is made to fail instead.
+    read_only = """
+import os, sys
+def refuse(event, arguments):
+    if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        raise PermissionError(30, "Read-only file system")
+sys.addaudithook(refuse)
+"""
+    options = {"cache": tmp_path / "cache", "cwd": tmp_path}
+    assert finish(start(read_only + IOU.format("f4"), **options)) == ("0.25", True)
+    assert finish(start(IOU.format("f4"), **options)) == ("0.25", True)
+    assert finish(start(read_only + IOU.format("f4"), **options)) == ("0.25", False)
+    with (tmp_path / "detkit/_kernels/nms.py").open("a") as source:
+        source.write("# edited\n")
+    assert finish(start(IOU.format("f4"), **options)) == ("0.25", True)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
+def test_forked_workers_can_use_threads_after_their_parent():
+    code = """
+import multiprocessing
+detkit.set_num_threads(2)
+def work(_):
+    boxes = np.tile(np.float32([0, 0, 1, 1]), (3000, 1))
+    return int(detkit.box_iou(boxes, boxes).sum(dtype=float))
+work(0)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(set(pool.map(work, range(4))))
+"""
+    assert finish(start(code))[0] == "{9000000}"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
+def test_a_data_loader():
+    pytest.importorskip("torch")
+    code = """
+from torch.utils.data import DataLoader
+def work(_):
+    return len(detkit.postprocess(np.full((4, 84, 8400), 0.9) * ([[9]] * 4 + [[1]] * 80), "yolov8"))
+work(0)
+print(list(DataLoader(range(3), num_workers=2, collate_fn=work, multiprocessing_context="fork")))
+"""
+    assert finish(start(code))[0] == "[4, 4, 4]"
+
+
+def test_python_threads():
+    outputs = [exported(seed, classes=80, cells=8400, batch=3) for seed in range(4)] * 4
+
+    def work(output):
+        return detkit.postprocess(output, "yolov8", score_threshold=0.9).xyxy
+
+    with ThreadPoolExecutor(8) as pool:
+        for threaded, output in zip(pool.map(work, outputs), outputs, strict=True):
+            np.testing.assert_array_equal(threaded, work(output))
+
+
+def test_nothing_compiles_after_warmup():
+    code = """
+detkit.warmup()
+from detkit._kernels import compiler
+compiler._cached = None  # any further signature now fails
+from detkit.cli import main
+rows = np.ones((9, 6), "f2")
+detkit.nms(rows[:, :4], rows[:, 4], classes=list("abcabcabc"), max_detections=np.int8(3))
+resize = detkit.Resize.stretch(9, 9)
+detkit.postprocess(np.zeros((2, 99, 7)), "yolov5", multi_label=1, resize=resize)
+main(["demo"])
+"""
+    assert "generated" in finish(start(code))[0]
