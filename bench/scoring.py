@@ -41,6 +41,7 @@ def data_set(images, classes=80, seed=0):
         crowd=rng.random(count) < 0.01,
         all_image_ids=ids,
         image_shapes=(480, 640),
+        class_names={key: f"class {key}" for key in range(1, classes + 1)},
     )
     # Three detections in ten lie near an object, and the nearer they are the better they score.
     near, error = rng.integers(count, size=total * 3 // 10), rng.uniform(0.02, 0.3, total * 3 // 10)
@@ -74,7 +75,7 @@ def as_coco(truth):
             {"id": image, "file_name": f"{image}.jpg", "height": 480, "width": 640}
             for image in truth.all_image_ids.tolist()
         ],
-        "categories": [{"id": key, "name": str(key)} for key in np.unique(truth.classes).tolist()],
+        "categories": [{"id": key, "name": name} for key, name in truth.class_names.items()],
         "annotations": annotations,
     }
 
@@ -126,10 +127,20 @@ def program(module, paths):
 def run_process(code):
     """The program's output, and its peak memory in MB (Linux)."""
     peak = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read())); "
-    run = subprocess.run(
-        [sys.executable, "-c", peak + code], capture_output=True, text=True, check=True
-    )
+    command = [sys.executable, "-c", peak + code]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
     return run.stdout, int(run.stdout.split("VmHWM:")[1].split()[0]) // 1024
+
+
+def memory(paths):
+    """Peak memory of a process, and how much of it is more than a tiny data set needs."""
+    with tempfile.TemporaryDirectory() as folder:
+        tiny = save(folder, *data_set(2))
+        peaks = {
+            name: [run_process(program(module, files))[1] for files in (paths, tiny)]
+            for name, module in {"detkit": "detkit", **PEERS}.items()
+        }
+    return ", ".join(f"{name} {big} MB (+{big - small})" for name, (big, small) in peaks.items())
 
 
 def same_printed(ours, theirs):
@@ -150,9 +161,8 @@ def rows(images, classes=80, whole_process=True):
                 name: partial(run_process, program(module, paths))
                 for name, module in {"detkit": "detkit", **PEERS}.items()
             }
-            memory = ", ".join(f"{name} {run()[1]:,} MB" for name, run in runs.items())
-            work = f"`detkit eval` as a process, {size} (peak: {memory})"
-            row(work, runs.pop("detkit"), runs, same_printed)
+            row(f"`detkit eval` as a process, {size}", runs.pop("detkit"), runs, same_printed)
+            print(f"| Peak memory, {size} | | | | {memory(paths)} |")
 
 
 def main():

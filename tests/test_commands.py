@@ -115,6 +115,7 @@ def test_the_demo_really_runs_the_pipeline(cli):
     assert first["metrics"] != second["metrics"]
 
 
+@pytest.mark.peers
 def test_bench_reports_a_library_that_keeps_other_boxes(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(
         peers.ADAPTERS, "keeps all", lambda scene, _: lambda: range(len(scene.boxes))

@@ -13,6 +13,7 @@ import pytest
 import detkit
 from test_postprocess import exported
 
+pytestmark = pytest.mark.slow
 PREAMBLE = "import logging, numpy as np, detkit; logging.basicConfig(level='INFO')\n"
 IOU = "print(detkit.box_iou(*np.array([[[0, 0, 4, 4]], [[0, 0, 4, 1]]], '{}'), paired=True)[0])"
 
@@ -90,6 +91,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
+@pytest.mark.peers
 def test_a_data_loader():
     pytest.importorskip("torch")
     code = """

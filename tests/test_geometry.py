@@ -33,6 +33,7 @@ def test_iou_agrees_with_pycocotools():
     np.testing.assert_array_equal(shares, mask.iou(a, b, [1] * 200))
 
 
+@pytest.mark.peers
 def test_geometry_agrees_with_torchvision():
     torch, ops = pytest.importorskip("torch"), pytest.importorskip("torchvision.ops")
     rng = np.random.default_rng(0)

@@ -35,6 +35,7 @@ def test_sampling_is_bilinear(image_shape, input_shape):
     )
 
 
+@pytest.mark.peers
 def test_sampling_agrees_with_opencv():
     cv2 = pytest.importorskip("cv2")
     image = np.random.default_rng(0).integers(256, size=(302, 500, 3), dtype=np.uint8)

@@ -34,7 +34,7 @@ def as_array(values: ArrayLike, name: str) -> Array:
 
 def as_floats(values: ArrayLike, name: str) -> Array:
     """A contiguous array: float32 from float16 and float32, float64 from the rest."""
-    array = as_array(values, name)
+    array = values if type(values) is np.ndarray else as_array(values, name)
     dtype = array.dtype
     # Numba would compile again for a read-only or strided array, so those are copied too.
     if (dtype is FLOAT32 or dtype is FLOAT64) and array.flags.carray:

@@ -4,12 +4,13 @@ Numba's own `parallel=True` is avoided: its OpenMP layer kills forked workers, a
 layer aborts when two Python threads call it at once.
 """
 
+import operator
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import count
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from detkit._core.arrays import as_count
 
@@ -43,6 +44,15 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):  # a forked child inherits the pool, but not its threads
     os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def both(
+    first: Callable[[], Item], second: Callable[[], Outcome], *, worthwhile: bool = True
+) -> tuple[Item, Outcome]:
+    """Two independent steps, side by side."""
+    steps: list[Callable[[], Any]] = [first, second]
+    one, other = thread_map(operator.call, steps, worthwhile=worthwhile)
+    return one, other
 
 
 def thread_map(

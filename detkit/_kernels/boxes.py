@@ -29,6 +29,21 @@ def box_at(boxes: Array, row: Any) -> Box:
 
 
 @helper
+def all_sound(boxes: Array) -> bool:
+    """Whether all is finite and no corners are swapped.
+
+    Public kernels report this, and leave their callers to say why: on a
+    hundred boxes, any check made from Python takes as long as the work itself.
+    """
+    sound, limit = True, boxes.dtype.type(MAX_COORDINATE)
+    for i in range(len(boxes)):
+        x1, y1, x2, y2, _ = box_at(boxes, i)
+        sound &= (x1 > -limit) & (x1 <= x2) & (x2 < limit)
+        sound &= (y1 > -limit) & (y1 <= y2) & (y2 < limit)
+    return sound
+
+
+@helper
 def intersection(a: Box, b: Box) -> Real:
     width = min(a[2], b[2]) - max(a[0], b[0])
     height = min(a[3], b[3]) - max(a[1], b[1])
@@ -89,7 +104,7 @@ def _overlap_row(kind: int, box: Box, aspect: Real, columns: Array, out: Array) 
 
 
 @kernel
-def pairwise_overlap(a: Array, b: Array, kind: int, out: Array) -> None:
+def pairwise_overlap(a: Array, b: Array, kind: int, out: Array) -> bool:
     columns = np.empty((6, len(b)), b.dtype)  # one array per coordinate lets the loop vectorise
     for j in range(len(b)):
         other = box_at(b, j)
@@ -107,13 +122,15 @@ def pairwise_overlap(a: Array, b: Array, kind: int, out: Array) -> None:
             _overlap_row(GIOU, box, ZERO, columns, out[i])
         else:
             _overlap_row(CIOU, box, _aspect(kind, box), columns, out[i])
+    return all_sound(a) and all_sound(b)
 
 
 @kernel
-def paired_overlap(a: Array, b: Array, kind: int, out: Array) -> None:
+def paired_overlap(a: Array, b: Array, kind: int, out: Array) -> bool:
     for i in range(len(a)):
         box, other = box_at(a, i), box_at(b, i)
         out[i] = _overlap(kind, box, other, _aspect(kind, box) - _aspect(kind, other))
+    return all_sound(a) and all_sound(b)
 
 
 @helper
@@ -133,16 +150,3 @@ def convert(boxes: Array, source: int, target: int, out: Array) -> None:
     for i in range(len(boxes)):
         out[i, 0], out[i, 2] = _convert_axis(boxes[i, 0], boxes[i, 2], source, target)
         out[i, 1], out[i, 3] = _convert_axis(boxes[i, 1], boxes[i, 3], source, target)
-
-
-@kernel
-def all_sound(boxes: Array, scores: Array) -> bool:
-    """Whether all is finite and no corners are swapped: NumPy takes longer than NMS to tell."""
-    sound = True
-    for i in range(len(boxes)):
-        x1, y1, x2, y2, _ = box_at(boxes, i)
-        sound &= (x1 > -MAX_COORDINATE) & (x1 <= x2) & (x2 < MAX_COORDINATE)
-        sound &= (y1 > -MAX_COORDINATE) & (y1 <= y2) & (y2 < MAX_COORDINATE)
-    for i in range(len(scores)):
-        sound &= abs(scores[i]) < np.inf
-    return sound

@@ -8,11 +8,20 @@ import numpy as np
 from detkit._core.arrays import MAX_COORDINATE, Array
 from detkit._kernels.boxes import HALF, ONE
 from detkit._kernels.jit import helper, kernel
-from detkit._kernels.tensors import LOWEST_KEY, Field, best_keys, key_of, row_start, value_of
+from detkit._kernels.tensors import (
+    ALL_MARKS,
+    NO_MARKS,
+    Field,
+    channels_per_mark,
+    key_of,
+    mark_rows,
+    row_start,
+    value_of,
+)
 
 IDENTITY, SIGMOID, EXP, SQUARE, SQUARED_SIGMOID = range(5)
 CENTRE_AND_SIZE, CORNERS, DISTANCES = range(3)
-BLOCK = 32  # rows that one vector test can pass over
+BLOCK = 64  # rows that one vector test can pass over
 
 
 class Scoring(NamedTuple):
@@ -35,19 +44,24 @@ def activate(activation: int, value: float) -> float:
 
 
 @helper
-def _rows_reaching(best: Array, least_key: int, rows: Array) -> tuple[int, Any]:
-    """Fill `rows` with those whose best key reaches the bound. Gives how many, and the top key."""
-    count, high = 0, LOWEST_KEY
-    for start in range(0, len(best), BLOCK):
-        peak = LOWEST_KEY
+def _marked_rows(marks: Array, rows: Array) -> int:
+    """Fill `rows` with those that have any mark, and say how many there are."""
+    count = 0
+    for start in range(0, len(marks), BLOCK):
+        any_marks = NO_MARKS
         for lane in range(BLOCK):
-            peak = max(peak, best[np.uint32(start + lane)])
-        high = max(high, peak)
-        if peak >= least_key:
+            any_marks = np.int32(any_marks | marks[np.uint64(start + lane)])
+        if any_marks:
             for row in range(start, start + BLOCK):
                 rows[np.uint32(count)] = row
-                count += best[np.uint32(row)] >= least_key
-    return count, high
+                count += marks[np.uint32(row)] != 0
+    return count
+
+
+@helper
+def _lowest_bit(bits: int) -> int:
+    """Its position, read from the exponent of a float."""
+    return int((np.float64(bits & -bits).view(np.int64) >> 52) - 1023)
 
 
 @kernel
@@ -65,11 +79,11 @@ def find_candidates(
     Only `gate` is scanned in full: the objectness if there is one, else `field`, the classes. The
     last two results are the least and greatest raw value seen, from which callers spot a bad fit.
     """
-    best = np.empty((gate.anchors * gate.height * gate.width // BLOCK + 1) * BLOCK, np.int32)
-    best.fill(LOWEST_KEY)
-    low = best_keys(tensor, gate, image, best)
-    passed = np.empty(len(best), np.int32)
-    passed_count, high = _rows_reaching(best, scoring.least_key, passed)
+    marks = np.empty((gate.anchors * gate.height * gate.width // BLOCK + 1) * BLOCK, np.int32)
+    marks.fill(NO_MARKS)
+    low, high = mark_rows(tensor, gate, image, np.int32(scoring.least_key), marks)
+    passed = np.empty(len(marks), np.int32)
+    passed_count = _marked_rows(marks, passed)
 
     capacity = passed_count * (field.channels if scoring.multi_label else 1)
     rows, classes = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
@@ -77,23 +91,28 @@ def find_candidates(
     count = 0
     for row in passed[:passed_count]:
         start = row_start(field, image, row)
-        objectness = ONE
+        objectness, stretches, length = ONE, marks[row] & 0xFFFFFFFF, channels_per_mark(field)
         if scoring.objectness_shift:
             raw = value_of(tensor[start + scoring.objectness_shift], table)
             objectness = np.float32(activate(scoring.activation, raw))
+        if scoring.objectness_shift or marks[row] == ALL_MARKS:
+            stretches, length = 1, field.channels
         top_score, top_class = np.float32(-1), 0
-        for channel in range(field.channels):
-            bits = tensor[np.uint64(start + channel * field.channel_step)]
-            key = key_of(bits, field.mirror)
-            low, high = min(low, key), max(high, key)
-            if key < scoring.least_key:
-                continue
-            score = objectness * np.float32(activate(scoring.activation, value_of(bits, table)))
-            if score > top_score:
-                top_score, top_class = score, channel
-            if scoring.multi_label and score > thresholds[channel]:
-                rows[count], classes[count], scores[count] = row, channel, score
-                count += 1
+        while stretches:
+            first = _lowest_bit(stretches) * length
+            stretches &= stretches - 1
+            for channel in range(first, min(first + length, field.channels)):
+                bits = tensor[np.uint64(start + channel * field.channel_step)]
+                key = key_of(bits, field.mirror)
+                low, high = min(low, key), max(high, key)
+                if key < scoring.least_key:
+                    continue
+                score = objectness * np.float32(activate(scoring.activation, value_of(bits, table)))
+                if score > top_score:
+                    top_score, top_class = score, channel
+                if scoring.multi_label and score > thresholds[channel]:
+                    rows[count], classes[count], scores[count] = row, channel, score
+                    count += 1
         if not scoring.multi_label and top_score > thresholds[top_class]:
             rows[count], classes[count], scores[count] = row, top_class, top_score
             count += 1

@@ -34,10 +34,10 @@ def resample(
         if y_taps[0, y] == lower_row:  # when enlarging, source lines serve several times
             upper, lower, upper_row, lower_row = lower, upper, lower_row, upper_row
         if y_taps[0, y] != upper_row:
-            upper_row = np.int64(y_taps[0, y])
+            upper_row = int(y_taps[0, y])
             _sample_line(source[upper_row], x_taps, x_weights, upper)
         if y_taps[1, y] != lower_row:
-            lower_row = np.int64(y_taps[1, y])
+            lower_row = int(y_taps[1, y])
             _sample_line(source[lower_row], x_taps, x_weights, lower)
         line, weight = out[y, left:], y_weights[y]
         for x in range(len(upper)):

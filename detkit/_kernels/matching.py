@@ -68,80 +68,107 @@ def box_pairs(
     return count
 
 
-@helper
-def _thresholds_reached(similarity: float, thresholds: Array, word: int) -> int:
-    bits = 0
-    for bit in range(WORD_BITS):
-        bits |= (similarity >= thresholds[word, bit]) << bit
-    return bits
+@kernel
+def rank_pairs(ranked_rows: Array, pair_found: Array) -> tuple[Array, Array, Array]:
+    """The positions of the detections that have pairs, where their pairs start, and those pairs.
+
+    Putting the pairs in the order of matching once spares every pass its jumps through memory.
+    """
+    first_pair = np.empty(len(ranked_rows), np.int32)
+    first_pair.fill(-1)
+    for pair in range(len(pair_found) - 1, -1, -1):
+        first_pair[np.uint32(pair_found[pair])] = pair
+    positions, starts = (
+        np.empty(len(pair_found) + 1, np.int32),
+        np.empty(len(pair_found) + 1, np.int32),
+    )
+    count = 0
+    for position in range(len(ranked_rows)):
+        first = first_pair[np.uint32(ranked_rows[position])]
+        positions[np.uint32(count)], starts[np.uint32(count)] = position, first
+        count += first >= 0
+
+    order, total = np.empty(len(pair_found), np.int32), 0
+    for index in range(count):
+        first = pair = starts[index]
+        starts[index] = total
+        while pair < len(pair_found) and pair_found[pair] == pair_found[first]:
+            order[np.uint32(total)] = pair
+            total, pair = total + 1, pair + 1
+    starts[count] = total
+    return positions[:count], starts[: count + 1], order
+
+
+@kernel
+def thresholds_reached(similarities: Array, thresholds: Array, out: Array) -> None:
+    """Set a bit for each of up to 16 thresholds."""
+    for bit in range(len(thresholds)):
+        threshold = thresholds[bit]
+        for pair in range(len(out)):
+            out[pair] |= (similarities[pair] >= threshold) << bit
 
 
 @helper
 def _best_free_pair(
     pairs: tuple[Array, Array, Array],
-    first: int,
+    start: int,
+    stop: int,
     unmatched: int,
-    thresholds: Array,
-    word: int,
     counted: Array,
     taken: Array,
-) -> tuple[int, int]:
-    """A detection's best object that is still free at some threshold, and those thresholds.
+) -> tuple[int, int, int]:
+    """A detection's best object that is still free at some threshold, those thresholds, and the
+    ones at which any object is free.
 
     Any object that counts beats every ignored one, and the later one wins a tie.
     """
-    pair_found, pair_truth, similarities = pairs
-    best, best_bits, best_similarity, best_counts = -1, 0, -1.0, False
-    pair = first
-    while pair < len(pair_found) and pair_found[pair] == pair_found[first]:
+    pair_truth, similarities, reached = pairs
+    best, best_bits, best_similarity, best_counts, any_bits = 0, 0, -1.0, False, 0
+    for pair in range(np.uint32(start), np.uint32(stop)):
         target, similarity = pair_truth[pair], similarities[pair]
-        counts = counted[target]
-        if counts > best_counts or (counts == best_counts and similarity >= best_similarity):
-            bits = unmatched & ~taken[target] & _thresholds_reached(similarity, thresholds, word)
-            if bits:
-                best, best_bits, best_similarity, best_counts = target, bits, similarity, counts
-        pair += 1
-    return best, best_bits
+        bits, counts = (
+            unmatched & reached[pair] & ~taken[np.uint32(target)],
+            counted[np.uint32(target)],
+        )
+        any_bits |= bits
+        better = (counts > best_counts) | (
+            (counts == best_counts) & (similarity >= best_similarity)
+        )
+        if better & (bits != 0):
+            best, best_bits, best_similarity, best_counts = target, bits, similarity, counts
+    return best, best_bits, any_bits
 
 
 @kernel
 def match_word(
-    matchable: Array,
-    first_pairs: Array,
+    positions: Array,
+    starts: Array,
     pairs: tuple[Array, Array, Array],
-    thresholds: Array,
-    word: int,
     counted: Array,
     crowd: Array,
     out: tuple[Array, Array, Array],
 ) -> None:
     """Match greedily in one area range, at one word of thresholds.
 
-    `matchable` are the positions of detections that have pairs, best first within each class.
-    `out` is the true and the ignored bits, preset as for no match, and the partner at the word's
-    first threshold.
+    `pairs` are objects, similarities and thresholds reached, as `rank_pairs` orders them. `out` is
+    the true and the ignored bits, preset as for no match, and the partner at the first threshold.
+    Choices are written as arithmetic, since no processor could predict them as branches.
     """
     true_bits, ignored_bits, partners = out
     taken = np.empty(len(counted), np.uint16)
     taken.fill(0)
-    for index in range(len(matchable)):
-        position, unmatched = matchable[index], ALL_BITS
-        while True:
-            target, bits = _best_free_pair(
-                pairs, first_pairs[index], unmatched, thresholds, word, counted, taken
+    for index in range(len(positions)):
+        position, unmatched = np.uint32(positions[index]), ALL_BITS
+        while unmatched:
+            target, bits, any_bits = _best_free_pair(
+                pairs, starts[index], starts[index + 1], unmatched, counted, taken
             )
-            if not bits:
-                break
-            unmatched &= ~bits
-            if not crowd[target]:
-                taken[target] |= bits
-            if counted[target]:
-                true_bits[position] |= bits
-                ignored_bits[position] &= ~bits
-            else:
-                ignored_bits[position] |= bits
-            if bits & 1:
-                partners[index] = target
+            unmatched = any_bits & ~bits
+            taken[np.uint32(target)] |= bits * (not crowd[np.uint32(target)])
+            hits = bits * counted[np.uint32(target)]
+            true_bits[position] |= hits
+            ignored_bits[position] = (ignored_bits[position] | bits) & ~hits
+            partners[index] += (target + 1) * (bits & 1)
 
 
 @kernel

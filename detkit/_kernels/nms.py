@@ -11,8 +11,9 @@ from typing import TypeAlias
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._kernels.boxes import ZERO, Box, Real, box_at, intersection
+from detkit._kernels.boxes import ZERO, Box, Real, all_sound, box_at, intersection
 from detkit._kernels.jit import helper, kernel
+from detkit._kernels.sorting import best_first
 
 BLOCK = 16
 BLOCK_SIZE = 5 * BLOCK  # x1, y1, x2, y2, area
@@ -124,8 +125,8 @@ def _first_slots(groups: Array, group_count: int, rows: Array, cap: int) -> tupl
     return slots, total
 
 
-@kernel
-def greedy_nms(
+@helper
+def _suppress(
     boxes: Array, rows: Array, groups: Array, group_count: int, iou_threshold: float, cap: int
 ) -> Array:
     """Those of `rows`, which come best first, that survive. No `groups` means one class."""
@@ -181,3 +182,30 @@ def greedy_nms(
                 home = _bucket(x, y, group, bucket_count)
                 older[stop], newest[home] = newest[home], stop
     return keep[:count]
+
+
+@kernel
+def nms_if_sound(
+    boxes: Array, scores: Array, groups: Array, group_count: int, iou_threshold: float, cap: int
+) -> Array:
+    """The rows that survive, best first; none at all if any box or score is unsound."""
+    sound = all_sound(boxes)
+    for row in range(len(scores)):
+        sound &= abs(scores[row]) < np.inf
+    rows = best_first(scores)[: len(scores) if sound else 0]
+    return _suppress(boxes, rows, groups, group_count, iou_threshold, cap)
+
+
+@kernel
+def nms_of_best(
+    boxes: Array,
+    scores: Array,
+    groups: Array,
+    group_count: int,
+    iou_threshold: float,
+    max_candidates: int,
+    cap: int,
+) -> Array:
+    """The rows that survive among the best candidates. Swapped corners overlap nothing."""
+    rows = best_first(scores)[:max_candidates]
+    return _suppress(boxes, rows, groups, group_count, iou_threshold, cap)

@@ -93,11 +93,15 @@ def sort_by_score(scores: Array, rows: Array, starts: Array) -> None:
         _sort_rows(scores, rows[starts[group] : starts[group + 1]])
 
 
-@kernel
-def score_order(scores: Array) -> Array:
-    """All rows, best first."""
+@helper
+def best_first(scores: Array) -> Array:
     rows = np.empty(len(scores), np.int32)
     for row in range(len(rows)):
         rows[row] = row
     _sort_rows(scores, rows)
     return rows
+
+
+@kernel
+def score_order(scores: Array) -> Array:
+    return best_first(scores)

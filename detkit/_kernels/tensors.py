@@ -12,6 +12,7 @@ from detkit._core.arrays import Array
 from detkit._kernels.jit import helper
 
 LOWEST_KEY, HIGHEST_KEY = np.int32(-(2**31)), np.int32(2**31 - 1)
+NO_MARKS, ALL_MARKS = np.int32(0), np.int32(-1)
 
 
 class Field(NamedTuple):
@@ -64,45 +65,55 @@ def value_of(bits: Any, table: Array) -> Any:
 
 
 @helper
-def _best_down_columns(line: Array, field: Field, best: Array) -> Any:
+def channels_per_mark(field: Field) -> int:
+    """A row's 32 marks each stand for this many channels: a multiple of the four in a pass."""
+    return 4 * ((field.channels + 127) // 128)
+
+
+@helper
+def _mark_down_columns(line: Array, field: Field, least_key: Any, marks: Array) -> tuple[Any, Any]:
     """Channels first. Four channels a pass keep this at the speed of memory."""
-    low, last, mirror = HIGHEST_KEY, field.channels - 1, field.mirror
+    low, high, last, mirror = HIGHEST_KEY, LOWEST_KEY, field.channels - 1, field.mirror
     for channel in range(0, field.channels, 4):
+        mark = np.int32(1 << (channel // channels_per_mark(field)))
         first = line[channel * field.channel_step :]
         second = line[min(channel + 1, last) * field.channel_step :]
         third = line[min(channel + 2, last) * field.channel_step :]
         fourth = line[min(channel + 3, last) * field.channel_step :]
-        for x in range(len(best)):
+        for x in range(len(marks)):
             a, b = key_of(first[x], mirror), key_of(second[x], mirror)
             c, d = key_of(third[x], mirror), key_of(fourth[x], mirror)
-            best[x] = max(best[x], max(max(a, b), max(c, d)))
-            low = min(low, min(min(a, b), min(c, d)))
-    return low
+            peak = max(max(a, b), max(c, d))
+            marks[x] |= mark if peak >= least_key else NO_MARKS
+            low, high = min(low, min(min(a, b), min(c, d))), max(high, peak)
+    return low, high
 
 
 @helper
-def _best_along_rows(line: Array, field: Field, best: Array) -> Any:
+def _mark_along_rows(line: Array, field: Field, least_key: Any, marks: Array) -> tuple[Any, Any]:
     """Channels last. The compiler makes a vector copy of the loop for a channel step of 1."""
-    low = HIGHEST_KEY
-    for x in range(len(best)):
-        high = LOWEST_KEY
+    low, high = HIGHEST_KEY, LOWEST_KEY
+    for x in range(len(marks)):
+        peak, start = LOWEST_KEY, x * field.x_step
         for channel in range(field.channels):
-            key = key_of(
-                line[np.uint64(x * field.x_step + channel * field.channel_step)], field.mirror
-            )
-            low, high = min(low, key), max(high, key)
-        best[x] = high
-    return low
+            key = key_of(line[np.uint64(start + channel * field.channel_step)], field.mirror)
+            low, peak = min(low, key), max(peak, key)
+        marks[x] = ALL_MARKS if peak >= least_key else NO_MARKS
+        high = max(high, peak)
+    return low, high
 
 
 @helper
-def best_keys(tensor: Array, field: Field, image: int, best: Array) -> Any:
-    """Raise `best` to each row's highest key, and give the lowest key of all."""
-    low = HIGHEST_KEY
+def mark_rows(
+    tensor: Array, field: Field, image: int, least_key: Any, marks: Array
+) -> tuple[Any, Any]:
+    """Set a bit for each stretch of a row's channels that reaches the key. Gives their range."""
+    low, high = HIGHEST_KEY, LOWEST_KEY
     for row in range(0, field.anchors * field.height * field.width, field.width):
-        line, out = tensor[row_start(field, image, row) :], best[row : row + field.width]
+        line, out = tensor[row_start(field, image, row) :], marks[row : row + field.width]
         if field.x_step == 1:
-            low = min(low, _best_down_columns(line, field, out))
+            least, greatest = _mark_down_columns(line, field, least_key, out)
         else:
-            low = min(low, _best_along_rows(line, field, out))
-    return low
+            least, greatest = _mark_along_rows(line, field, least_key, out)
+        low, high = min(low, least), max(high, greatest)
+    return low, high

@@ -26,7 +26,8 @@ def random_boxes(
     rng: np.random.Generator, count: int, extent: tuple[float, float], sizes: tuple[float, float]
 ) -> Array:
     """Centre-and-size boxes inside a (width, height), with sides spread evenly on a log scale."""
-    sides = np.exp(rng.uniform(*np.log(sizes), (count, 1)) + rng.uniform(-0.3, 0.3, (count, 2)))
+    least, most = np.log(sizes)
+    sides = np.exp(rng.uniform(least, most, (count, 1)) + rng.uniform(-0.3, 0.3, (count, 2)))
     return np.hstack([rng.uniform(sides / 2, extent - sides / 2), sides])
 
 

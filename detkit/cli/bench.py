@@ -67,7 +67,7 @@ def run_nms(
             nms_scene(count, classes, sparse, seed)
         ]
 
-    heats = []
+    heats: list[nms_race.Heat] = []
     for name, images in scenes.items():
         note(f"Timing {len(heats) + 1} of {len(scenes)}: {name}")
         heats.append(nms_race.run_heat(name, images, iou, seconds))

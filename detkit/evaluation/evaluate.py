@@ -4,7 +4,8 @@ import os
 
 from detkit._core.errors import InputError, counted
 from detkit._core.files import PathLike
-from detkit.evaluation.join import join
+from detkit._core.threads import both
+from detkit.evaluation.join import THREADS_FROM, join
 from detkit.evaluation.matching import lowest_threshold, match, rank
 from detkit.evaluation.protocols import Protocol, as_protocol
 from detkit.evaluation.result import Result
@@ -33,8 +34,12 @@ def evaluate(
         raise InputError(f"found must be Detections or a path, not {type(found).__name__}")
 
     joined = join(truth, found)
-    similarities = box_similarities(joined, lowest_threshold(protocol))
-    matches, _ = match(joined, rank(joined), similarities, protocol)
+    similarities, ranking = both(
+        lambda: box_similarities(joined, lowest_threshold(protocol)),
+        lambda: rank(joined),
+        worthwhile=len(found) >= THREADS_FROM,
+    )
+    matches, _ = match(joined, ranking, similarities, protocol)
     warnings = [*truth.warnings, *found.warnings, *joined.warnings, *_oddities(truth, found)]
     return Result(matches, joined, warnings)
 

@@ -9,7 +9,8 @@ import numpy as np
 from detkit._core.arrays import NO_CAP, Array
 from detkit._core.threads import thread_map
 from detkit._kernels.curves import sample_curves
-from detkit.evaluation.matching import THREADS_FROM, Matches
+from detkit.evaluation.join import THREADS_FROM
+from detkit.evaluation.matching import Matches
 from detkit.evaluation.protocols import Figure
 
 

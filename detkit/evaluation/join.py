@@ -7,11 +7,14 @@ import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError, a_few, counted
+from detkit._core.threads import both
 from detkit._kernels.grouping import group_rows
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.base import Table
 from detkit.tables.ids import Id, common_spelling, find_ids, is_text, plain_id
+
+THREADS_FROM = 20_000  # detections
 
 
 class Side(NamedTuple):
@@ -39,8 +42,11 @@ class Join:
 
 
 def join(truth: GroundTruth, found: Detections) -> Join:
-    images, truth_images, found_images = _join_images(truth, found)
-    classes, truth_classes, found_classes, warnings = _join_classes(truth, found)
+    (images, truth_images, found_images), (classes, truth_classes, found_classes, warnings) = both(
+        lambda: _join_images(truth, found),
+        lambda: _join_classes(truth, found),
+        worthwhile=len(found) >= THREADS_FROM,
+    )
     by_class, _ = group_rows(np.arange(len(truth), dtype=np.int32), truth_classes, len(classes))
     in_order = np.arange(len(found), dtype=np.int32)
     return Join(

@@ -12,11 +12,10 @@ from detkit._core.threads import get_num_threads, thread_map
 from detkit._kernels import matching as kernels
 from detkit._kernels.grouping import group_rows
 from detkit._kernels.sorting import sort_by_score
-from detkit.evaluation.join import Join
+from detkit.evaluation.join import THREADS_FROM, Join
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.similarities import Similarities
 
-THREADS_FROM = 20_000  # detections
 HIGHEST_THRESHOLD = 1 - 1e-10  # rounding must not keep identical boxes from matching at 1
 
 
@@ -87,13 +86,13 @@ def match(
 ) -> tuple[Matches, Array]:
     """The matches, and each ranked detection's object at the first threshold (-1 for none)."""
     truth, ranges = joined.truth_table, protocol.all_ranges
-    thresholds = _in_words(protocol)
-    pairs = similarities[:3]
-    matchable, first_pairs = _matchable(ranking, similarities.found_rows)
+    matchable, starts, order = kernels.rank_pairs(ranking.rows, similarities.found_rows)
+    targets, values = similarities.truth_rows.take(order), similarities.values.take(order)
+    reached = _thresholds_reached(values, protocol)
     areas = similarities.found_areas.take(ranking.rows)
     regular = ~(truth.crowd | truth.ignore)
     counted = np.stack([regular & _within(similarities.truth_areas, ends) for ends in ranges])
-    true_bits = np.zeros((len(ranges), len(thresholds), len(areas)), np.uint16)
+    true_bits = np.zeros((len(ranges), len(reached), len(areas)), np.uint16)
     ignored_bits = np.empty_like(true_bits)
 
     def match_word(place: tuple[int, int]) -> Array:
@@ -103,12 +102,11 @@ def match(
         np.multiply(outside, np.uint16(kernels.ALL_BITS), out=ignored_bits[place])
         partners = np.full(len(matchable), -1, np.int32)
         out = true_bits[place], ignored_bits[place], partners
-        kernels.match_word(
-            matchable, first_pairs, pairs, thresholds, word, counted[area_range], truth.crowd, out
-        )
+        pairs = targets, values, reached[word]
+        kernels.match_word(matchable, starts, pairs, counted[area_range], truth.crowd, out)
         return partners
 
-    places = list(product(range(len(ranges)), range(len(thresholds))))
+    places = list(product(range(len(ranges)), range(len(reached))))
     first_partners, *_ = thread_map(match_word, places, worthwhile=len(areas) >= THREADS_FROM)
     partners = np.full(len(areas), -1, np.int32)
     partners[matchable] = first_partners
@@ -120,21 +118,14 @@ def lowest_threshold(protocol: Protocol) -> float:
     return min(*protocol.iou_thresholds, HIGHEST_THRESHOLD)
 
 
-def _in_words(protocol: Protocol) -> Array:
-    """The thresholds as (word, bit), padded with ones that nothing reaches."""
-    thresholds = np.minimum(protocol.iou_thresholds, HIGHEST_THRESHOLD)
-    padding = np.full(-len(thresholds) % kernels.WORD_BITS, np.inf)
-    return np.append(thresholds, padding).reshape(-1, kernels.WORD_BITS)
-
-
-def _matchable(ranking: Ranking, found_rows: Array) -> tuple[Array, Array]:
-    """The ranked positions of the detections that have pairs, and the first pair of each."""
-    starts = np.flatnonzero(np.diff(found_rows, prepend=-1))
-    first_pair = np.full(len(ranking.rows), -1, np.int32)
-    first_pair[found_rows[starts]] = starts
-    ranked = first_pair.take(ranking.rows)
-    matchable = np.flatnonzero(ranked >= 0)
-    return matchable, ranked[matchable]
+def _thresholds_reached(values: Array, protocol: Protocol) -> Array:
+    """(word, pair)."""
+    thresholds, size = np.minimum(protocol.iou_thresholds, HIGHEST_THRESHOLD), kernels.WORD_BITS
+    words = [thresholds[start : start + size] for start in range(0, len(thresholds), size)]
+    reached = np.zeros((len(words), len(values)), np.uint16)
+    for word, out in zip(words, reached, strict=True):
+        kernels.thresholds_reached(values, word, out)
+    return reached
 
 
 def _within(areas: Array, ends: tuple[float, float]) -> Array:

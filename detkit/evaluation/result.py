@@ -148,7 +148,8 @@ class Result:
         return latest
 
     def _class_index(self, class_id: Id) -> int:
-        for keys in (self.classes, list(self.class_names.values())):
+        names: list[Id] = list(self.class_names.values())
+        for keys in (self.classes, names):
             if keys.count(class_id) == 1:
                 return keys.index(class_id)
         raise InputError(f"no single class is {class_id!r}; there are {a_few(self.classes)}")

@@ -7,7 +7,6 @@ from detkit._core.errors import InputError, check_choice
 from detkit._kernels import boxes as kernels
 
 BOX_FORMATS = {"xyxy": kernels.XYXY, "xywh": kernels.XYWH, "cxcywh": kernels.CXCYWH}
-_NO_SCORES = {size: np.empty(0, f"f{size}") for size in (4, 8)}
 
 
 def convert_boxes(boxes: ArrayLike, source: str, target: str) -> Array:
@@ -45,10 +44,6 @@ def refuse_inverted(boxes: Array, box_format: str, name: str) -> None:
         )
 
 
-def check_corners(corners: Array, name: str, scores: Array | None = None) -> None:
-    """Refuse values that are not finite, and swapped corners."""
-    scores = _NO_SCORES[corners.itemsize] if scores is None else scores
-    if not kernels.all_sound(corners, scores):
-        check_finite(corners, name, MAX_COORDINATE)
-        check_finite(scores, "score")
-        refuse_inverted(corners, "xyxy", name)
+def check_corners(corners: Array, name: str) -> None:
+    check_finite(corners, name, MAX_COORDINATE)
+    refuse_inverted(corners, "xyxy", name)

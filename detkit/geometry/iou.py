@@ -31,23 +31,25 @@ def box_iou(
     a, b = as_corners(a, box_format, "a"), as_corners(b, box_format, "b")
     if a.dtype is not b.dtype:
         a, b = a.astype(FLOAT64, copy=False), b.astype(FLOAT64, copy=False)
-    check_corners(a, "a: box")
-    check_corners(b, "b: box")
+    if paired and len(a) != len(b):
+        raise InputError(f"paired=True needs equal lengths; got {len(a)} and {len(b)} boxes")
 
+    overlaps = np.empty(len(a) if paired else (len(a), len(b)), a.dtype)
     if paired:
-        if len(a) != len(b):
-            raise InputError(f"paired=True needs equal lengths; got {len(a)} and {len(b)} boxes")
-        overlaps: Array = np.empty(len(a), a.dtype)
-        kernels.paired_overlap(a, b, KINDS[kind], overlaps)
-        return overlaps
-
-    overlaps = np.empty((len(a), len(b)), a.dtype)
-    if overlaps.size <= PAIRS_PER_TASK:
-        kernels.pairwise_overlap(a, b, KINDS[kind], overlaps)
+        sound = kernels.paired_overlap(a, b, KINDS[kind], overlaps)
+    elif overlaps.size <= PAIRS_PER_TASK:
+        sound = kernels.pairwise_overlap(a, b, KINDS[kind], overlaps)
     else:
-        step = max(PAIRS_PER_TASK // len(b), 64)
-        thread_map(
-            lambda rows: kernels.pairwise_overlap(a[rows], b, KINDS[kind], overlaps[rows]),
-            [slice(start, start + step) for start in range(0, len(a), step)],
-        )
+        sound = _in_strips(a, b, KINDS[kind], overlaps)
+    if not sound:
+        check_corners(a, "a: box")
+        check_corners(b, "b: box")
     return overlaps
+
+
+def _in_strips(a: Array, b: Array, kind: int, out: Array) -> bool:
+    step = max(PAIRS_PER_TASK // len(b), 64)
+    strips = [slice(start, start + step) for start in range(0, len(a), step)]
+    return all(
+        thread_map(lambda rows: kernels.pairwise_overlap(a[rows], b, kind, out[rows]), strips)
+    )

@@ -10,9 +10,9 @@ from detkit._core.arrays import (
     as_fraction,
     as_ids,
     check_column,
+    check_finite,
 )
-from detkit._kernels.nms import greedy_nms
-from detkit._kernels.sorting import score_order
+from detkit._kernels.nms import nms_if_sound
 from detkit.geometry.boxes import as_corners, check_corners
 from detkit.geometry.ids import number_ids
 
@@ -38,8 +38,14 @@ def nms(
     scores = check_column(as_floats(scores, "scores"), "scores", len(corners))
     threshold = as_fraction(iou_threshold, "iou_threshold")
     cap = as_cap(max_detections, "max_detections")
-    check_corners(corners, "box", scores)
-    if classes is None:
-        return greedy_nms(corners, score_order(scores), ONE_CLASS, 1, threshold, cap)
-    codes, distinct = number_ids(check_column(as_ids(classes, "classes"), "classes", len(corners)))
-    return greedy_nms(corners, score_order(scores), codes, len(distinct), threshold, cap)
+    codes, class_count = ONE_CLASS, 1
+    if classes is not None:
+        codes, distinct = number_ids(
+            check_column(as_ids(classes, "classes"), "classes", len(scores))
+        )
+        class_count = len(distinct)
+    keep = nms_if_sound(corners, scores, codes, class_count, threshold, cap)
+    if not len(keep):
+        check_corners(corners, "box")
+        check_finite(scores, "score")
+    return keep

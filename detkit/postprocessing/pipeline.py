@@ -9,8 +9,7 @@ from detkit._core.arrays import INT64, Array, ArrayLike, as_cap, as_fraction, as
 from detkit._core.errors import InputError
 from detkit._core.threads import thread_map
 from detkit._kernels.decoding import collect
-from detkit._kernels.nms import greedy_nms
-from detkit._kernels.sorting import score_order
+from detkit._kernels.nms import nms_of_best
 from detkit.geometry.nms import ONE_CLASS
 from detkit.heads import Head
 from detkit.postprocessing.decoder import Selection, decoder_for
@@ -29,12 +28,10 @@ class Suppression(NamedTuple):
     max_detections: int
 
     def keep(self, boxes: Array, scores: Array, classes: Array, class_count: int) -> Array:
-        order = score_order(scores)[: self.max_candidates]
         if self.class_agnostic:
             classes, class_count = ONE_CLASS, 1
-        return greedy_nms(
-            boxes, order, classes, class_count, self.iou_threshold, self.max_detections
-        )
+        caps = self.max_candidates, self.max_detections
+        return nms_of_best(boxes, scores, classes, class_count, self.iou_threshold, *caps)
 
 
 def postprocess(
@@ -110,7 +107,7 @@ def _run(
     tensors = as_tensors(outputs)
     resizes = [resize] if resize is None or isinstance(resize, Resize) else _checked(resize)
     decoders = [
-        decoder_for(head, tensors, each and each.input_shape, selection)
+        decoder_for(head, tensors, each.input_shape if each else None, selection)
         for each in resizes or [None]
     ]
     batch_size, flats = decoders[0].batch_size, decoders[0].flatten(tensors)

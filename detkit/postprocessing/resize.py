@@ -105,7 +105,9 @@ class Resize:
                 f"last; got shape {pixels.shape}"
             )
         source = pixels if pixels.dtype == np.uint8 else as_floats(pixels, "image")
-        source = np.require(source, np.uint8 if source.dtype == np.uint8 else FLOAT32, "CWA")
+        source = np.require(
+            source, np.uint8 if source.dtype == np.uint8 else FLOAT32, ["C", "W", "A"]
+        )
         channels = source[0, 0].size
         top, y_taps, y_weights = self._taps(0, 1)
         left, x_taps, x_weights = self._taps(1, channels)

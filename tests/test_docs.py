@@ -1,0 +1,53 @@
+"""Run every example in the docs, beside small stand-ins for the files that they name."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from conftest import ROOT
+from scenes import save
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"```(python|sh)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("outputs", "images"):
+        (tmp_path / folder).mkdir()
+    output = np.zeros((1, 84, 8400), np.float32)
+    output[0, :5, 100] = 120, 200, 40, 40, 0.9
+    np.save("outputs/139.npy", output)
+    Image.new("RGB", (640, 480)).save("images/139.jpg")
+    record = {"image_id": 139, "category_id": 1, "bbox": [100, 100, 40, 40]}
+    image = {"id": 139, "file_name": "139.jpg", "width": 640, "height": 480}
+    paths = save(tmp_path, {"images": [image], "annotations": [record]}, [record | {"score": 0.9}])
+    for path, name in zip(paths, ("instances_val.json", "results.json"), strict=True):
+        path.rename(name)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.usefixtures("files")
+def test_examples_run(page, cli):
+    names = {}
+    for language, code in examples(page):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+            continue
+        for line in code.replace("\\\n", "").splitlines():
+            if line.startswith("detkit "):
+                outcome = cli(*shlex.split(line, comments=True)[1:])
+                assert outcome.status == 0, outcome.err
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
