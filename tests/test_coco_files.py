@@ -104,3 +104,20 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         detkit.write_detections(detkit.Detections([[0, 0, 1, 1]], [1]), tmp_path / "out.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_one_unknown_file_name_does_not_switch_the_join_to_ids(tmp_path):
+    images = [{"id": id, "file_name": f"{id + 1}.jpg"} for id in range(3)]
+    record = {"category_id": 1, "bbox": [0, 0, 1, 1], "score": 1}
+    results = [record | {"image_id": id, "file_name": str(id)} for id in range(3)]
+    with pytest.raises(InputError, match="record 0, file_name"):
+        detkit.evaluate(*save(tmp_path, {"images": images, "annotations": []}, results))
+
+
+def test_results_with_their_own_categories_are_joined_by_name(tmp_path):
+    record = {"image_id": 1, "bbox": [0, 0, 1, 1], "score": 1, "iscrowd": 0.0}
+    sides = [
+        {"annotations": [record | {"category_id": id}], "categories": [{"id": id, "name": "cat"}]}
+        for id in (1, 0)
+    ]
+    assert detkit.evaluate(*save(tmp_path, *sides)).counts().tp == 1

@@ -128,3 +128,17 @@ detkit.postprocess(np.zeros((2, 99, 7)), "yolov5", multi_label=1, resize=resize)
 main(["demo"])
 """
     assert "generated" in finish(start(code))[0]
+
+
+def test_a_thread_that_outlives_the_main_one():
+    code = """
+import threading
+def work():
+    threading.main_thread().join()
+    boxes = np.tile(np.float32([0, 0, 1, 1]), (3000, 1))
+    print(detkit.box_iou(boxes, boxes).min())
+detkit.set_num_threads(2)
+detkit.nms([], [])
+threading.Thread(target=work).start()
+"""
+    assert finish(start(code))[0] == "1.0"

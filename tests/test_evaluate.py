@@ -186,3 +186,43 @@ def test_many_pairs_for_each_detection():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(InputError):
         Protocol(**settings)
+
+
+def test_named_classes_are_joined_by_name():
+    truth = GroundTruth([BOX, FAR], [0, 1], class_names=["cat", "dog"])
+    for classes, names in [
+        ([1, 0], ["dog", "cat"]),
+        ([0, 1], ["cat", "hound"]),
+        ([7, 0], {7: "cat", 0: "dog"}),
+    ]:
+        found = Detections([BOX, FAR], [1, 1], classes, class_names=names)
+        assert evaluate(truth, found).counts() == Counts(2, 0, 0)
+    digits = GroundTruth([BOX, FAR], [1, 2], class_names={1: "0", 2: "1"})
+    assert evaluate(digits, Detections([BOX, FAR], [1, 1], ["0", "1"])).counts().tp == 2
+    named = GroundTruth([BOX], ["cat"], class_names=["cat", "dog"])
+    result = evaluate(named, Detections([BOX], [1], ["cat"]))
+    assert (result.classes, result.counts().tp) == (["cat", "dog"], 1)
+    with pytest.raises(InputError, match="classes 0 to 1"):
+        GroundTruth([BOX, FAR], [1, 2], class_names=["cat", "dog"])
+
+
+def test_a_stem_is_not_mistaken_for_another_images_id():
+    truth = GroundTruth([BOX], 0, 1, image_names={1: "002.jpg", 2: "001.jpg"})
+    for image, hits in [("002", 1), ("002.jpg", 1), (1, 1), ("1", 1), ("001", 0)]:
+        assert evaluate(truth, Detections([BOX], [1], 0, image)).counts().tp == hits
+    truth = GroundTruth([BOX], 0, 1, image_names={1: "2.jpg", 2: "1.jpg"})
+    with pytest.raises(InputError, match="could be"):
+        evaluate(truth, Detections([BOX], [1], 0, "2"))
+
+
+@pytest.mark.parametrize("scores", [(0.99997, 0.99996), (0.9, 0.1), (1e-30, 1e-31)])
+def test_the_printed_best_threshold_gives_the_best_f1(scores):
+    result = evaluate(GroundTruth([BOX]), Detections([BOX, FAR], scores))
+    printed = detkit.summary(result).split("1.000, at score > ")[1].split(".\n")[0]
+    assert result.counts(0.5, float(printed)).f1 == 1
+
+
+def test_changing_the_boxes_handed_out_leaves_the_table_alone():
+    found = Detections([BOX], [1])
+    found.xyxy[:] = found.xywh[:] = 0
+    assert found.boxes.tolist() == [BOX]

@@ -1,3 +1,4 @@
+import pickle
 from itertools import product
 
 import numpy as np
@@ -67,6 +68,8 @@ def test_large_iou_is_the_same_on_any_number_of_threads():
 def test_narrow_types_are_widened(dtype, result):
     ious = detkit.box_iou(*np.array([[[0, 0, 400, 400]], [[200, 0, 600, 400]]], dtype))
     assert ious.dtype == result
+    box = np.array(BOX, dtype)
+    assert detkit.box_iou(box, pickle.loads(pickle.dumps(box))).dtype == result
     assert ious.item() == pytest.approx(1 / 3)
 
 

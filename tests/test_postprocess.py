@@ -208,3 +208,23 @@ V3 = heads.YoloV3(ANCHORS, strides=(32, 16))
 def test_a_misfit_is_an_error(outputs, head, options, message):
     with pytest.raises(InputError, match=message):
         detkit.postprocess(outputs, head, **options)
+
+
+def test_one_images_anchors_are_not_taken_for_a_batch():
+    maps = [
+        each.reshape(3, 18, *each.shape[2:]) for each in logits(0, 54, [(8, 8), (4, 4), (2, 2)])
+    ]
+    split = [np.moveaxis(each, 1, -1) for each in maps]
+    with pytest.raises(InputError, match="num_classes"):
+        detkit.decode(split, "yolov5-raw")
+    expected = detkit.decode([each[None] for each in split], "yolov5-raw")
+    assert_same(detkit.decode(split, heads.YoloV5Raw(num_classes=13)), expected)
+
+
+def test_anchors_in_cells_are_not_taken_for_pixels():
+    in_cells = np.array(heads.YoloV5Raw().anchors) / np.c_[[8, 16, 32]][..., None]
+    with pytest.raises(InputError, match="anchor_unit"):
+        heads.YoloV5Raw(in_cells)
+    maps = logits(0, 18, [(2, 2), (4, 4), (8, 8)])
+    head = heads.YoloV5Raw(in_cells, anchor_unit="cells")
+    assert_same(detkit.decode(maps, head), detkit.decode(maps, "yolov5-raw"))

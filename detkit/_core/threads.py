@@ -8,6 +8,7 @@ import operator
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from itertools import count
 from typing import Any, TypeVar
@@ -74,7 +75,10 @@ def thread_map(
             except BaseException as error:
                 failures[index] = error
 
-    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    helpers = []
+    with suppress(RuntimeError):  # no new work starts once the main thread has ended
+        for _ in range(threads - 1):
+            helpers.append(_pool().submit(work))
     work()
     for helper in helpers:
         if not helper.cancel():  # never wait for a helper that is still queued behind other work

@@ -27,6 +27,8 @@ from llvmlite import binding
 from numba.core import config, event
 from numba.extending import register_jitable
 
+from detkit._core import arrays
+
 # Division by zero gives inf or NaN instead of a check that would stop loops from vectorising.
 # No fastmath: it gains nothing here, changes the last bits of IoUs and makes isnan false.
 OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -89,6 +91,7 @@ def _cache_folder() -> Path:
     else:
         root = platformdirs.user_cache_path("detkit", appauthor=False)
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    sources.append(Path(arrays.__file__).read_bytes())  # its limits are compiled in
     versions = (numba.__version__, np.__version__, sys.implementation.cache_tag)
     settings = (config.BOUNDSCHECK, int(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE)
     processor = (

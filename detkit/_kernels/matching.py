@@ -54,9 +54,13 @@ def box_pairs(
 
         for row in found_rows[found_starts[image] : found_starts[image + 1]]:
             label = np.uint32(found_classes[np.uint32(row)])
+            # Among few objects this shortcut is a branch that costs more than it saves.
+            is_crowded = floor > 0 and class_stop[label] - class_start[label] > 32
             for index in range(class_start[label], class_stop[label]):
                 target = np.uint32(objects[np.uint32(index)])
                 box, other = _coco_box(found_boxes, np.uint32(row)), _coco_box(truth_boxes, target)
+                if is_crowded and (box[0] >= other[2] or other[0] >= box[2]):
+                    continue
                 common = intersection(box, other)
                 iou = share(common, box[4] if crowd[target] else box[4] + other[4] - common)
                 if count < len(pair_iou):

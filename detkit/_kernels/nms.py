@@ -20,6 +20,7 @@ BLOCK_SIZE = 5 * BLOCK  # x1, y1, x2, y2, area
 # Both from `detkit bench nms`: where the grid overtakes the blocks, and what one cell costs.
 GRID_FROM = 1500
 BOXES_PER_CELL = 64
+SCRAMBLE = 2_654_435_761  # a prime whose multiples follow no pattern that data might have
 
 Grid: TypeAlias = tuple[float, float, float, float, float]
 """Cells per pixel in x and y, the reach per unit of size, and the largest width and height."""
@@ -76,8 +77,8 @@ def _plan_grid(boxes: Array, threshold: Real) -> Grid:
         tallest = max(tallest, boxes[row, 3] - boxes[row, 1])
     # The geometric mean of a sample, which one huge box among tiny ones cannot distort.
     log_width = log_height = samples = 0.0
-    for row in range(0, len(boxes), len(boxes) // 100 + 1):
-        x1, y1, x2, y2, _ = box_at(boxes, row)
+    for sample in range(128):
+        x1, y1, x2, y2, _ = box_at(boxes, sample * SCRAMBLE % len(boxes))
         if x2 > x1 and y2 > y1:
             log_width += math.log(x2 - x1)
             log_height += math.log(y2 - y1)
@@ -109,7 +110,7 @@ def _cell_range(
 
 @helper
 def _bucket(x: int, y: int, group: int, bucket_count: int) -> np.uint64:
-    return np.uint64((x + y * 40_503 + group * 2_654_435_761) & (bucket_count - 1))
+    return np.uint64((x + y * 40_503 + group * SCRAMBLE) & (bucket_count - 1))
 
 
 @helper

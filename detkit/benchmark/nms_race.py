@@ -113,7 +113,8 @@ def _from_arrays(path: Path) -> Detections:
         if offsets.dtype.kind != "i" or (offsets[1:] < offsets[:-1]).any():
             raise InputError("offsets must be the rising row numbers at which the images start")
         images = np.searchsorted(offsets, np.arange(arrays["scores"].size), side="right")
-    return Detections(arrays["boxes"], arrays["scores"], arrays.get("classes"), images)
+    classes = arrays.get("classes", arrays.get("labels"))
+    return Detections(arrays["boxes"], arrays["scores"], classes, images)
 
 
 def as_text(heats: Sequence[Heat]) -> str:

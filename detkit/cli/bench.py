@@ -56,6 +56,8 @@ def run_nms(
     if plot:
         check_picture_name(plot)
         check_output(plot, candidates or ())
+    if candidates and (classes > 1 or sparse):
+        raise InputError("--classes and --sparse describe generated scenes, not your candidates")
     scenes = {}
     for path in candidates or ():
         images = nms_race.read_candidates(path, class_agnostic)

@@ -57,8 +57,8 @@ def run(
         bool, Option("--class-agnostic", help="Boxes of different classes suppress each other.")
     ] = False,
     classes: Annotated[str | None, Option(help="Keep only these classes, such as 0,2.")] = None,
-    max_candidates: Annotated[int | None, Option(min=0, help="The cap before NMS.")] = None,
-    max_detections: Annotated[int, Option(min=0, help="The cap after NMS; 0 for none.")] = 300,
+    max_candidates: Annotated[str, Option(help="The cap before NMS: a number, or none.")] = "none",
+    max_detections: Annotated[str, Option(help="The cap after NMS: a number, or none.")] = "300",
     class_map: Annotated[str | None, Option(help="coco80: map 0..79 to COCO's ids.")] = None,
     arrays: Annotated[
         str | None, Option(help="Which arrays of an .npz to use, such as p8,p16,p32.")
@@ -74,6 +74,7 @@ def run(
     anchors: Annotated[
         str | None, Option(help="Head: w,h,w,h,... for each level, with / between levels.")
     ] = None,
+    anchor_unit: Annotated[str | None, Option(help="Head: pixels or cells.")] = None,
     scale_x_y: Annotated[str | None, Option(help="Head: YOLOv4's scale_x_y.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -98,6 +99,7 @@ def run(
         num_classes=num_classes,
         strides=strides and values.numbers(strides, "--strides"),
         anchors=anchors and [values.numbers(level, "--anchors") for level in anchors.split("/")],
+        anchor_unit=anchor_unit,
         scale_x_y=scale_x_y and values.numbers(scale_x_y, "--scale-x-y"),
     )
     resizes = _resizes(files, image_sizes, description.input_shape, resize)
@@ -109,15 +111,18 @@ def run(
         multi_label=multi_label,
         class_agnostic=class_agnostic,
         classes=classes and values.numbers(classes, "--classes"),
-        max_candidates=max_candidates,
-        max_detections=max_detections or None,
+        max_candidates=values.cap(max_candidates, "--max-candidates"),
+        max_detections=values.cap(max_detections, "--max-detections"),
         clip=clip,
     )
     parts = []
     for image_id, path in track(list(files.items()), "Post-processing"):
         with blaming(path):
             tensors = read_arrays(path, arrays.split(",") if arrays else None)
-            parts.append(detect(tensors, resize=resizes.get(image_id), image_ids=[image_id]))
+            try:
+                parts.append(detect(tensors, resize=resizes.get(image_id), image_ids=[image_id]))
+            except InputError as error:
+                raise InputError(f"{error}{_advice(error, list(tensors), arrays)}") from None
     found = Detections.concatenate(parts)
     found = found._replace(classes=renumber(found.classes, None, class_map))
 
@@ -134,6 +139,15 @@ def run(
         data["detections"] = as_records(found) if as_json else None
         text = f"{_preview(found)}\n{text}. Write them all to a file with -o."
     finish(data, text, as_json)
+
+
+def _advice(error: InputError, names: list[str], chosen: str | None) -> str:
+    """What an error from the library means for a file."""
+    if "image_ids has 1" in str(error):
+        return ". Save each image in a file of its own"
+    if len(names) > 1 and not chosen:
+        return f". The file holds {', '.join(names)}: pick the model's outputs with --arrays"
+    return ""
 
 
 def _files_by_image(paths: list[Path]) -> dict[Id, Path]:

@@ -14,6 +14,12 @@ def numbers(text: str, option: str) -> list[float]:
         raise InputError(f"{option} must be numbers with commas between; got {text!r}") from None
 
 
+def cap(text: str, option: str) -> int | None:
+    if not re.fullmatch(r"none|[1-9]\d{0,17}", text, re.IGNORECASE):
+        raise InputError(f"{option} must be 1 or more, or none; got {text!r}")
+    return int(text) if text.isdecimal() else None
+
+
 def shape(text: str, option: str) -> Shape:
     if not (match := re.fullmatch(r"(\d+)(?:\s*[xX,]\s*(\d+))?", text.strip())):
         raise InputError(f"{option} must be HEIGHTxWIDTH, such as 640x640; got {text!r}")

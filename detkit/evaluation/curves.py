@@ -18,6 +18,8 @@ class Curve:
     lies halfway between two neighbouring scores.
     """
 
+    scores: Array
+    """The lowest score that each point includes."""
     thresholds: Array
     tp: Array
     fp: Array
@@ -31,7 +33,9 @@ class Curve:
         just_below = np.nextafter(levels, levels.dtype.type(-np.inf))
         halfway = levels / 2 + np.append(levels[1:], just_below[-1:]) / 2
         tp = np.cumsum(is_true)[last_of_score]
-        return cls(np.minimum(halfway, just_below), tp, last_of_score + 1 - tp, object_count)
+        return cls(
+            levels, np.minimum(halfway, just_below), tp, last_of_score + 1 - tp, object_count
+        )
 
     @property
     def precision(self) -> Array:
@@ -48,9 +52,20 @@ class Curve:
         return f1
 
     def best_f1(self) -> tuple[float, Counts]:
-        """The highest threshold that gives the best F1, and its counts. NaN if nothing is right."""
+        """A threshold with the best F1, in few digits, and its counts. NaN if nothing is right."""
         if not self.tp.any():
             return math.nan, Counts(0, 0, self.object_count)
         best = self.f1.argmax()
         tp, fp = int(self.tp[best]), int(self.fp[best])
-        return float(self.thresholds[best]), Counts(tp, fp, self.object_count - tp)
+        return self.short_threshold(int(best)), Counts(tp, fp, self.object_count - tp)
+
+    def short_threshold(self, point: int) -> float:
+        """The shortest decimal that cuts the scores where `thresholds[point]` does."""
+        exact, lowest_in = float(self.thresholds[point]), self.scores[point]
+        highest_out = self.scores[point + 1 : point + 2].max(initial=-np.inf)
+        for digits in range(2, 18):
+            rounded = round(exact, digits)
+            for threshold in (rounded, round(rounded - 10**-digits, digits)):
+                if highest_out <= threshold < lowest_in:
+                    return threshold
+        return exact

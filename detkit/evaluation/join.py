@@ -11,8 +11,9 @@ from detkit._core.threads import both
 from detkit._kernels.grouping import group_rows
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections, GroundTruth
-from detkit.tables.base import Table
-from detkit.tables.ids import Id, common_spelling, find_ids, is_text, plain_id
+from detkit.tables.class_names import as_truth_classes, names_of
+from detkit.tables.ids import Id, common_spelling
+from detkit.tables.image_names import as_truth_ids
 
 THREADS_FROM = 20_000  # detections
 
@@ -56,7 +57,7 @@ def join(truth: GroundTruth, found: Detections) -> Join:
         Side(found_images, found_classes, *group_rows(in_order, found_images, len(images))),
         images,
         classes,
-        _names_of(classes, truth.class_names or found.class_names or {}),
+        names_of(classes, truth.class_names or found.class_names or {}),
         warnings,
     )
 
@@ -75,11 +76,12 @@ def _join_images(truth: GroundTruth, found: Detections) -> tuple[Array, Array, A
     (labelled, truth_codes), (seen, found_codes) = map(
         _distinct, (truth.image_ids, found.image_ids)
     )
+    seen = as_truth_ids(seen, truth)
     listed = labelled if truth.all_image_ids is None else truth.all_image_ids
     listed, labelled, seen = common_spelling([listed, labelled, seen], "image_ids")
-    unknown = np.setdiff1d(seen, listed, assume_unique=True)
+    unknown = np.setdiff1d(seen, listed)
     if len(unknown) and (
-        truth.all_image_ids is not None or (len(listed) and len(unknown) == len(seen))
+        truth.all_image_ids is not None or (len(listed) and np.isin(seen, unknown).all())
     ):
         raise InputError(
             f"the detections have {counted(len(unknown), 'image')} that the ground truth lacks: "
@@ -93,10 +95,7 @@ def _join_images(truth: GroundTruth, found: Detections) -> tuple[Array, Array, A
 def _join_classes(truth: GroundTruth, found: Detections) -> tuple[Array, Array, Array, list[str]]:
     (labelled, truth_codes), (seen, found_codes) = map(_distinct, (truth.classes, found.classes))
     listed = np.array(list(truth.class_names)) if truth.class_names else labelled[:0]
-    if _are_names(seen) and not _are_names(own := listed if len(listed) else labelled) and len(own):
-        seen = _ids_from_names(seen, truth)
-    elif _are_names(labelled) and not _are_names(seen) and len(seen):
-        seen = _names_from_ids(seen, found)
+    seen = as_truth_classes(seen, found.class_names, labelled, truth.class_names)
     listed, labelled, seen = common_spelling([listed, labelled, seen], "classes")
 
     known = np.union1d(listed, labelled)
@@ -109,41 +108,3 @@ def _join_classes(truth: GroundTruth, found: Detections) -> tuple[Array, Array, 
     classes = np.union1d(known, unknown)
     truth_classes = _recode(labelled, truth_codes, classes)
     return classes, truth_classes, _recode(seen, found_codes, classes), warnings
-
-
-def _are_names(classes: Array) -> bool:
-    return is_text(classes) and any(isinstance(plain_id(name), str) for name in classes.tolist())
-
-
-def _names_or_error(table: Table, which: str, other: str) -> dict[Id, str]:
-    if not table.class_names:
-        raise InputError(
-            f"the classes of the {other} are names, but those of the {which} are numbers: give "
-            f"class_names to the {which}"
-        )
-    return table.class_names
-
-
-def _ids_from_names(names: Array, truth: GroundTruth) -> Array:
-    ids_by_name: dict[str, list[Id]] = {}
-    for key, name in _names_or_error(truth, "ground truth", "detections").items():
-        ids_by_name.setdefault(name, []).append(key)
-    for name in names.tolist():
-        if len(ids_by_name.get(name, ())) > 1:
-            raise InputError(f"classes {ids_by_name[name]} are all called {name!r}: use their ids")
-    # A name that the truth lacks stands for itself, and gets the usual warning.
-    return np.array([ids_by_name.get(name, [name])[0] for name in names.tolist()])
-
-
-def _names_from_ids(ids: Array, found: Detections) -> Array:
-    names = _names_of(ids, _names_or_error(found, "detections", "ground truth"))
-    return np.array(list(names.values()))
-
-
-def _names_of(classes: Array, names: dict[Id, str]) -> dict[Id, str]:
-    """A name for every class: its own id where there is no other."""
-    labels, places = list(names.values()), find_ids(classes, np.array(list(names)), "classes")
-    return {
-        key: labels[place] if place >= 0 else str(key)
-        for key, place in zip(classes.tolist(), places.tolist(), strict=True)
-    }

@@ -95,7 +95,7 @@ def match(
     true_bits = np.zeros((len(ranges), len(reached), len(areas)), np.uint16)
     ignored_bits = np.empty_like(true_bits)
 
-    def match_word(place: tuple[int, int]) -> Array:
+    def match_range(place: tuple[int, int]) -> Array:
         area_range, word = place
         # Until it matches, a detection outside the range is ignored.
         outside = ~_within(areas, ranges[area_range])
@@ -107,7 +107,7 @@ def match(
         return partners
 
     places = list(product(range(len(ranges)), range(len(reached))))
-    first_partners, *_ = thread_map(match_word, places, worthwhile=len(areas) >= THREADS_FROM)
+    first_partners, *_ = thread_map(match_range, places, worthwhile=len(areas) >= THREADS_FROM)
     partners = np.full(len(areas), -1, np.int32)
     partners[matchable] = first_partners
     matches = Matches(protocol, ranking, true_bits, ignored_bits, joined.truth.classes, counted)

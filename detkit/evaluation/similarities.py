@@ -26,8 +26,8 @@ class Similarities(NamedTuple):
 def box_similarities(joined: Join, floor: float) -> Similarities:
     """IoUs of `floor` or more. Against a crowd, the overlap is a share of the detection alone."""
     truth = joined.truth_table
-    found_boxes, truth_boxes = joined.found_table.xywh, truth.xywh
-    count = len(found_boxes)  # a guess; a second pass makes room if it is too low
+    found_boxes, truth_boxes = joined.found_table._xywh, truth._xywh
+    count = 4 * len(found_boxes)  # untouched memory is free; a second pass makes more room
     while True:
         out = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
         count = box_pairs(

@@ -13,7 +13,7 @@ from detkit._core.files import PathLike, atomic_write
 from detkit.formats.json_records import (
     box_column,
     float_column,
-    id_column,
+    ids_of,
     read_json,
     read_json_list,
 )
@@ -43,8 +43,8 @@ class Annotation(msgspec.Struct, gc=False):
     category_id: int | str
     bbox: Box
     area: float | None = None
-    iscrowd: bool | None = None
-    ignore: bool | None = None
+    iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
 
 
 class Dataset(msgspec.Struct, gc=False):
@@ -53,7 +53,7 @@ class Dataset(msgspec.Struct, gc=False):
     categories: list[Category] | None = None
 
 
-class Result(msgspec.Struct, gc=False, omit_defaults=True):
+class Detection(msgspec.Struct, gc=False, omit_defaults=True):
     image_id: int | str
     category_id: int | str
     bbox: Box
@@ -62,7 +62,8 @@ class Result(msgspec.Struct, gc=False, omit_defaults=True):
 
 
 class WrappedResults(msgspec.Struct, gc=False):
-    annotations: list[Result]
+    annotations: list[Detection]
+    categories: list[Category] | None = None
 
 
 class ResultColumns(NamedTuple):
@@ -72,37 +73,42 @@ class ResultColumns(NamedTuple):
     image_ids: Array
     file_names: list[str | None]
     """Empty unless the records name their images' files."""
+    class_names: dict[Id, str] | None = None
 
 
 def read_coco_truth(path: Path) -> GroundTruth:
     dataset: Dataset | list[object] = read_json(path, Dataset | list)  # type: ignore[arg-type]
     if isinstance(dataset, list):
         raise InputError("this is a list, like a results file. The ground truth comes first")
-    records, images, categories = dataset.annotations, dataset.images, dataset.categories or []
+    records, images, categories = dataset.annotations, dataset.images, dataset.categories
     boxes = box_column([record.bbox for record in records])
     check_finite(boxes, "bbox", MAX_COORDINATE, "annotations record")
     areas = float_column([record.area or 0 for record in records])
     check_finite(areas, "area", unit="annotations record")
     unstated = np.array([record.area is None for record in records], bool)
-    category_ids = id_column([category.id for category in categories], "category id").tolist()
-    names = [category.id if category.name is None else category.name for category in categories]
     truth = GroundTruth(
         boxes,
-        id_column([record.category_id for record in records], "category_id"),
-        id_column([record.image_id for record in records], "image_id"),
+        ids_of([record.category_id for record in records], "category_id"),
+        ids_of([record.image_id for record in records], "image_id"),
         box_format="xywh",
-        crowd=np.array([record.iscrowd for record in records], bool),
-        ignore=np.array([record.ignore for record in records], bool),
+        crowd=float_column([record.iscrowd or 0 for record in records]),
+        ignore=float_column([record.ignore or 0 for record in records]),
         areas=np.where(unstated, boxes[:, 2] * boxes[:, 3], areas),
-        class_names=dict(zip(category_ids, map(str, names), strict=True)),
+        class_names=_class_names(categories),
     )
     return _on_images(truth, images or [Image(id) for id in np.unique(truth.image_ids).tolist()])
+
+
+def _class_names(categories: list[Category] | None) -> dict[Id, str]:
+    ids = ids_of([category.id for category in categories or ()], "category id").tolist()
+    names = [each.id if each.name is None else each.name for each in categories or ()]
+    return dict(zip(ids, map(str, names), strict=True))
 
 
 def _on_images(truth: GroundTruth, images: list[Image]) -> GroundTruth:
     listing = GroundTruth(
         [],
-        all_image_ids=id_column([image.id for image in images], "image id"),
+        all_image_ids=ids_of([image.id for image in images], "image id"),
         image_shapes=[(image.height or 0, image.width or 0) for image in images],
         image_names=[image.file_name or "" for image in images],
     )
@@ -126,28 +132,31 @@ def _on_images(truth: GroundTruth, images: list[Image]) -> GroundTruth:
 
 
 def read_coco_results(path: Path) -> ResultColumns:
-    pieces = read_json_list(path, Result, _result_columns)
+    pieces = read_json_list(path, Detection, _result_columns)
+    categories = None
     if pieces is None:
-        whole: WrappedResults | list[Result] = read_json(path, WrappedResults | list[Result])  # type: ignore[arg-type]
+        whole: WrappedResults | list[Detection] = read_json(path, WrappedResults | list[Detection])  # type: ignore[arg-type]
         pieces = [_result_columns(whole if isinstance(whole, list) else whole.annotations)]
+        categories = None if isinstance(whole, list) else whole.categories
     columns = ResultColumns(
         np.concatenate([piece.boxes for piece in pieces]),
         np.concatenate([piece.scores for piece in pieces]),
         np.concatenate(common_spelling((piece.classes for piece in pieces), "category_id")),
         np.concatenate(common_spelling((piece.image_ids for piece in pieces), "image_id")),
         [name for piece in pieces for name in piece.file_names],
+        _class_names(categories) or None,
     )
     check_finite(columns.boxes, "bbox", MAX_COORDINATE, "record")
     check_finite(columns.scores, "score", unit="record")
     return columns
 
 
-def _result_columns(records: list[Result]) -> ResultColumns:
+def _result_columns(records: list[Detection]) -> ResultColumns:
     return ResultColumns(
         box_column([record.bbox for record in records]),
         float_column([record.score for record in records]),
-        id_column([record.category_id for record in records], "category_id"),
-        id_column([record.image_id for record in records], "image_id"),
+        ids_of([record.category_id for record in records], "category_id"),
+        ids_of([record.image_id for record in records], "image_id"),
         [record.file_name for record in records] if records and records[0].file_name else [],
     )
 
@@ -155,7 +164,7 @@ def _result_columns(records: list[Result]) -> ResultColumns:
 def write_detections(
     found: Detections, path: PathLike, *, file_names: Mapping[Id, str] | None = None
 ) -> None:
-    """Write a COCO results file, which scores to the same bits as the table.
+    """Write a COCO results file, with every digit, so that its AP is the table's.
 
     With `file_names`, by image id, each record also names its image's file.
     """
@@ -167,7 +176,7 @@ def write_detections(
         file.write(b"]\n")
 
 
-def as_records(found: Detections, file_names: Mapping[Id, str] | None = None) -> list[Result]:
+def as_records(found: Detections, file_names: Mapping[Id, str] | None = None) -> list[Detection]:
     columns = found.image_ids, found.classes, found.xywh, found.scores
     lists = [column.tolist() for column in columns]
-    return list(map(Result, *lists, map((file_names or {}).get, lists[0])))
+    return list(map(Detection, *lists, map((file_names or {}).get, lists[0])))

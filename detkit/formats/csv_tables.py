@@ -59,18 +59,20 @@ def read_csv(
 ) -> CsvTable:
     """Find the header among the first lines. `columns` gives the headings that each may have."""
     text = read_text(path)
+    missing = [column for column in columns if column not in optional]
     try:
         for separator in SEPARATORS:
             reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
             for header in islice(reader, MAX_TITLE_LINES):
                 places = _places(header, columns)
-                if all(column in places or column in optional for column in columns):
+                absent = [each for each in columns if each not in places and each not in optional]
+                missing = min(missing, absent, key=len)
+                if not absent:
                     rows = [(reader.line_num, row) for row in reader if "".join(row).strip()]
                     return CsvTable([each for each in rows if each[1] != header], places)
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: {error}") from None
-    needed = ", ".join(column for column in columns if column not in optional)
-    raise InputError(f"no header line names the columns {needed}")
+    raise InputError(f"expected a CSV file whose header has a column for: {', '.join(missing)}")
 
 
 def _places(header: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:

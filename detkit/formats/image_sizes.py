@@ -8,8 +8,8 @@ from pathlib import Path
 from detkit._core.arrays import Shape
 from detkit._core.errors import InputError, blaming
 from detkit.formats.csv_tables import read_csv
-from detkit.formats.image_names import IMAGE_SUFFIXES, stem_of
 from detkit.tables.ids import Id, plain_id
+from detkit.tables.image_names import IMAGE_SUFFIXES, stem_of
 
 NAME_HEADINGS = ("filename", "file", "image", "imagename", "name", "stem", "path", "imageid", "id")
 COLUMNS = {

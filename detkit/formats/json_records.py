@@ -94,7 +94,7 @@ def float_column(values: Sequence[float]) -> Array:
     return np.frombuffer(struct.pack(f"{len(values)}d", *values))  # thrice as fast as np.array
 
 
-def id_column(values: Sequence[int | str], name: str) -> Array:
+def ids_of(values: Sequence[int | str], name: str) -> Array:
     try:
         return np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)
     except struct.error:  # text, or numbers too long for 64 bits

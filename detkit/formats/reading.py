@@ -9,11 +9,11 @@ from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike, check_input
 from detkit.formats.class_maps import ClassMap, renumber
 from detkit.formats.coco import ResultColumns, read_coco_results, read_coco_truth
-from detkit.formats.image_names import ids_by_name
 from detkit.geometry.boxes import BOX_FORMATS
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import find_ids, is_text
+from detkit.tables.image_names import as_truth_ids, places_by_name
 
 
 def read_truth(path: PathLike) -> GroundTruth:
@@ -51,6 +51,7 @@ def read_detections(
             classes=renumber(columns.classes, class_offset, class_map),
             image_ids=image_ids,
             box_format=box_format,
+            class_names=None if class_offset or class_map is not None else columns.class_names,
         )
 
 
@@ -60,21 +61,36 @@ def _images_in(truth: GroundTruth, columns: ResultColumns) -> Array:
     if truth.all_image_ids is None:
         return ids
     if len(names) == len(ids) > 0 and all(names):
-        named = ids_by_name(np.array(names), truth)
+        named = _images_by_name(truth, np.array(names), ids)
         if named is not None:
             return named
     codes, first_rows = number_ids(ids)
-    places = find_ids(ids[first_rows], truth.all_image_ids, "image_id")
+    places = find_ids(as_truth_ids(ids[first_rows], truth), truth.all_image_ids, "image_id")
     if (places >= 0).all():
-        same_kind = ids.dtype.kind == truth.all_image_ids.dtype.kind
-        return ids if same_kind else truth.all_image_ids[places][codes]
-    if is_text(ids) and (named := ids_by_name(ids, truth)) is not None:
-        return named
+        as_they_are = not is_text(ids) and not is_text(truth.all_image_ids)
+        return ids if as_they_are else truth.all_image_ids[places][codes]
     strays = first_rows[places < 0]
     raise InputError(
         f"record {strays[0]}, image_id: the ground truth has no image "
         f"{a_few(ids[strays].tolist())}. Its images are {a_few(truth.all_image_ids.tolist(), 3)}. "
         "Are both files of one data set?"
+    )
+
+
+def _images_by_name(truth: GroundTruth, names: Array, ids: Array) -> Array | None:
+    """None if the names settle nothing: the truth has none of them, or they agree with the ids."""
+    assert truth.all_image_ids is not None
+    codes, first_rows = number_ids(names)
+    places = places_by_name(names[first_rows], truth)
+    if (known := places >= 0).all():
+        named: Array = truth.all_image_ids[places][codes]
+        return named
+    if (find_ids(ids[first_rows], truth.all_image_ids, "image_id") == places)[known].all():
+        return None
+    strays = first_rows[~known]
+    raise InputError(
+        f"record {strays[0]}, file_name: no single image of the ground truth is called "
+        f"{a_few(names[strays].tolist())}, and for other records the names and the ids disagree"
     )
 
 

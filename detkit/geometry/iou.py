@@ -29,7 +29,7 @@ def box_iou(
     """
     check_choice("kind", kind, KINDS)
     a, b = as_corners(a, box_format, "a"), as_corners(b, box_format, "b")
-    if a.dtype is not b.dtype:
+    if a.itemsize != b.itemsize:
         a, b = a.astype(FLOAT64, copy=False), b.astype(FLOAT64, copy=False)
     if paired and len(a) != len(b):
         raise InputError(f"paired=True needs equal lengths; got {len(a)} and {len(b)} boxes")

@@ -4,15 +4,17 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 
 from detkit._core.arrays import Array, Shape
-from detkit._core.errors import InputError
+from detkit._core.errors import InputError, check_choice
 from detkit.heads.base import Activation, Level, shapes_of
 from detkit.heads.exported import ExportedHead
 from detkit.heads.grids import Anchors, GridHead, as_anchors, cells, positive, ranks
 
+SMALLEST_PIXEL_ANCHOR = 16
 STOCK_ANCHORS = (
     ((10, 13), (16, 30), (33, 23)),
     ((30, 61), (62, 45), (59, 119)),
@@ -36,11 +38,21 @@ class AnchorHead(GridHead):
     width, 5 + classes). An anchor's channels are its box, its objectness and its classes."""
 
     anchors: Anchors = ()
-    """For each level, (width, height) pairs in input pixels."""
+    """For each level, (width, height) pairs."""
+    _: KW_ONLY
+    anchor_unit: Literal["pixels", "cells"] | None = None
+    """By default input pixels. YOLOv5 checkpoints hold cells: anchors divided by the stride."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(anchors=as_anchors(self.anchors))
+        if self.anchor_unit is not None:
+            check_choice("anchor_unit", self.anchor_unit, ("pixels", "cells"))
+        elif max(np.max(level) for level in self.anchors) < SMALLEST_PIXEL_ANCHOR:
+            raise InputError(
+                f"every anchor is below {SMALLEST_PIXEL_ANCHOR}, as if measured in cells: set "
+                "anchor_unit (--anchor-unit) to 'cells' or 'pixels'"
+            )
 
     @abstractmethod
     def _level(self, index: int, volume: Array, stride: float, anchors: Array) -> Level:
@@ -53,12 +65,15 @@ class AnchorHead(GridHead):
                 f"channels, height, width) for each; got {shapes_of(outputs)}. One table of rows "
                 "needs an exported head, such as 'yolov5'"
             )
+        if self._lacks_batch_axis(outputs):
+            outputs = [output[None] for output in outputs]
         is_split = all(output.ndim == 5 for output in outputs)
         maps = outputs if is_split else self.feature_maps(outputs)
         strides = self.strides_for([m.shape[-3:-1] for m in maps], input_shape)
         levels = []
         for feature_map, stride, index in zip(maps, strides, self._pairing(strides), strict=True):
             anchors = np.array(self.anchors[index])[:, None, None]
+            anchors *= stride if self.anchor_unit == "cells" else 1
             volume = feature_map if is_split else _split_anchors(feature_map, len(anchors))
             if volume is None or volume.shape[1] != len(anchors) or volume.shape[-1] < 6:
                 raise InputError(
@@ -68,8 +83,25 @@ class AnchorHead(GridHead):
             levels.append(self._level(index, volume, stride, anchors))
         return levels
 
+    def _lacks_batch_axis(self, outputs: Sequence[Array]) -> bool:
+        """(anchors, height, width, 5 + classes) looks like a batch with its channels last."""
+        count, shape = len(self.anchors[0]), outputs[0].shape
+        alike = all(o.ndim == 4 and (len(o), o.shape[3]) == (count, shape[-1]) for o in outputs)
+        if not alike or len(outputs) == 1 or count == 1 or self.channels_last is not None:
+            return False
+        if self.num_classes:
+            return bool(shape[3] == 5 + self.num_classes)
+        if shape[3] % count or shape[3] < 6 * count:
+            return True
+        raise InputError(
+            f"{shape} could be {count} images with their channels last, or one image's {count} "
+            "anchors: set num_classes or channels_last on the head"
+        )
+
     def _pairing(self, strides: Sequence[float]) -> list[int]:
         """Which of the head's anchors go with each output. Larger ones suit coarser grids."""
+        if self.anchor_unit == "cells":  # their sizes then say nothing of their level
+            return ranks(strides) if self.strides is None else list(range(len(strides)))
         areas = [np.prod(level, axis=1).mean() for level in self.anchors]
         if self.strides is None:
             return [int(np.argsort(areas, kind="stable")[rank]) for rank in ranks(strides)]

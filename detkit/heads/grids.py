@@ -37,7 +37,8 @@ class GridHead(Head):
         maps = [with_batch(output, 4, layout) for output in outputs]
         last = self.channels_last
         if last is None:  # from level to level the grid changes, and the channels do not
-            last = len({m.shape[3] for m in maps}) < len({m.shape[1] for m in maps})
+            first, middle, final = (len({m.shape[axis] for m in maps}) for axis in (1, 2, 3))
+            last = final < first and middle > 1
         return maps if last else [np.moveaxis(feature_map, 1, -1) for feature_map in maps]
 
     def strides_for(self, grids: Sequence[Shape], input_shape: Shape | None) -> Sequence[float]:
@@ -45,8 +46,8 @@ class GridHead(Head):
         strides = self.strides or USUAL_STRIDES
         if len(strides) != len(grids):
             raise InputError(
-                f"the head has {len(strides)} strides but the outputs have {len(grids)} levels: "
-                "give every level's output, and one stride for each (--strides)"
+                f"the outputs have {len(grids)} levels, but the strides are {list(strides)}"
+                f"{'' if self.strides else ' by default'}: give one for each level (--strides)"
             )
         if self.strides is None:
             strides = [strides[rank] for rank in ranks([-math.prod(grid) for grid in grids])]

@@ -81,9 +81,9 @@ def locate(view: Array, tensors: Sequence[Array], name: str) -> tuple[int, Field
         for index, tensor in enumerate(tensors)
         if tensor.dtype == view.dtype and np.shares_memory(view, tensor)
     ]
-    if not owners or not 3 <= view.ndim <= 5:
+    if not owners or not 3 <= view.ndim <= 5 or min(view.strides) < 0:
         raise InputError(
-            f"a Level's {name} must be a view of an output, shaped (batch, rows..., channels)"
+            f"a Level's {name} must be a forward view of an output: (batch, rows..., channels)"
         )
     tensor = tensors[owners[0]]
     offset = (view.ctypes.data - tensor.ctypes.data) // view.itemsize

@@ -12,6 +12,9 @@ COUNT_HEADINGS = ("TP", "FP", "FN", "precision", "recall", "F1")
 def as_data(result: Result, iou_threshold: float, score_threshold: float) -> dict[str, Any]:
     per_class = result.counts_per_class(iou_threshold, score_threshold)
     best_threshold, best_counts = result.best_f1(iou_threshold)
+    warnings = list(result.warnings)
+    if len(result.found) and (top := result.found.scores.max()) <= score_threshold:
+        warnings.append(f"No score is above {score_threshold:g}: the highest is {top:.4g}.")
     return {
         "protocol": result.protocol.name,
         "images": len(result.image_ids),
@@ -31,7 +34,7 @@ def as_data(result: Result, iou_threshold: float, score_threshold: float) -> dic
             }
             for key, counts in per_class.items()
         ],
-        "warnings": result.warnings,
+        "warnings": warnings,
     }
 
 
@@ -42,9 +45,7 @@ def as_text(data: dict[str, Any]) -> str:
     thresholds = f"IoU >= {data['iou_threshold']:g} and score > {data['score_threshold']:g}"
     at_point = f"At {thresholds}:\n{table(COUNT_HEADINGS, [list(counts.values())], left=0)}"
     if best["tp"]:
-        at_point += (
-            f"\nThe best F1 is {cell(best['f1'])}, at score > {best['score_threshold']:.4g}."
-        )
+        at_point += f"\nThe best F1 is {cell(best['f1'])}, at score > {best['score_threshold']}."
     figures = table(list(data["metrics"]), [list(data["metrics"].values())], left=0)
 
     shown = [name for name in ("AP", "AP50") if name in data["metrics"]]
@@ -61,5 +62,5 @@ def as_text(data: dict[str, Any]) -> str:
 
 def summary(result: Result, iou_threshold: float = 0.5, score_threshold: float = 0.25) -> str:
     """What `detkit eval` prints: counts, the protocol's figures, each class, and any warnings."""
-    text = as_text(as_data(result, iou_threshold, score_threshold))
-    return "\n".join([text, *(f"Warning: {printable(warning)}" for warning in result.warnings)])
+    data = as_data(result, iou_threshold, score_threshold)
+    return "\n".join([as_text(data), *(f"Warning: {printable(each)}" for each in data["warnings"])])

@@ -17,7 +17,7 @@ from detkit._core.arrays import (
     check_finite,
 )
 from detkit._core.errors import InputError, check_choice
-from detkit.geometry.boxes import BOX_FORMATS, as_corners, convert_boxes
+from detkit.geometry.boxes import BOX_FORMATS, convert_boxes
 from detkit.tables.ids import (
     ClassNames,
     Id,
@@ -54,12 +54,13 @@ class Table:
         check_choice("box_format", box_format, BOX_FORMATS)
         boxes = as_boxes(boxes).copy()
         check_finite(boxes, "box", MAX_COORDINATE)
+        classes = id_column(0 if classes is None else classes, "classes", len(boxes))
         vars(self).update(
             boxes=boxes,
-            classes=id_column(0 if classes is None else classes, "classes", len(boxes)),
+            classes=classes,
             image_ids=id_column(0 if image_ids is None else image_ids, "image_ids", len(boxes)),
             box_format=box_format,
-            class_names=as_class_names(class_names),
+            class_names=as_class_names(class_names, classes),
         )
 
     @classmethod
@@ -94,13 +95,18 @@ class Table:
 
     @property
     def xyxy(self) -> Array:
-        return as_corners(self.boxes, self.box_format)
+        """A new array of the corners."""
+        return convert_boxes(self.boxes, self.box_format, "xyxy")
 
     @property
     def xywh(self) -> Array:
-        """In float64, as COCO files hold them and as they are scored."""
-        boxes = self.boxes.astype(FLOAT64, copy=False)
-        return boxes if self.box_format == "xywh" else convert_boxes(boxes, self.box_format, "xywh")
+        """A new float64 array, as COCO files hold boxes and as they are scored."""
+        return convert_boxes(self.boxes.astype(FLOAT64, copy=False), self.box_format, "xywh")
+
+    @property
+    def _xywh(self) -> Array:
+        """The same, for reading only: the table's own array if that will do."""
+        return self.boxes if (self.box_format, self.boxes.dtype) == ("xywh", FLOAT64) else self.xywh
 
     def for_image(self, image_id: Id) -> Self:
         return self.for_images([image_id])

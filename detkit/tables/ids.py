@@ -25,6 +25,10 @@ def is_text(ids: Array) -> bool:
     return ids.dtype.kind == "U"
 
 
+def are_names(ids: Array) -> bool:
+    return is_text(ids) and any(isinstance(plain_id(text), str) for text in ids.tolist())
+
+
 def id_column(values: ArrayLike, name: str, length: int) -> Array:
     """A column of ids that nobody else holds, from one id for each row or one for all."""
     ids = as_ids(values, name)
@@ -71,13 +75,23 @@ def find_ids(ids: Array, among: Array, name: str) -> Array:
     return np.where(among[nearest] == ids, nearest, -1)
 
 
-def as_class_names(names: ClassNames | None) -> dict[Id, str] | None:
+def as_class_names(names: ClassNames | None, classes: Array) -> dict[Id, str] | None:
     """Names by class, from such a mapping or from a list that starts at class 0."""
     if names is None:
         return None
     if isinstance(names, Mapping):
-        classes = as_ids(list(names), "the keys of class_names").tolist()
-        return dict(zip(classes, map(str, names.values()), strict=True))
+        keys = as_ids(list(names), "the keys of class_names")
+        if not are_names(classes) or is_text(keys):
+            return dict(zip(keys.tolist(), map(str, names.values()), strict=True))
+        names = list(names.values())
     if isinstance(names, str | set) or not isinstance(names, Iterable):
         raise InputError(f"class_names must be a list or a mapping of names; got {names!r}")
-    return dict(enumerate(map(str, names)))
+    listed = [str(name) for name in names]
+    if are_names(classes):
+        return {name: name for name in listed}
+    if listed and not is_text(classes) and (odd := (classes < 0) | (classes >= len(listed))).any():
+        raise InputError(
+            f"class_names lists classes 0 to {len(listed) - 1}, but there is a class "
+            f"{classes[odd][0]}. For other numbers, give a mapping from class to name"
+        )
+    return dict(enumerate(listed))
