@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-SUITES = ["boxes", "decoding", "scoring"]
+SUITES = ["boxes", "suppression", "decoding", "heads", "scoring"]
 
 if __name__ == "__main__":
     print("| Work | detkit | Fastest peer | Its time / detkit's | Next peers |")

@@ -7,9 +7,33 @@ from detkit._core.threads import get_num_threads, set_num_threads
 from detkit._warmup import warmup
 from detkit.evaluation import Curve, Matching, Protocol, Result, evaluate
 from detkit.formats import read_detections, read_truth, write_detections
-from detkit.geometry import box_iou, convert_boxes, nms
-from detkit.postprocessing import Resize, decode, postprocess
-from detkit.report import summary
+from detkit.geometry import (
+    Masks,
+    box_iou,
+    convert_boxes,
+    diou_nms,
+    mask_iou,
+    mask_nms,
+    nms,
+    rotated_iou,
+    rotated_nms,
+    soft_nms,
+    to_polygons,
+    to_rotated_boxes,
+)
+from detkit.postprocessing import (
+    Resize,
+    decode,
+    detect_tiled,
+    encode_targets,
+    fit_anchors,
+    fuse_boxes,
+    localization_loss,
+    merge_tiles,
+    postprocess,
+    sliding_windows,
+)
+from detkit.report import draw_detections, summary
 from detkit.tables import Detections, GroundTruth
 
 __version__ = "0.1.0"
@@ -20,6 +44,7 @@ __all__ = [
     "Detections",
     "GroundTruth",
     "InputError",
+    "Masks",
     "Matching",
     "Protocol",
     "Resize",
@@ -27,15 +52,31 @@ __all__ = [
     "box_iou",
     "convert_boxes",
     "decode",
+    "detect_tiled",
+    "diou_nms",
+    "draw_detections",
+    "encode_targets",
     "evaluate",
+    "fit_anchors",
+    "fuse_boxes",
     "get_num_threads",
     "heads",
+    "localization_loss",
+    "mask_iou",
+    "mask_nms",
+    "merge_tiles",
     "nms",
     "postprocess",
     "read_detections",
     "read_truth",
+    "rotated_iou",
+    "rotated_nms",
     "set_num_threads",
+    "sliding_windows",
+    "soft_nms",
     "summary",
+    "to_polygons",
+    "to_rotated_boxes",
     "warmup",
     "write_detections",
 ]

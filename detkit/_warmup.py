@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
+from detkit import geometry, heads
 from detkit.evaluation import evaluate
-from detkit.geometry import box_iou, nms
-from detkit.postprocessing import Resize, postprocess
+from detkit.postprocessing import Resize, detect_tiled, fuse_boxes, postprocess
 from detkit.tables import Detections, GroundTruth
 
 
@@ -17,11 +17,19 @@ def warmup() -> None:
     """
     for box_type, score_type in product((np.float32, np.float64), repeat=2):
         boxes, scores = np.array([[0, 0, 9, 9]], box_type), np.ones(1, score_type)
-        box_iou(boxes, boxes, box_format="xywh")
-        box_iou(boxes, boxes, paired=True)
-        nms(boxes, scores, classes=[0])
+        geometry.box_iou(boxes, boxes, box_format="xywh")
+        geometry.box_iou(boxes, boxes, paired=True)
+        geometry.nms(boxes, scores, classes=[0])
+        geometry.diou_nms(boxes, scores)
+        geometry.soft_nms(boxes, scores)
         evaluate(GroundTruth(boxes), Detections(boxes, scores)).best_f1()
-    for dtype in (np.float32, np.float16):
-        postprocess(np.zeros((1, 5, 8), dtype), "yolov8")
+    geometry.rotated_iou([[0, 0, 1, 1, 0]], [[0, 0, 1, 1, 0]])
+
+    head = heads.YoloV8(masks=1)
+    for dtype in ("float32", "float16", "int8", "uint8", "int16", "uint16"):
+        outputs = [np.ones((1, 6, 8), dtype), np.ones((1, 1, 2, 2), np.float32)]
+        outputs[0][:, :4] = 50
+        found = postprocess(outputs, head, quantization=(1, 0) if "int" in dtype else None)
     for pixel_type in (np.uint8, np.float32):
         Resize.stretch(1, 2).apply(np.zeros((1, 1), pixel_type))
+    fuse_boxes([detect_tiled(np.zeros((8, 12)), lambda _: found, 8)])

@@ -105,3 +105,54 @@ def match(truth, found, threshold):
             partners[row] = max(options)[2]
             taken.add(partners[row])
     return np.array(partners, int)
+
+
+def greedy(rivalries, scores, threshold, classes=None):
+    """NMS on any (N, N) measure of overlap."""
+    classes, keep = np.zeros(len(scores)) if classes is None else classes, []
+    for row in np.argsort(-scores, kind="stable"):
+        if not ((rivalries[row, keep] > threshold) & (classes[keep] == classes[row])).any():
+            keep.append(int(row))
+    return keep
+
+
+def soft_nms(boxes, scores, decay, floor, classes):
+    left, kept = dict(enumerate(scores)), []
+    while left and max(left.values()) > floor:
+        best = max(left, key=left.get)
+        kept.append((best, left.pop(best)))
+        for row in left:
+            if classes[row] == classes[best]:
+                left[row] *= decay(overlap(boxes[best], boxes[row]))
+    return kept
+
+
+def polygon_iou(a, b):
+    from shapely import Polygon
+
+    a, b = Polygon(a), Polygon(b)
+    common = a.intersection(b).area if a.area and b.area else 0
+    return common and common / (a.area + b.area - common)
+
+
+def mask_ious(a, b):
+    common = (a[:, None] & b).sum(axis=(2, 3))
+    return common / np.maximum((a[:, None] | b).sum(axis=(2, 3)), 1)
+
+
+def fuse(boxes, scores, threshold, model_count):
+    """Rows of corners and score, for one image and class."""
+    clusters = []
+
+    def mean(rows):
+        return np.average(boxes[rows], axis=0, weights=scores[rows])
+
+    for row in np.argsort(-scores, kind="stable"):
+        ious = [overlap(mean(rows), boxes[row]) for rows in clusters]
+        if max(ious, default=0) > threshold:
+            clusters[np.argmax(ious)].append(row)
+        else:
+            clusters.append([row])
+    return [
+        [*mean(rows), scores[rows].mean() * min(len(rows) / model_count, 1)] for rows in clusters
+    ]

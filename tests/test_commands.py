@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools import mask
 
 from detkit.benchmark import peers
 from scenes import coco_scene, save
@@ -156,3 +157,24 @@ def test_help_loads_neither_numba_nor_matplotlib():
     assert "detkit.cli" in run.stderr
     assert "numba" not in run.stderr
     assert "matplotlib" not in run.stderr
+
+
+def test_postprocess_writes_masks_and_takes_any_head_option(cli, project):
+    rows, prototypes = np.zeros((1, 7, 336), np.int8), np.ones((1, 2, 32, 32), np.float32)
+    rows[0, :, 5] = 64, 64, 32, 32, 1, 1, 0
+    np.savez("7.npz", rows, prototypes)
+    head = [
+        "--head",
+        "yolov8",
+        "--set",
+        "masks=2",
+        "--quantization",
+        "1,0/",
+        "--input-shape",
+        "128",
+    ]
+    (record,) = cli("postprocess", "7.npz", *head, "--image-sizes", "sizes.csv", "--json").json[
+        "detections"
+    ]
+    assert record["segmentation"]["size"] == [100, 200]
+    assert mask.toBbox(record["segmentation"]).tolist() == record["bbox"] == [75, 25, 50, 50]

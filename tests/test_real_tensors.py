@@ -106,3 +106,162 @@ def test_from_a_real_tensor_to_counts(shared):
     hits = regular[partners[partners >= 0]].sum()
     assert counts == detkit.Counts(hits, (partners < 0).sum(), regular.sum() - hits)
     assert counts.tp > 10
+
+
+@pytest.mark.parametrize("photo", ["bus", "crowd"])
+def test_int8_is_read_as_it_is(shared, photo):
+    arrays, meta = load(shared, "yolo11n_int8", photo)
+    scale, zero_point = meta["scale"], meta["zero_point"]
+    unsigned = (arrays["out"].astype(int) + 128).astype(np.uint8)
+    head = heads.YoloV8(normalized=True, input_shape=(640, 640))
+    for output, pair in [
+        (arrays["out"], (scale, zero_point)),
+        (unsigned, (scale, zero_point + 128)),
+    ]:
+        for settings, name in ((DEPLOY, "exp_deploy_net"), (VAL, "exp_val_exact_net")):
+            found = detkit.postprocess(output, head, quantization=pair, **settings)
+            np.testing.assert_allclose(rows_of(found), arrays[name], atol=0.02)
+
+
+@pytest.mark.parametrize("photo", ["bus", "crowd"])
+def test_darknets_own_nms(shared, photo):
+    arrays, meta = load(shared, "darknet_yolofastest_xl", photo)
+    head = heads.YoloV3(anchors=meta["anchors_px"], strides=meta["strides"])
+    resize = Resize.stretch(meta["orig_hw"], meta["input_hw"])
+    rules = {"method": "darknet", "multi_label": True, "max_detections": None, "clip": False}
+    for settings, name in ((DEPLOY, "exp_deploy_cfgnms"), (VAL, "exp_val_cfgnms")):
+        outputs = [arrays["p32"], arrays["p16"]]
+        assert_rows(
+            detkit.postprocess(outputs, head, resize=resize, **settings | rules), arrays[name]
+        )
+
+
+def test_yolox(shared):
+    arrays, meta = load(shared, "yolox_nano", "bus")
+    resize = Resize.letterbox(meta["orig_hw"], meta["input_hw"], centered=False)
+    for settings, name in ((DEPLOY, "exp_deploy"), (VAL | {"multi_label": False}, "exp_val")):
+        found = detkit.postprocess(arrays["out"], "yolox", resize=resize, clip=False, **settings)
+        assert_rows(found, arrays[name])
+    head = heads.YoloX(input_shape=(416, 416))
+    assert_rows(detkit.postprocess(arrays["out"], head), arrays["exp_deploy_net"])
+
+
+@pytest.mark.parametrize("photo", ["bus", "crowd"])
+def test_end_to_end(shared, photo):
+    arrays, meta = load(shared, "yolo26n_end2end", photo)
+    resize = Resize.letterbox(meta["orig_hw"], meta["input_hw"])
+    for settings, name in ((DEPLOY, "exp_deploy"), (VAL, "exp_val")):
+        head = heads.EndToEnd(normalized=True)
+        assert_rows(
+            detkit.postprocess(arrays["out"], head, resize=resize, **settings), arrays[name]
+        )
+    if photo == "bus":
+        head, outputs = heads.EndToEndRaw(input_shape=640), [arrays["raw_box"], arrays["raw_cls"]]
+        found, expected = (
+            detkit.postprocess(outputs, head, score_threshold=0),
+            arrays["exp_topk_net"],
+        )
+        assert_rows(found[:299], expected[:299])
+        assert found.scores[299:] == pytest.approx(expected[299:, 4])  # a tie, broken another way
+
+
+@pytest.mark.parametrize("photo", ["bus", "crowd"])
+def test_detr(shared, photo):
+    arrays, meta = load(shared, "detr_resnet50", photo)
+    logits, boxes = arrays["logits"], arrays["boxes"]
+    options = {"resize": Resize.stretch(meta["orig_hw"], meta["input_hw"]), "clip": False}
+    for threshold, name in ((0.25, "exp_deploy"), (0.001, "exp_val")):
+        found = detkit.postprocess([logits, boxes], "detr", score_threshold=threshold, **options)
+        assert_rows(found, arrays[name])
+    found = detkit.postprocess([logits[..., :91], boxes], "rt-detr", score_threshold=0, **options)
+    assert_rows(found, arrays["exp_sigmoid_topk"])
+
+
+def test_ssd(shared):
+    arrays, meta = load(shared, "ssd_ultraface", "faces")
+    head = heads.Ssd(arrays["priors"], normalized=True, logits=False)
+    options = {"resize": Resize.stretch(meta["orig_hw"], meta["input_hw"]), "clip": False}
+    for settings, name in ((DEPLOY, "exp_deploy"), (VAL, "exp_val")):
+        outputs = [arrays["deltas"], arrays["scores"]]
+        found = detkit.postprocess(outputs, head, max_candidates=200, **options, **settings)
+        whole = detkit.Detections(np.trunc(found.xyxy), found.scores, found.classes)
+        # The reference adds 1e-5 to each normalised union, which spares one box of IoU 0.701.
+        spared = np.abs(arrays[name][:, 4] - 0.104339) < 1e-6
+        assert spared.sum() == (name == "exp_val")
+        assert_rows(whole, arrays[name][~spared])
+
+
+@pytest.mark.parametrize("photo", ["bus", "zidane"])
+def test_pose(shared, photo):
+    arrays, meta = load(shared, "yolo11n_pose", photo)
+    resize = Resize.letterbox(meta["orig_hw"], meta["input_hw"])
+    head = heads.named("yolov8-pose", normalized=True)
+    for settings, name in ((DEPLOY, "exp_deploy"), (VAL, "exp_val")):
+        found = detkit.postprocess(arrays["out"], head, resize=resize, **settings)
+        assert_rows(found, arrays[name])
+        np.testing.assert_allclose(found.keypoints, arrays[f"{name}_kpts"], atol=0.002)
+
+
+def test_segmentation(shared):
+    arrays, meta = load(shared, "yolo11n_seg", "bus")
+    outputs, head = [arrays["out"], arrays["protos"]], heads.YoloV8(masks=32, normalized=True)
+    resize = Resize.letterbox(meta["orig_hw"], meta["input_hw"])
+    assert_rows(detkit.postprocess(outputs, head, resize=resize, **VAL), arrays["exp_val"])
+    found = detkit.postprocess(outputs, head, resize=resize)
+    assert_rows(found, arrays["exp_deploy"])
+    for name, side in (("exp_deploy_masks_input", 320), ("exp_deploy_masks_proto", 80)):
+        masks = detkit.postprocess(outputs, head, resize=Resize.stretch(side, 320)).masks
+        np.testing.assert_array_equal(masks, arrays[name])
+    shrunk = [resize.apply(mask.astype(np.float32), fill=0) > 0.5 for mask in found.masks]
+    assert detkit.mask_iou(shrunk, arrays["exp_deploy_masks_input"], paired=True).min() > 0.95
+
+
+@pytest.mark.parametrize(
+    ("model", "photo", "names", "head", "advice"),
+    [
+        ("yolov5n_exported", "party", ["out"], "yolov8", "'yolov5'"),
+        (
+            "yolov5n_exported",
+            "party",
+            ["out"],
+            heads.YoloV5(input_shape=(320, 224)),
+            r"\(height, width\)",
+        ),
+        ("yolov5n_exported", "party", ["out"], heads.YoloX(input_shape=(224, 320)), "'yolov5'"),
+        ("yolo11n_exported", "crowd", ["out"], "yolov5", "channels_last"),
+        ("yolo11n_exported", "crowd", ["out"], "yolov6", "'yolov8'"),
+        ("yolo11n_exported", "crowd", ["out"], "end2end", "'yolov8'"),
+        ("yolo11n_exported", "crowd", ["out"], heads.YoloV8Raw(input_shape=640), "'yolov8'"),
+        ("yolo11n_exported", "bus", ["out"], "yolov8", "normalized=True"),
+        ("yolo11n_int8", "bus", ["out"], "yolov8", "quantization"),
+        ("yolov5n_raw", "bus", LEVELS, "yolov8-raw", "'yolov5-raw'"),
+        ("yolo11n_raw_dfl", "room", LEVELS, "yolov5-raw", "'yolov8-raw'"),
+        ("yolo11n_raw_dfl", "room", LEVELS, "yolov6-raw", "'yolov8-raw'"),
+        ("yolox_nano", "bus", ["out"], "yolov5", "'yolox'"),
+        ("yolox_nano", "bus", ["out"], "yolov8", "'yolox'"),
+        ("yolo11n_pose", "bus", ["out"], heads.YoloV8(normalized=True, input_shape=256), "pose"),
+        ("yolo11n_seg", "bus", ["out"], heads.YoloV8(normalized=True, input_shape=320), "-seg"),
+        ("yolo11n_seg", "bus", ["out", "protos"], "yolov8", "-seg"),
+        ("yolo26n_end2end", "bus", ["out"], "end2end", "normalized=True"),
+        (
+            "yolo26n_end2end",
+            "bus",
+            ["out"],
+            heads.YoloV5(normalized=True, input_shape=640),
+            "'end2end'",
+        ),
+        (
+            "yolo26n_end2end",
+            "bus",
+            ["out"],
+            heads.named("rt-detr-ultralytics", input_shape=640),
+            "'end2end'",
+        ),
+        ("detr_resnet50", "bus", ["logits", "boxes"], heads.RtDetr(input_shape=800), "'detr'"),
+        ("detr_resnet50", "crowd", ["logits", "boxes"], heads.RtDetr(input_shape=800), "'detr'"),
+    ],
+)
+def test_another_models_head_is_an_error(shared, model, photo, names, head, advice):
+    arrays, _ = load(shared, model, photo)
+    with pytest.raises(detkit.InputError, match=advice):
+        detkit.postprocess([arrays[name] for name in names], head)

@@ -110,6 +110,13 @@ def as_fraction(value: Any, name: str) -> float:
     return number
 
 
+def as_positive(value: Any, name: str) -> float:
+    number = as_number(value, name)
+    if not 0 < number < np.inf:
+        raise InputError(f"{name} must be above 0; got {value}")
+    return number
+
+
 def as_count(value: Any, name: str, least: int = 0) -> int:
     try:
         count = operator.index(value)

@@ -10,6 +10,7 @@ from detkit._kernels.boxes import HALF, ONE
 from detkit._kernels.jit import helper, kernel
 from detkit._kernels.tensors import (
     ALL_MARKS,
+    HIGHEST_KEY,
     NO_MARKS,
     Field,
     channels_per_mark,
@@ -26,11 +27,25 @@ BLOCK = 64  # rows that one vector test can pass over
 
 class Scoring(NamedTuple):
     activation: int
-    least_key: int
-    """No raw score or objectness below this can lead to a score above the threshold."""
+    """EXP stands for a softmax."""
     multi_label: bool
-    objectness_shift: int
-    """From a row's first class to its objectness, in the flat tensor; 0 if there is none."""
+    least_key: int
+    """No raw class score below this can lead to a score above the threshold."""
+    has_objectness: bool
+    gate_key: int
+    """Likewise for whatever is scanned: the objectness if there is one, else the classes."""
+    background_shift: int
+    """From a row's first class to its background class, in the flat tensor; 0 if it has none."""
+    least_log: float
+    """For a softmax, the log of a probability that is too low. Otherwise minus infinity."""
+
+
+class Coding(NamedTuple):
+    form: int
+    centre_activation: int
+    size_activation: int
+    size_gain: float
+    size_limit: float
 
 
 @helper
@@ -64,6 +79,24 @@ def _lowest_bit(bits: int) -> int:
     return int((np.float64(bits & -bits).view(np.int64) >> 52) - 1023)
 
 
+@helper
+def _log_total(tensor: Array, table: Array, field: Field, start: int, scoring: Scoring) -> float:
+    """The log of a softmax's denominator; infinity if the background leaves no class a chance."""
+    background, peak = -np.inf, -np.inf
+    if scoring.background_shift:
+        background = value_of(tensor[start + scoring.background_shift], table)
+    for channel in range(field.channels):
+        peak = max(peak, value_of(tensor[np.uint64(start + channel * field.channel_step)], table))
+    if peak - background < scoring.least_log:
+        return np.inf
+    peak = max(peak, background)
+    total = math.exp(background - peak)
+    for channel in range(field.channels):
+        logit = value_of(tensor[np.uint64(start + channel * field.channel_step)], table)
+        total += math.exp(np.float32(logit - peak))
+    return peak + math.log(total)
+
+
 @kernel
 def find_candidates(
     tensor: Array,
@@ -81,7 +114,7 @@ def find_candidates(
     """
     marks = np.empty((gate.anchors * gate.height * gate.width // BLOCK + 1) * BLOCK, np.int32)
     marks.fill(NO_MARKS)
-    low, high = mark_rows(tensor, gate, image, np.int32(scoring.least_key), marks)
+    low, high = mark_rows(tensor, gate, image, np.int32(scoring.gate_key), marks)
     passed = np.empty(len(marks), np.int32)
     passed_count = _marked_rows(marks, passed)
 
@@ -92,11 +125,17 @@ def find_candidates(
     for row in passed[:passed_count]:
         start = row_start(field, image, row)
         objectness, stretches, length = ONE, marks[row] & 0xFFFFFFFF, channels_per_mark(field)
-        if scoring.objectness_shift:
-            raw = value_of(tensor[start + scoring.objectness_shift], table)
-            objectness = np.float32(activate(scoring.activation, raw))
-        if scoring.objectness_shift or marks[row] == ALL_MARKS:
+        if scoring.has_objectness:
+            raw = value_of(tensor[row_start(gate, image, row)], table)
+            objectness = np.float32(activate(min(scoring.activation, SIGMOID), raw))
+        if scoring.has_objectness or marks[row] == ALL_MARKS:
             stretches, length = 1, field.channels
+        log_total = 0.0
+        if scoring.activation == EXP:
+            log_total = _log_total(tensor, table, field, start, scoring)
+            if log_total == np.inf:
+                continue
+            high = HIGHEST_KEY if math.isnan(log_total) else high  # that key's value is NaN
         top_score, top_class = np.float32(-1), 0
         while stretches:
             first = _lowest_bit(stretches) * length
@@ -107,7 +146,10 @@ def find_candidates(
                 low, high = min(low, key), max(high, key)
                 if key < scoring.least_key:
                     continue
-                score = objectness * np.float32(activate(scoring.activation, value_of(bits, table)))
+                value = value_of(bits, table) - log_total
+                if value < scoring.least_log:
+                    continue
+                score = objectness * np.float32(activate(scoring.activation, value))
                 if score > top_score:
                     top_score, top_class = score, channel
                 if scoring.multi_label and score > thresholds[channel]:
@@ -126,8 +168,8 @@ def _box_number(tensor: Array, table: Array, field: Field, start: int, which: in
     """One of a box's four numbers: as it stands, or the mean of a softmax over bins (DFL)."""
     bins = field.channels // 4
     start += which * bins * field.channel_step
-    if bins == 1:
-        return float(value_of(tensor[np.uint64(start)], table))
+    if bins <= 1:  # with none, the prior is the box
+        return float(value_of(tensor[np.uint64(start)], table)) if bins else 0.0
     peak = -np.inf
     for index in range(bins):
         peak = max(peak, value_of(tensor[np.uint64(start + index * field.channel_step)], table))
@@ -142,18 +184,18 @@ def _box_number(tensor: Array, table: Array, field: Field, start: int, which: in
 
 @helper
 def _decode_axis(
-    first: float, second: float, coding: tuple[int, int, int], prior: Array, axis: int
+    first: float, second: float, coding: Coding, prior: Array, axis: int
 ) -> tuple[Any, Any]:
     """A box's two edges on one axis. The prior holds an origin, a unit and a size for each."""
-    form, centre_activation, size_activation = coding
     origin, unit, anchor = prior[axis], prior[2 + axis], prior[4 + axis]
-    if form == CORNERS:
+    if coding.form == CORNERS:
         return np.float32(origin + first * unit), np.float32(origin + second * unit)
-    if form == DISTANCES:
+    if coding.form == DISTANCES:
         return np.float32(origin - first * unit), np.float32(origin + second * unit)
     # Rounded before the corners are taken, as the models' own float32 code does.
-    centre = np.float32(origin + activate(centre_activation, first) * unit)
-    size = np.float32(activate(size_activation, second) * anchor)
+    centre = np.float32(origin + activate(coding.centre_activation, first) * unit)
+    second = min(second * coding.size_gain, coding.size_limit)
+    size = np.float32(activate(coding.size_activation, second) * anchor)
     return centre - size * HALF, centre + size * HALF
 
 
@@ -163,13 +205,14 @@ def decode_boxes(
     table: Array,
     image: int,
     field: Field,
-    coding: tuple[int, int, int],
+    coding: Coding,
     priors: Array,
     rows: Array,
-) -> tuple[Array, float]:
-    """The corners of `rows` in input pixels, and the largest raw number (NaN if any is unsound)."""
+) -> tuple[Array, float, bool, int]:
+    """The corners of `rows` in input pixels; and, for spotting a bad fit, the largest raw number,
+    whether all boxes are finite, and how many sides are negative."""
     boxes = np.empty((len(rows), 4), np.float32)
-    largest, sound = 0.0, True
+    largest, sound, negative_sides = 0.0, True, 0
     for index in range(len(rows)):
         row = rows[index]
         if index and row == rows[index - 1]:  # another class of the same box
@@ -184,7 +227,19 @@ def decode_boxes(
             boxes[index, axis], boxes[index, axis + 2] = low, high
             largest = max(largest, max(abs(first), abs(second)))
             sound &= (abs(low) < MAX_COORDINATE) & (abs(high) < MAX_COORDINATE)
-    return boxes, largest if sound else np.nan
+            negative_sides += high < low
+    return boxes, largest, sound, negative_sides
+
+
+@kernel
+def gather(tensor: Array, table: Array, image: int, field: Field, rows: Array) -> Array:
+    values = np.empty((len(rows), field.channels), np.float32)
+    for index in range(len(rows)):
+        start = row_start(field, image, rows[index])
+        for channel in range(field.channels):
+            bits = tensor[np.uint64(start + channel * field.channel_step)]
+            values[index, channel] = value_of(bits, table)
+    return values
 
 
 @kernel

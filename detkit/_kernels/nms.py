@@ -3,6 +3,9 @@
 Boxes are visited best first, and each is tested against the boxes kept so far in its class. Those
 are held as blocks of columns, one vector instruction wide. Once a class has kept many, a hashed
 grid of their centres narrows the search; both ways give the same answer.
+
+For other `Shapes`, their enclosing boxes and areas bound the IoU from above, and only the few pairs
+that pass that test are measured. Plain boxes pass None, for which Numba compiles those steps away.
 """
 
 import math
@@ -13,6 +16,7 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._kernels.boxes import ZERO, Box, Real, all_sound, box_at, intersection
 from detkit._kernels.jit import helper, kernel
+from detkit._kernels.shapes import Shapes, rivalry
 from detkit._kernels.sorting import best_first
 
 BLOCK = 16
@@ -35,7 +39,7 @@ def _exceeds(box: Box, kept: Array, at: int, threshold: Real) -> bool:
         kept[np.uint64(at + 3 * BLOCK)],
         kept[np.uint64(at + 4 * BLOCK)],
     )
-    common = intersection(box, other)
+    common = min(intersection(box, other), min(box[4], other[4]))  # a shape may not fill its box
     return bool(common / (box[4] + other[4] - common) > threshold)  # 0 / 0 exceeds nothing
 
 
@@ -55,18 +59,24 @@ def _store(box: Box, kept: Array, slot: int) -> None:
 
 
 @helper
-def _beaten_in_blocks(box: Box, kept: Array, first: int, stop: int, threshold: Real) -> bool:
-    beaten = False
-    while first < stop and not beaten:
-        at = _position(first)
-        for lane in range(BLOCK):
-            beaten |= _exceeds(box, kept, at + lane, threshold)
-        first += BLOCK
+def _confirmed(
+    shapes: Shapes | None, row: int, kept_rows: Array, slot: int, threshold: Real
+) -> bool:
+    if shapes is None:
+        return True
+    return bool(rivalry(shapes, row, kept_rows[slot]) > threshold)
+
+
+@helper
+def _beaten_in_block(box: Box, kept: Array, first: int, threshold: Real) -> bool:
+    at, beaten = _position(first), False
+    for lane in range(BLOCK):
+        beaten |= _exceeds(box, kept, at + lane, threshold)
     return beaten
 
 
 @helper
-def _plan_grid(boxes: Array, threshold: Real) -> Grid:
+def _plan_grid(boxes: Array, threshold: float) -> Grid:
     # An IoU above t puts two centres within size * (1 - t) / 2t of each other, on each axis and
     # for either box's size. A slightly lower t allows for rounding in the IoU.
     lower = threshold * 0.9999
@@ -128,7 +138,13 @@ def _first_slots(groups: Array, group_count: int, rows: Array, cap: int) -> tupl
 
 @helper
 def _suppress(
-    boxes: Array, rows: Array, groups: Array, group_count: int, iou_threshold: float, cap: int
+    boxes: Array,
+    shapes: Shapes | None,
+    rows: Array,
+    groups: Array,
+    group_count: int,
+    iou_threshold: float,
+    cap: int,
 ) -> Array:
     """Those of `rows`, which come best first, that survive. No `groups` means one class."""
     threshold = boxes.dtype.type(iou_threshold)
@@ -138,9 +154,11 @@ def _suppress(
         next_slot[group] = first_slot[group]
     kept = np.empty(5 * slot_count, boxes.dtype)
     keep = np.empty(min(len(rows), cap), np.int64)
+    kept_rows = rows if shapes is None else np.empty(slot_count, np.int32)
 
     use_grid = len(keep) >= GRID_FROM
-    grid = _plan_grid(boxes, threshold) if use_grid else (0.0, 0.0, 0.0, 0.0, 0.0)
+    box_threshold = iou_threshold if shapes is None else 0.0  # shapes' boxes need only touch
+    grid = _plan_grid(boxes, box_threshold) if use_grid else (0.0, 0.0, 0.0, 0.0, 0.0)
     bucket_count = 1
     while use_grid and bucket_count < len(keep):
         bucket_count *= 2
@@ -153,24 +171,33 @@ def _suppress(
         if count == cap:
             break
         box = box_at(boxes, np.uint32(row))
+        if shapes is not None:
+            box = box[0], box[1], box[2], box[3], shapes.areas[row]
         group = groups[np.uint32(row)] if len(groups) else 0
         first, stop = first_slot[np.uint32(group)], next_slot[np.uint32(group)]
+        beaten = False
         x = y = left = right = top = bottom = 0
         if use_grid:
             x, left, right = _cell_range(np.float64(box[0]), box[2], grid[0], grid[2], grid[3])
             y, top, bottom = _cell_range(np.float64(box[1]), box[3], grid[1], grid[2], grid[4])
 
         if use_grid and (right - left + 1.0) * (bottom - top + 1.0) * BOXES_PER_CELL < stop - first:
-            beaten = False
             for near_y in range(top, bottom + 1):
                 for near_x in range(left, right + 1):
                     slot = newest[_bucket(near_x, near_y, group, bucket_count)]
-                    while slot >= 0 and not beaten:
-                        if first <= slot < stop:  # classes can share a bucket
-                            beaten = _exceeds(box, kept, _position(slot), threshold)
+                    while slot >= 0 and not beaten:  # other classes can share the bucket
+                        if first <= slot < stop and _exceeds(box, kept, _position(slot), threshold):
+                            beaten = _confirmed(shapes, row, kept_rows, slot, threshold)
                         slot = older[np.uint32(slot)]
         else:
-            beaten = _beaten_in_blocks(box, kept, first, stop, threshold)
+            while first < stop and not beaten:
+                beaten = _beaten_in_block(box, kept, first, threshold)
+                if shapes is not None and beaten:
+                    beaten = False
+                    for slot in range(first, min(first + BLOCK, stop)):
+                        if not beaten and _exceeds(box, kept, _position(slot), threshold):
+                            beaten = _confirmed(shapes, row, kept_rows, slot, threshold)
+                first += BLOCK
         if beaten:
             continue
 
@@ -178,6 +205,8 @@ def _suppress(
         count += 1
         if box[4] > ZERO:  # a box without area suppresses nothing
             _store(box, kept, stop)
+            if shapes is not None:
+                kept_rows[stop] = row
             next_slot[np.uint32(group)] += 1
             if use_grid:
                 home = _bucket(x, y, group, bucket_count)
@@ -194,7 +223,7 @@ def nms_if_sound(
     for row in range(len(scores)):
         sound &= abs(scores[row]) < np.inf
     rows = best_first(scores)[: len(scores) if sound else 0]
-    return _suppress(boxes, rows, groups, group_count, iou_threshold, cap)
+    return _suppress(boxes, None, rows, groups, group_count, iou_threshold, cap)
 
 
 @kernel
@@ -209,4 +238,11 @@ def nms_of_best(
 ) -> Array:
     """The rows that survive among the best candidates. Swapped corners overlap nothing."""
     rows = best_first(scores)[:max_candidates]
-    return _suppress(boxes, rows, groups, group_count, iou_threshold, cap)
+    return _suppress(boxes, None, rows, groups, group_count, iou_threshold, cap)
+
+
+@kernel
+def nms_of_shapes(
+    shapes: Shapes, rows: Array, groups: Array, group_count: int, iou_threshold: float, cap: int
+) -> Array:
+    return _suppress(shapes.boxes, shapes, rows, groups, group_count, iou_threshold, cap)

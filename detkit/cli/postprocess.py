@@ -1,6 +1,5 @@
 """`detkit postprocess`."""
 
-import dataclasses
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -18,8 +17,9 @@ from detkit.formats.arrays import read_arrays
 from detkit.formats.class_maps import renumber
 from detkit.formats.coco import as_records
 from detkit.formats.image_sizes import read_image_sizes
-from detkit.heads import NAMED, Head, head_class
+from detkit.heads import NAMED, Detr, Head, RtDetr, named
 from detkit.postprocessing import Resize, postprocess
+from detkit.postprocessing.suppression import METHODS
 from detkit.report.text import printable, table
 from detkit.tables import Detections
 from detkit.tables.ids import Id, plain_id
@@ -29,6 +29,7 @@ RESIZES: dict[str, Callable[[Shape, Shape], Resize]] = {
     "top-left": partial(Resize.letterbox, centered=False),
     "stretch": Resize.stretch,
 }
+LETTERBOXED = ("yolov5", "yolov6", "yolov7", "yolov8", "end2end")
 PREVIEW_ROWS = 20
 
 
@@ -45,7 +46,7 @@ def run(
     ] = None,
     input_shape: Annotated[str | None, Option(help="The network's input, as HxW.")] = None,
     resize: Annotated[
-        str | None, Option(help="How images were fitted: letterbox (default), top-left, stretch.")
+        str | None, Option(help="letterbox, top-left or stretch; by default the head's usual.")
     ] = None,
     clip: Annotated[bool, Option(help="Clip boxes to the image.")] = True,
     score: Annotated[float, Option(help="Scores must be greater. Use 0.001 for AP.")] = 0.25,
@@ -72,10 +73,19 @@ def run(
     num_classes: Annotated[int | None, Option(help="Head: the number of classes.")] = None,
     strides: Annotated[str | None, Option(help="Head: strides, such as 32,16.")] = None,
     anchors: Annotated[
-        str | None, Option(help="Head: w,h,w,h,... for each level, with / between levels.")
+        str | None,
+        Option(help="Head: w,h,w,h,... for each level, with / between levels; or a .npy file."),
     ] = None,
     anchor_unit: Annotated[str | None, Option(help="Head: pixels or cells.")] = None,
     scale_x_y: Annotated[str | None, Option(help="Head: YOLOv4's scale_x_y.")] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", help="Head: any other option, such as keypoints=5,2.")
+    ] = None,
+    quantization: Annotated[
+        str | None, Option(help="SCALE,ZERO_POINT of an integer output, with / between outputs.")
+    ] = None,
+    method: Annotated[str, Option(help=f"The kind of NMS: {', '.join(METHODS)}.")] = "greedy",
+    sigma: Annotated[float, Option(help="For soft-gaussian.")] = 0.5,
     as_json: Json = False,
 ) -> None:
     """Turn raw output tensors into detections. A file's stem is its image's id or name.
@@ -93,16 +103,20 @@ def run(
             raise InputError(f"{output}: the output is COCO JSON, so its name must end in .json")
     description = _head(
         head,
+        settings or [],
         input_shape=input_shape and values.shape(input_shape, "--input-shape"),
         normalized=normalized or None,
         channels_last=channels_last,
         num_classes=num_classes,
         strides=strides and values.numbers(strides, "--strides"),
-        anchors=anchors and [values.numbers(level, "--anchors") for level in anchors.split("/")],
+        anchors=anchors and _anchors(anchors),
         anchor_unit=anchor_unit,
         scale_x_y=scale_x_y and values.numbers(scale_x_y, "--scale-x-y"),
     )
-    resizes = _resizes(files, image_sizes, description.input_shape, resize)
+    rule = resize or (_usual_resize(head.lower()) if image_sizes else None)
+    resizes = _resizes(
+        files, image_sizes, description.input_shape, rule, isinstance(description, Detr | RtDetr)
+    )
     detect = partial(
         postprocess,
         head=description,
@@ -114,6 +128,10 @@ def run(
         max_candidates=values.cap(max_candidates, "--max-candidates"),
         max_detections=values.cap(max_detections, "--max-detections"),
         clip=clip,
+        quantization=quantization
+        and [values.numbers(pair, "--quantization") or None for pair in quantization.split("/")],
+        method=method,
+        sigma=sigma,
     )
     parts = []
     for image_id, path in track(list(files.items()), "Post-processing"):
@@ -168,27 +186,41 @@ def _files_by_image(paths: list[Path]) -> dict[Id, Path]:
     return by_image
 
 
-def _head(name: str, **options: Any) -> Head:
-    kind = head_class(name)
+def _head(name: str, settings: list[str], **options: Any) -> Head:
     given = {option: value for option, value in options.items() if value is not None}
-    for option in given.keys() - {field.name for field in dataclasses.fields(kind)}:
-        raise InputError(f"--{option.replace('_', '-')} does not apply to the head {name}")
-    return kind(**given)
+    return named(name, **given | dict(map(values.setting, settings)))
+
+
+def _anchors(text: str) -> Any:
+    if text.lower().endswith((".npy", ".npz")):
+        with blaming(text):
+            return next(iter(read_arrays(Path(text)).values()), None)
+    return [values.numbers(level, "--anchors") for level in text.split("/")]
+
+
+def _usual_resize(head: str) -> str:
+    """What that family's own code does."""
+    if head == "yolox":
+        return "top-left"
+    return "letterbox" if head.startswith(LETTERBOXED) else "stretch"
 
 
 def _resizes(
-    files: dict[Id, Path], sizes: Path | None, input_shape: Shape | None, rule: str | None
+    files: dict[Id, Path],
+    sizes: Path | None,
+    input_shape: Shape | None,
+    rule: str | None,
+    boxes_are_fractions: bool,
 ) -> dict[Id, Resize]:
     if sizes is None:
         if rule:
             raise InputError("--resize needs --image-sizes")
         return {}
-    if input_shape is None:
-        raise InputError("--image-sizes needs --input-shape, the size that the network was given")
-    rule = rule or "letterbox"
     check_choice("--resize", rule, RESIZES)
+    if input_shape is None and not boxes_are_fractions:
+        raise InputError("--image-sizes needs --input-shape, the size that the network was given")
     shapes = read_image_sizes(sizes, [path.stem for path in files.values()])
-    fitted = {shape: RESIZES[rule](shape, input_shape) for shape in set(shapes)}
+    fitted = {shape: RESIZES[str(rule)](shape, input_shape or shape) for shape in set(shapes)}
     return {key: fitted[shape] for key, shape in zip(files, shapes, strict=True)}
 
 

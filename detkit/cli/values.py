@@ -14,6 +14,20 @@ def numbers(text: str, option: str) -> list[float]:
         raise InputError(f"{option} must be numbers with commas between; got {text!r}") from None
 
 
+def setting(text: str) -> tuple[str, object]:
+    """From `name=value`, where the value is true, false, a number, several numbers or a word."""
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"--set takes NAME=VALUE; got {text!r}")
+    name = name.replace("-", "_")
+    if value.lower() in ("true", "false"):
+        return name, value.lower() == "true"
+    if value[:1].isalpha():
+        return name, value
+    listed = [int(each) if each.is_integer() else each for each in numbers(value, f"--set {name}")]
+    return name, listed[0] if len(listed) == 1 else tuple(listed)
+
+
 def cap(text: str, option: str) -> int | None:
     if not re.fullmatch(r"none|[1-9]\d{0,17}", text, re.IGNORECASE):
         raise InputError(f"{option} must be 1 or more, or none; got {text!r}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,6 +17,7 @@ from detkit.formats.json_records import (
     read_json,
     read_json_list,
 )
+from detkit.geometry.rle import to_rle
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id, common_spelling, find_ids
 
@@ -59,6 +60,13 @@ class Detection(msgspec.Struct, gc=False, omit_defaults=True):
     bbox: Box
     score: float
     file_name: str | None = None
+
+
+class ShapedDetection(Detection, gc=False, omit_defaults=True):
+    segmentation: Any = None
+    keypoints: list[float] | None = None
+    poly: list[float] | None = None
+    """The corners of an oriented box, as Ultralytics writes them."""
 
 
 class WrappedResults(msgspec.Struct, gc=False):
@@ -179,4 +187,11 @@ def write_detections(
 def as_records(found: Detections, file_names: Mapping[Id, str] | None = None) -> list[Detection]:
     columns = found.image_ids, found.classes, found.xywh, found.scores
     lists = [column.tolist() for column in columns]
-    return list(map(Detection, *lists, map((file_names or {}).get, lists[0])))
+    lists.append(list(map((file_names or {}).get, lists[0])))
+    if found.masks is None and found.keypoints is None and found.polygons is None:
+        return list(map(Detection, *lists))
+    absent = [None] * len(found)
+    lists.append(absent if found.masks is None else to_rle(found.masks))
+    for points in (found.keypoints, found.polygons):
+        lists.append(absent if points is None else [each.ravel().tolist() for each in points])
+    return list(map(ShapedDetection, *lists))

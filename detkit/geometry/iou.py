@@ -1,4 +1,4 @@
-"""Overlap between upright boxes."""
+"""Overlap between boxes, polygons and masks."""
 
 import numpy as np
 
@@ -6,7 +6,10 @@ from detkit._core.arrays import FLOAT64, Array, ArrayLike
 from detkit._core.errors import InputError, check_choice
 from detkit._core.threads import thread_map
 from detkit._kernels import boxes as kernels
+from detkit._kernels.shapes import Shapes, pair_ious
 from detkit.geometry.boxes import as_corners, check_corners
+from detkit.geometry.masks import as_masks, common_shape
+from detkit.geometry.polygons import measure, to_polygons
 
 KINDS = {
     "iou": kernels.IOU,
@@ -16,6 +19,7 @@ KINDS = {
     "ciou": kernels.CIOU,
 }
 PAIRS_PER_TASK = 2_000_000  # about 0.2 ms: less is not worth waking a thread for
+SHAPE_PAIRS_PER_TASK = 4000
 
 
 def box_iou(
@@ -53,3 +57,36 @@ def _in_strips(a: Array, b: Array, kind: int, out: Array) -> bool:
     return all(
         thread_map(lambda rows: kernels.pairwise_overlap(a[rows], b, kind, out[rows]), strips)
     )
+
+
+def rotated_iou(a: ArrayLike, b: ArrayLike, *, paired: bool = False) -> Array:
+    """Like `box_iou`, exactly, for rotated boxes or polygons as `to_polygons` takes them."""
+    return _shape_iou(measure(to_polygons(a, "a"), "a"), measure(to_polygons(b, "b"), "b"), paired)
+
+
+def mask_iou(a: ArrayLike, b: ArrayLike, *, paired: bool = False) -> Array:
+    """Like `box_iou`, for `Masks` or (N, height, width) arrays of 0 and 1, all of one size."""
+    a, b = as_masks(a, "a"), as_masks(b, "b")
+    common_shape(a, b)
+    return _shape_iou(a.measured, b.measured, paired)
+
+
+def _shape_iou(a: Shapes, b: Shapes, paired: bool) -> Array:
+    """Shapes overlap only where their enclosing boxes do."""
+    ious = box_iou(a.boxes, b.boxes, paired=paired)
+    flat = ious.reshape(-1)
+    touching = np.flatnonzero(flat > 0)
+    a_rows, b_rows = (touching, touching) if paired else np.divmod(touching, max(len(b.boxes), 1))
+    flat[touching] = ious_of_pairs(a, b, a_rows, b_rows, np.zeros(len(b.boxes), bool))
+    return ious
+
+
+def ious_of_pairs(a: Shapes, b: Shapes, a_rows: Array, b_rows: Array, crowd: Array) -> Array:
+    a_rows, b_rows = (rows.astype(np.int32, copy=False) for rows in (a_rows, b_rows))
+    ious = np.empty(len(a_rows))
+    step = SHAPE_PAIRS_PER_TASK
+    thread_map(
+        lambda part: pair_ious(a, b, a_rows[part], b_rows[part], crowd, ious[part]),
+        [slice(start, start + step) for start in range(0, len(ious), step)],
+    )
+    return ious

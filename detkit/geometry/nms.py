@@ -1,20 +1,31 @@
-"""Greedy non-maximum suppression."""
+"""Non-maximum suppression."""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from detkit._core.arrays import (
+    FLOAT64,
     Array,
     ArrayLike,
     as_cap,
     as_floats,
     as_fraction,
     as_ids,
+    as_positive,
     check_column,
     check_finite,
 )
-from detkit._kernels.nms import nms_if_sound
+from detkit._core.errors import InputError, check_choice
+from detkit._kernels.blending import decay_scores
+from detkit._kernels.grouping import group_rows
+from detkit._kernels.nms import nms_if_sound, nms_of_shapes
+from detkit._kernels.shapes import DISTANT_BOXES, Shapes
+from detkit._kernels.sorting import score_order
 from detkit.geometry.boxes import as_corners, check_corners
 from detkit.geometry.ids import number_ids
+from detkit.geometry.masks import as_masks, common_shape
+from detkit.geometry.polygons import measure, to_polygons
 
 ONE_CLASS = np.empty(0, np.int32)
 
@@ -38,14 +49,139 @@ def nms(
     scores = check_column(as_floats(scores, "scores"), "scores", len(corners))
     threshold = as_fraction(iou_threshold, "iou_threshold")
     cap = as_cap(max_detections, "max_detections")
-    codes, class_count = ONE_CLASS, 1
-    if classes is not None:
-        codes, distinct = number_ids(
-            check_column(as_ids(classes, "classes"), "classes", len(scores))
-        )
-        class_count = len(distinct)
+    codes, class_count = _class_codes(classes, len(corners))
     keep = nms_if_sound(corners, scores, codes, class_count, threshold, cap)
     if not len(keep):
         check_corners(corners, "box")
         check_finite(scores, "score")
     return keep
+
+
+def diou_nms(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    iou_threshold: float = 0.5,
+    *,
+    exponent: float = 1.0,
+    classes: ArrayLike | None = None,
+    max_detections: int | None = None,
+    box_format: str = "xyxy",
+) -> Array:
+    """Like `nms`, but boxes whose centres lie apart may overlap more.
+
+    A box is dropped when IoU - (d^2 / c^2)^exponent is greater than the threshold, where d is the
+    distance of the centres and c the diagonal of the enclosing box. Darknet's `greedynms` uses 0.6.
+    """
+    corners = as_corners(boxes, box_format)
+    check_corners(corners, "box")
+    shapes = distant_boxes(corners, as_positive(exponent, "exponent"))
+    return _shape_nms(shapes, scores, iou_threshold, classes, max_detections)
+
+
+def rotated_nms(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    iou_threshold: float = 0.5,
+    *,
+    classes: ArrayLike | None = None,
+    max_detections: int | None = None,
+) -> Array:
+    """Like `nms`, on the exact IoU of rotated boxes or polygons, as `to_polygons` takes them."""
+    return _shape_nms(measure(to_polygons(boxes)), scores, iou_threshold, classes, max_detections)
+
+
+def mask_nms(
+    masks: ArrayLike,
+    scores: ArrayLike,
+    iou_threshold: float = 0.5,
+    *,
+    classes: ArrayLike | None = None,
+    max_detections: int | None = None,
+) -> Array:
+    """Like `nms`, on the IoU of `Masks` or of an (N, height, width) array of 0 and 1."""
+    masks = as_masks(masks)
+    common_shape(masks)
+    return _shape_nms(masks.measured, scores, iou_threshold, classes, max_detections)
+
+
+def soft_nms(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    *,
+    method: str = "gaussian",
+    sigma: float = 0.5,
+    iou_threshold: float = 0.3,
+    score_threshold: float = 0.001,
+    classes: ArrayLike | None = None,
+    max_detections: int | None = None,
+    box_format: str = "xyxy",
+) -> tuple[Array, Array]:
+    """The indices and new scores of the boxes that Soft-NMS keeps, best new score first.
+
+    Each kept box multiplies the remaining scores: "gaussian" by exp(-IoU^2 / sigma), and "linear"
+    by 1 - IoU where the IoU is greater than `iou_threshold`. A box stays while its score is
+    greater than `score_threshold`.
+    """
+    check_choice("method", method, ("gaussian", "linear"))
+    corners = as_corners(boxes, box_format)
+    check_corners(corners, "box")
+    scores = _checked_scores(scores, len(corners))
+    if scores.min(initial=0) < 0:
+        raise InputError(f"Soft-NMS scales scores, so none may be negative; got {scores.min()}")
+    floor = as_fraction(score_threshold, "score_threshold")
+    rule = SoftRule.of(
+        method == "gaussian", floor, as_fraction(iou_threshold, "iou_threshold"), sigma
+    )
+    codes, class_count = _class_codes(classes, len(scores))
+    return rule.apply(corners, scores, codes, class_count, as_cap(max_detections, "max_detections"))
+
+
+class SoftRule(NamedTuple):
+    score_threshold: float
+    iou_threshold: float
+    sigma: float
+
+    @classmethod
+    def of(cls, gaussian: bool, score_threshold: float, iou_threshold: float, sigma: float) -> Self:
+        if gaussian:
+            return cls(score_threshold, 0.0, as_positive(sigma, "sigma"))
+        return cls(score_threshold, iou_threshold, 0.0)
+
+    def apply(
+        self, corners: Array, scores: Array, codes: Array, class_count: int, cap: int
+    ) -> tuple[Array, Array]:
+        rows = np.arange(len(scores), dtype=np.int32)
+        starts = np.array([0, len(rows)], np.int32)
+        if len(codes):
+            rows, starts = group_rows(rows, codes, class_count)
+        decayed, floor = scores.astype(FLOAT64), float(scores.dtype.type(self.score_threshold))
+        decay_scores(corners, decayed, rows, starts, (floor, self.iou_threshold, self.sigma), cap)
+        keep = score_order(decayed)[: min(np.count_nonzero(decayed >= 0), cap)].astype(np.int64)
+        return keep, decayed[keep].astype(scores.dtype)
+
+
+def distant_boxes(corners: Array, exponent: float) -> Shapes:
+    wide = corners.astype(FLOAT64)
+    areas = (wide[:, 2] - wide[:, 0]) * (wide[:, 3] - wide[:, 1])
+    return Shapes(DISTANT_BOXES, wide, areas, exponent=exponent)
+
+
+def _shape_nms(
+    shapes: Shapes, scores: ArrayLike, threshold: float, classes: ArrayLike | None, cap: int | None
+) -> Array:
+    rows = score_order(_checked_scores(scores, len(shapes.areas)))
+    threshold, cap = as_fraction(threshold, "iou_threshold"), as_cap(cap, "max_detections")
+    return nms_of_shapes(shapes, rows, *_class_codes(classes, len(rows)), threshold, cap)
+
+
+def _checked_scores(scores: ArrayLike, length: int) -> Array:
+    checked = check_column(as_floats(scores, "scores"), "scores", length)
+    check_finite(checked, "score")
+    return checked
+
+
+def _class_codes(classes: ArrayLike | None, length: int) -> tuple[Array, int]:
+    if classes is None:
+        return ONE_CLASS, 1
+    codes, distinct = number_ids(check_column(as_ids(classes, "classes"), "classes", length))
+    return codes, len(distinct)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import combinations
 from typing import Literal
 
@@ -10,11 +10,17 @@ import numpy as np
 
 from detkit._core.arrays import Array, Shape
 from detkit._core.errors import InputError, check_choice
+from detkit.heads import lookalikes
 from detkit.heads.base import Activation, Level, shapes_of
 from detkit.heads.exported import ExportedHead
 from detkit.heads.grids import Anchors, GridHead, as_anchors, cells, positive, ranks
 
 SMALLEST_PIXEL_ANCHOR = 16
+STOCK_V7_ANCHORS = (
+    ((12, 16), (19, 36), (40, 28)),
+    ((36, 75), (76, 55), (72, 146)),
+    ((142, 110), (192, 243), (459, 401)),
+)
 STOCK_ANCHORS = (
     ((10, 13), (16, 30), (33, 23)),
     ((30, 61), (62, 45), (59, 119)),
@@ -30,6 +36,21 @@ class YoloV5(ExportedHead):
     USUALLY_LAST = True
     FIRST_CLASS = 5
     ANCHORS_PER_CELL = 3
+
+
+def _objectness_alone(level: Level) -> Level:
+    """YOLOv7 trains no class output for a single class."""
+    if level.scores.shape[-1] > 1 or level.objectness is None:
+        return level
+    return replace(level, scores=level.objectness, objectness=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class YoloV7(YoloV5):
+    """An exported YOLOv7, without NMS."""
+
+    def _adjust(self, level: Level, input_shape: Shape | None) -> Level:
+        return _objectness_alone(level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +101,7 @@ class AnchorHead(GridHead):
                     f"this head expects {len(anchors)} anchors of 5 + classes channels at stride "
                     f"{stride:g}; got {shapes_of(outputs)}"
                 )
+            lookalikes.refuse_distributions(volume)
             levels.append(self._level(index, volume, stride, anchors))
         return levels
 
@@ -146,6 +168,8 @@ class YoloV3(AnchorHead):
     _: KW_ONLY
     scale_x_y: float | Sequence[float] = 1.0
     """As in a v4 cfg: one value, or one for each level, in the order of `anchors`."""
+    new_coords: bool = False
+    """As in a scaled v4 cfg: every channel has had its sigmoid, and sizes are squared."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -156,6 +180,9 @@ class YoloV3(AnchorHead):
 
     def _level(self, index: int, volume: Array, stride: float, anchors: Array) -> Level:
         spread = np.broadcast_to(self.scale_x_y, len(self.anchors))[index]
+        if self.new_coords:
+            level = _sigmoid_level(volume, stride, spread, "square", 4 * anchors)
+            return replace(level, score_activation="identity", centre_activation="identity")
         return _sigmoid_level(volume, stride, spread, "exp", anchors)
 
 
@@ -167,3 +194,32 @@ class YoloV5Raw(AnchorHead):
 
     def _level(self, index: int, volume: Array, stride: float, anchors: Array) -> Level:
         return _sigmoid_level(volume, stride, 2, "squared_sigmoid", 4 * anchors)
+
+
+@dataclass(frozen=True)
+class YoloV7Raw(YoloV5Raw):
+    """The logits of YOLOv7. The tiny model has YOLOv5's anchors instead."""
+
+    anchors: Anchors = STOCK_V7_ANCHORS
+
+    def _level(self, index: int, volume: Array, stride: float, anchors: Array) -> Level:
+        return _objectness_alone(super()._level(index, volume, stride, anchors))
+
+
+@dataclass(frozen=True)
+class YoloV2(AnchorHead):
+    """The logits of Darknet's region layer: one level, with anchors in cells and a softmax."""
+
+    _: KW_ONLY
+    strides: Sequence[float] | None = (32,)
+    anchor_unit: Literal["pixels", "cells"] | None = "cells"
+
+    def __post_init__(self) -> None:
+        if np.size(self.anchors):  # one level, however its pairs are nested
+            self._set(anchors=[np.ravel(self.anchors)])
+        super().__post_init__()
+
+    def _level(self, index: int, volume: Array, stride: float, anchors: Array) -> Level:
+        return replace(
+            _sigmoid_level(volume, stride, 1, "exp", anchors), score_activation="softmax"
+        )

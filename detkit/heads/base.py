@@ -1,9 +1,10 @@
 """The terms in which every head describes its outputs."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from detkit._core.arrays import Array, ArrayLike, Shape, as_count, as_shape
 from detkit._core.errors import InputError
@@ -11,18 +12,51 @@ from detkit._core.errors import InputError
 Activation: TypeAlias = Literal["identity", "sigmoid", "exp", "square", "squared_sigmoid"]
 
 
+@dataclass(frozen=True, eq=False)
+class MaskBranch:
+    """A mask is where `values . prototypes` is positive, inside the box."""
+
+    values: Array
+    prototypes: Array
+    """A view of a whole output, as (batch, coefficient, y, x). It covers the input."""
+
+
+@dataclass(frozen=True, eq=False)
+class PoseBranch:
+    """Each keypoint is (x, y) or (x, y, visibility), and lies at `origin + (x, y) * unit`."""
+
+    values: Array
+    dimensions: int
+    origin: ArrayLike = 0.0
+    unit: ArrayLike = 1.0
+    is_logit: bool = False
+    """Whether the visibility still needs a sigmoid."""
+
+
+@dataclass(frozen=True, eq=False)
+class AngleBranch:
+    """Turns the box by so many radians: about its centre, or in the "ltrb" form its origin."""
+
+    values: Array
+    is_logit: bool = False
+    """Whether the angle is (sigmoid(value) - 1/4) * pi."""
+
+
+Branch: TypeAlias = MaskBranch | PoseBranch | AngleBranch
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Level:
     """Rows of predictions that are decoded alike.
 
-    `boxes`, `scores` and `objectness` are views of the outputs, made by slicing, reshaping and
+    Its arrays are views of the outputs, made by slicing, reshaping and
     transposing. Each has the batch first, its channels last, and one to three axes of rows between
     them: (anchor, y, x) on a grid. Equal scores keep that order.
 
     With four box numbers (a, b, c, d), the box in input pixels is, by `box_form`:
 
     - "cxcywh": centre `origin + centre_activation(a, b) * unit`, size
-      `size_activation(c, d) * anchor`;
+      `size_activation((c, d) * size_gain) * anchor`;
     - "xyxy": corners `origin + (a, b) * unit` and `origin + (c, d) * unit`;
     - "ltrb": corners `origin - (a, b) * unit` and `origin + (c, d) * unit`.
 
@@ -30,19 +64,33 @@ class Level:
     than four box channels are four distributions over bins (DFL).
     """
 
-    boxes: Array
+    boxes: Array | None
+    """None where the priors are the boxes: all four numbers are then 0."""
     scores: Array
     objectness: Array | None = None
     """One channel of the same output as `scores`, by which they are multiplied."""
-    score_activation: Literal["identity", "sigmoid"] = "identity"
+    background: Array | None = None
+    """One channel beside `scores` that enters their softmax, but is no class."""
+    labels: Array | None = None
+    """Each row's class, where the model has chosen it. `scores` then has one channel."""
+    first_class: int = 0
+    """The number of the class in the first channel of `scores`."""
+    branch: Branch | None = None
+    score_activation: Literal["identity", "unbounded", "sigmoid", "softmax"] = "identity"
+    """Probabilities take "identity". With either kind of logit, objectness gets a sigmoid."""
     box_form: Literal["cxcywh", "xyxy", "ltrb"] = "cxcywh"
     centre_activation: Activation = "identity"
     size_activation: Activation = "identity"
+    size_gain: float = 1.0
+    size_limit: float = math.inf
+    """A cap on what enters the size activation."""
+    clip_to: Shape | None = None
+    """Clip boxes to this shape before NMS."""
     origin: ArrayLike = 0.0
     unit: ArrayLike = 1.0
     anchor: ArrayLike = 1.0
-    expects: Literal["pixels", "fractions"] | None = None
-    """What the raw box numbers should look like, so that the other kind is refused."""
+    expects: Literal["pixels", "fractions", "offsets"] | None = None
+    """What the raw box numbers should look like, so that another kind is refused."""
     reusable: bool = True
     """False if the description rests on the outputs' values, and not on their shapes alone."""
 
@@ -55,6 +103,11 @@ class Head(ABC):
     """The network's (height, width). Where it is needed and not given, `resize` supplies it."""
     num_classes: int | None = None
     """Checked against the outputs if given, and read from their shape if not."""
+
+    USES_NMS: ClassVar[bool] = True
+    ALWAYS_MULTI_LABEL: ClassVar[bool] = False
+    OUTPUT_NAMES: ClassVar[tuple[str, ...]] = ()
+    """The entries to take, where the outputs come as a mapping that has them."""
 
     def __post_init__(self) -> None:
         if self.input_shape is not None:
@@ -70,6 +123,14 @@ class Head(ABC):
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
         """Describe the outputs, or raise `InputError`. Called once for each set of shapes."""
 
+    def arrange(self, outputs: list[Array]) -> list[Array]:
+        """Contiguous outputs, batch first. For the rare layout that no view can describe."""
+        return outputs
+
+    def most_detections(self, levels: Sequence[Level]) -> int | None:
+        """A cap for each image that is part of the model."""
+        return None
+
 
 def shapes_of(outputs: Sequence[Array]) -> str:
     return ", ".join(str(output.shape) for output in outputs)
@@ -80,6 +141,16 @@ def with_batch(output: Array, ndim: int, layout: str) -> Array:
     if output.ndim not in (ndim - 1, ndim):
         raise InputError(f"this head expects shape {layout}; got {output.shape}")
     return output if output.ndim == ndim else output[None]
+
+
+def only_output(outputs: Sequence[Array], layout: str) -> Array:
+    if len(outputs) != 1:
+        raise InputError(
+            f"this head takes one output, {layout}; got {shapes_of(outputs)}. One feature map for "
+            "each level needs a raw head, such as 'yolov8-raw' or 'yolov5-raw', and prototypes a "
+            "head with masks, such as 'yolov8-seg'"
+        )
+    return outputs[0]
 
 
 def known(input_shape: Shape | None, why: str) -> Shape:

@@ -6,7 +6,9 @@ from typing import ClassVar
 
 from detkit._core.arrays import Array, Shape
 from detkit._core.errors import InputError
-from detkit.heads.base import Level, known, shapes_of, with_batch
+from detkit.heads import lookalikes
+from detkit.heads.base import Level, known, only_output, with_batch
+from detkit.heads.branches import BranchingHead
 from detkit.heads.grids import USUAL_STRIDES, GridHead, cell_count
 
 KNOWN_PYRAMIDS = (USUAL_STRIDES, (8, 16, 32, 64), (4, 8, 16, 32))
@@ -15,7 +17,7 @@ FEWEST_TILES = 16  # no real input is below 128 x 128
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ExportedHead(GridHead):
+class ExportedHead(GridHead, BranchingHead):
     """Rows of a decoded centre and size, perhaps an objectness, and class probabilities."""
 
     normalized: bool = False
@@ -27,24 +29,33 @@ class ExportedHead(GridHead):
     ANCHORS_PER_CELL: ClassVar[int] = 1
 
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
-        if len(outputs) != 1:
-            raise InputError(
-                f"this head takes one output, {self.LAYOUT}; got {shapes_of(outputs)}. One feature "
-                "map for each level needs a raw head, such as 'yolov8-raw' or 'yolov5-raw'"
-            )
-        rows, reusable = self._as_rows(with_batch(outputs[0], 3, self.LAYOUT), input_shape)
+        outputs, prototypes = self.split_prototypes(outputs)
+        output = with_batch(only_output(outputs, self.LAYOUT), 3, self.LAYOUT)
+        rows, reusable = self._as_rows(output, input_shape)
         self._check_row_count(rows.shape[1], input_shape)
         scale = known(input_shape, "the boxes are normalised")[::-1] if self.normalized else 1
+        rows, branch = self.split_branch(rows, prototypes, unit=scale)
         level = Level(
             boxes=rows[..., :4],
             objectness=rows[..., 4:5] if self.FIRST_CLASS == 5 else None,
             scores=rows[..., self.FIRST_CLASS :],
+            branch=branch,
             unit=scale,
             anchor=scale,
             expects="fractions" if self.normalized else "pixels",
             reusable=reusable,
         )
+        level = self._adjust(level, input_shape)
+        if rows.shape[1] >= CELLS_PER_TILE * FEWEST_TILES:
+            if input_shape and level.expects == "pixels":
+                lookalikes.refuse_swapped_sides(rows, input_shape)
+            if self.FIRST_CLASS == 4 and self.num_classes is None:
+                lookalikes.refuse_other_columns(rows, self.normalized)
         return [level]
+
+    def _adjust(self, level: Level, input_shape: Shape | None) -> Level:
+        """Where a model departs from the common layout."""
+        return level
 
     def _as_rows(self, output: Array, input_shape: Shape | None) -> tuple[Array, bool]:
         """The output as (batch, rows, channels), and whether its shape alone settled that."""
@@ -63,6 +74,8 @@ class ExportedHead(GridHead):
         if self._is_whole_grid(usual.shape[1], input_shape):
             return usual, True
         if self._is_whole_grid(other.shape[1], input_shape):
+            if self.USUALLY_LAST:
+                lookalikes.refuse_missing_objectness(other)
             return other, True
         disputed = usual[:, 4:, :4]  # boxes in the usual reading, and scores in the other
         if not disputed.any() or disputed.max() > 1.5 or self.normalized:
@@ -73,7 +86,7 @@ class ExportedHead(GridHead):
         )
 
     def _has_right_width(self, rows: Array) -> bool:
-        classes = rows.shape[2] - self.FIRST_CLASS
+        classes = rows.shape[2] - self.FIRST_CLASS - self.branch_width
         return bool(classes == self.num_classes if self.num_classes else classes > 0)
 
     def _row_counts(self, input_shape: Shape) -> list[int]:

@@ -104,3 +104,14 @@ def grid_shape(input_shape: Shape, stride: float) -> Shape:
 
 def cell_count(input_shape: Shape, strides: Sequence[float]) -> int:
     return sum(math.prod(grid_shape(input_shape, stride)) for stride in strides)
+
+
+def flat_cells(row_count: int, input_shape: Shape, strides: Sequence[float]) -> tuple[Array, Array]:
+    """The (x, y) and the stride of each row, where an output lists its levels' cells in turn."""
+    if row_count != cell_count(input_shape, strides):
+        raise InputError(
+            f"the output has {row_count} rows, but an input of {input_shape} at strides "
+            f"{list(strides)} has {cell_count(input_shape, strides)} cells"
+        )
+    grids = [cells(grid_shape(input_shape, stride)).reshape(-1, 2) for stride in strides]
+    return np.concatenate(grids), np.repeat(strides, [len(grid) for grid in grids])[:, None]

@@ -1,10 +1,15 @@
 """Refuse values that the named head cannot have produced, instead of decoding them to nonsense."""
 
+import numpy as np
+
+from detkit._core.arrays import Array
 from detkit._core.errors import InputError
 
 PROBABILITY_RANGE = (-0.05, 1.05)  # quantisation strays a few steps past 0 and 1
 LARGEST_FRACTION = 1.5  # boxes may reach beyond the input
 SMALLEST_PIXELS = 4.0
+LARGEST_OFFSET = 12.0  # in cells, or the log of a size in cells
+WHOLE_GRID = 300  # rows
 
 
 def check_scores(activation: str, least: float, greatest: float, image: int) -> None:
@@ -14,26 +19,70 @@ def check_scores(activation: str, least: float, greatest: float, image: int) -> 
         if least < PROBABILITY_RANGE[0] or greatest > PROBABILITY_RANGE[1]:
             raise InputError(
                 f"the head expects probabilities, but the scores run from {least:.3g} to "
-                f"{greatest:.3g}. Logits need a sigmoid, or a raw head such as 'yolov8-raw'; a "
-                "transposed output needs channels_last; or the output is another head's"
+                f"{greatest:.3g}. Logits need a raw head such as 'yolov8-raw', or logits=True; "
+                "masks, keypoints or an angle need 'yolov8-seg', '-pose' or '-obb'; finished "
+                "detections need 'end2end'; a transposed output needs channels_last"
             )
-    elif least >= 0 and 0 < greatest <= 1:
+    elif activation != "unbounded" and least >= 0 and 0 < greatest <= 1:
         raise InputError(
             "the head expects logits, but every score lies between 0 and 1: they are already "
-            "probabilities. Use an exported head, such as 'yolov8' or 'yolov5'"
+            "probabilities. Use an exported head such as 'yolov8', or logits=False (SSD) or "
+            "new_coords=True (YOLOv4)"
         )
 
 
-def check_boxes(expects: str | None, largest: float, image: int) -> None:
-    if largest != largest:
-        raise InputError(f"a box of image {image} in the batch is not finite (NaN or infinity)")
+def checked_labels(labels: Array, table: Array) -> Array:
+    """Classes as int32. Quantised ones are whole only to within a step."""
+    whole = np.rint(labels)
+    slack = abs(table[1] - table[0]) if len(table) else 0
+    with np.errstate(invalid="ignore"):
+        is_class = (np.abs(labels - whole) <= slack) & (whole >= 0) & (whole < 2**24)
+    if not is_class.all():
+        raise InputError(
+            f"the class column holds {labels[~is_class][0]:.4g}, which is no class. Rows of six "
+            "can also be 'yolov5' with one class, or 'yolov8' with two"
+        )
+    classes: Array = whole.astype(np.int32)
+    return classes
+
+
+def is_odd(expects: str | None, largest: float) -> bool:
+    """Whether the survivors' raw box numbers call for a look at every row."""
+    if expects == "pixels":
+        return 0 < largest <= LARGEST_OFFSET
+    return expects is not None and largest > (
+        SMALLEST_PIXELS if expects == "fractions" else LARGEST_OFFSET
+    )
+
+
+def check_boxes(expects: str | None, largest: float, negative_sides: int, row_count: int) -> None:
     if expects == "pixels" and 0 < largest <= LARGEST_FRACTION:
         raise InputError(
             f"the head expects pixels, but no box number exceeds {largest:.3g}: the boxes are "
             "normalised. Set normalized=True on the head (--normalized)"
         )
-    if expects == "fractions" and largest > SMALLEST_PIXELS:
+    if (
+        expects == "pixels"
+        and largest <= LARGEST_OFFSET
+        and row_count > WHOLE_GRID
+        and negative_sides
+    ):
         raise InputError(
-            f"the head expects normalised boxes, but they reach {largest:.4g}: they are in pixels. "
-            "Set normalized=False on the head"
+            f"the head expects pixels, but no box number exceeds {largest:.3g}: the boxes are not "
+            "decoded. Use the head 'yolox'"
+        )
+    if expects == "fractions" and SMALLEST_PIXELS < largest < np.inf:
+        raise InputError(
+            f"the head expects normalised boxes, but they reach {largest:.4g}. If they are in "
+            "pixels, set normalized=False on the head; otherwise check the order of the outputs"
+        )
+    if expects == "offsets" and LARGEST_OFFSET < largest < np.inf:
+        raise InputError(
+            f"the head expects offsets from cells, but they reach {largest:.4g}: the boxes are "
+            "already decoded. Use the head 'yolov6' for such a YOLOX, or 'yolov5'"
+        )
+    if expects and negative_sides > row_count / 2:  # a quarter of all sides
+        raise InputError(
+            "many boxes have a negative width or height. If they are a centre and a size, use "
+            "box_format='cxcywh' on the head, or 'rt-detr-ultralytics'"
         )

@@ -1,37 +1,26 @@
 """Decode, suppress, and map back to the image."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
 
 from detkit._core.arrays import INT64, Array, ArrayLike, as_cap, as_fraction, as_ids
-from detkit._core.errors import InputError
+from detkit._core.errors import InputError, check_choice
 from detkit._core.threads import thread_map
 from detkit._kernels.decoding import collect
-from detkit._kernels.nms import nms_of_best
-from detkit.geometry.nms import ONE_CLASS
-from detkit.heads import Head
-from detkit.postprocessing.decoder import Selection, decoder_for
+from detkit.heads import Head, named
+from detkit.postprocessing.branches import AngleDecoder, Frame
+from detkit.postprocessing.decoder import decoder_for
+from detkit.postprocessing.levels import Selection
 from detkit.postprocessing.resize import Resize
+from detkit.postprocessing.suppression import METHODS, Suppression
 from detkit.postprocessing.tensors import as_tensors
 from detkit.tables import Detections
 
 AS_THEY_ARE = Resize(1, 1, scale=1).inverses[0]
 THREADS_FROM = 2_000_000  # values in the batch; below that, waking a thread costs what it saves
-
-
-class Suppression(NamedTuple):
-    iou_threshold: float
-    class_agnostic: bool
-    max_candidates: int
-    max_detections: int
-
-    def keep(self, boxes: Array, scores: Array, classes: Array, class_count: int) -> Array:
-        if self.class_agnostic:
-            classes, class_count = ONE_CLASS, 1
-        caps = self.max_candidates, self.max_detections
-        return nms_of_best(boxes, scores, classes, class_count, self.iou_threshold, *caps)
+_default_head = cache(named)
 
 
 def postprocess(
@@ -48,6 +37,9 @@ def postprocess(
     resize: Resize | Sequence[Resize] | None = None,
     clip: bool = True,
     image_ids: ArrayLike | None = None,
+    quantization: ArrayLike | None = None,
+    method: str = "greedy",
+    sigma: float = 0.5,
 ) -> Detections:
     """Detections from a detector's raw outputs: by image, best score first.
 
@@ -59,15 +51,23 @@ def postprocess(
     - `resize`, one or one for each image, maps boxes back to the image, and clips them unless
       `clip` is False. Without it they are in input pixels, unclipped.
     - `image_ids` names the images; by default each has its index in the batch.
+    - `quantization` is the (scale, zero point) of an integer output, or one for each output.
+    - `method` is the kind of NMS: "greedy", "diou", "darknet", "soft-linear", or "soft-gaussian"
+      with its `sigma`. Heads without NMS ignore it, and `iou_threshold`.
     """
+    selection = _selection(score_threshold, multi_label, classes)
+    if method != "greedy":
+        check_choice("method", method, METHODS)
     suppression = Suppression(
+        method,
         as_fraction(iou_threshold, "iou_threshold"),
+        sigma,
+        selection.score_threshold,
         class_agnostic,
         as_cap(max_candidates, "max_candidates"),
         as_cap(max_detections, "max_detections"),
     )
-    selection = _selection(score_threshold, multi_label, classes)
-    return _run(outputs, head, selection, suppression, resize, clip, image_ids)
+    return _run(outputs, head, selection, suppression, resize, clip, image_ids, quantization)
 
 
 def decode(
@@ -80,10 +80,11 @@ def decode(
     resize: Resize | Sequence[Resize] | None = None,
     clip: bool = True,
     image_ids: ArrayLike | None = None,
+    quantization: ArrayLike | None = None,
 ) -> Detections:
     """`postprocess` without NMS or caps: every candidate, by image, row and class."""
     selection = _selection(score_threshold, multi_label, classes)
-    return _run(outputs, head, selection, None, resize, clip, image_ids)
+    return _run(outputs, head, selection, None, resize, clip, image_ids, quantization)
 
 
 def _selection(score_threshold: float, multi_label: bool, classes: ArrayLike | None) -> Selection:
@@ -103,39 +104,53 @@ def _run(
     resize: Resize | Sequence[Resize] | None,
     clip: bool,
     image_ids: ArrayLike | None,
+    quantization: ArrayLike | None,
 ) -> Detections:
-    tensors = as_tensors(outputs)
+    if type(head) is str:
+        head = _default_head(head)
+    elif not isinstance(head, Head):
+        head = named(head)
+    tensors = as_tensors(outputs, head)
     resizes = [resize] if resize is None or isinstance(resize, Resize) else _checked(resize)
     decoders = [
-        decoder_for(head, tensors, each.input_shape if each else None, selection)
+        decoder_for(head, tensors, quantization, each.input_shape if each else None, selection)
         for each in resizes or [None]
     ]
     batch_size, flats = decoders[0].batch_size, decoders[0].flatten(tensors)
     if len(resizes) not in (1, batch_size):
         raise InputError(f"the batch has {batch_size} images, but resize has {len(resizes)}")
+    ids = _image_ids(image_ids, batch_size)
 
-    def detect(image: int) -> tuple[Array, Array, Array]:
+    def detect(image: int) -> Detections:
         own = image if len(resizes) > 1 else 0
         decoder, undo = decoders[own], resizes[own]
-        boxes, scores, classes = decoder.candidates(flats, image)
+        inverse = AS_THEY_ARE if undo is None else undo.inverses[1 if clip else 0]
+        boxes, scores, classes, *extra = decoder.candidates(flats, image)
         if suppression is None:
             keep = np.arange(len(scores))
+        elif decoder.uses_nms:
+            polygons = extra[0] if extra and isinstance(decoder.branch, AngleDecoder) else None
+            keep, scores = suppression.apply(
+                boxes, scores, classes, decoder.class_count, inverse, polygons
+            )
         else:
-            keep = suppression.keep(boxes, scores, classes, decoder.class_count)
-        inverse = AS_THEY_ARE if undo is None else undo.inverses[1 if clip else 0]
-        return collect(boxes, scores, classes, keep, inverse)
+            keep = suppression.best(scores, decoder.most_detections)
+        boxes, scores, classes = collect(boxes, scores, classes, keep, inverse)
+        found = Detections._unchecked(
+            boxes=boxes,
+            scores=scores,
+            classes=classes,
+            image_ids=ids[image : image + 1].repeat(len(keep)),
+        )
+        if decoder.branch:
+            frame = Frame(flats, image, decoder.input_shape, undo, inverse)
+            return found._replace(**decoder.branch.columns(extra[0][keep], boxes, frame))
+        return found
 
     if batch_size == 1:
-        boxes, scores, classes = detect(0)
-        counts: ArrayLike = len(scores)
-    else:
-        is_large = sum(map(len, flats)) >= THREADS_FROM
-        parts = thread_map(detect, range(batch_size), worthwhile=is_large)
-        nothing = np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, INT64)
-        boxes, scores, classes = map(np.concatenate, zip(nothing, *parts, strict=True))
-        counts = [len(part[1]) for part in parts]
-    ids = _image_ids(image_ids, batch_size).repeat(counts)
-    return Detections._unchecked(boxes=boxes, scores=scores, classes=classes, image_ids=ids)
+        return detect(0)
+    is_large = sum(map(len, flats)) >= THREADS_FROM
+    return Detections.concatenate(thread_map(detect, range(batch_size), worthwhile=is_large))
 
 
 def _checked(resizes: Sequence[Resize]) -> Sequence[Resize | None]:
@@ -147,7 +162,9 @@ def _checked(resizes: Sequence[Resize]) -> Sequence[Resize | None]:
 
 
 def _image_ids(image_ids: ArrayLike | None, batch_size: int) -> Array:
-    ids = np.arange(batch_size) if image_ids is None else as_ids(image_ids, "image_ids")
+    if image_ids is None:
+        return np.arange(batch_size)
+    ids = as_ids(image_ids, "image_ids").ravel()
     if ids.size != batch_size:
         raise InputError(f"the batch has {batch_size} images, but image_ids has {ids.size}")
     return ids

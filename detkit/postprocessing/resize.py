@@ -38,7 +38,7 @@ class Resize:
         self, image_shape: ArrayLike, input_shape: ArrayLike, scale: ArrayLike, pad: ArrayLike = 0
     ) -> None:
         vars(self).update(
-            image_shape=_image_shape(image_shape),
+            image_shape=as_image_shape(image_shape),
             input_shape=as_shape(input_shape, "input_shape"),
             scale=_pair(scale, "scale"),
             pad=_pair(pad, "pad"),
@@ -61,7 +61,7 @@ class Resize:
         Centred, the resized size is rounded, as in Ultralytics; at the top left it is rounded
         down, as in YOLOX. With `stride`, the input shrinks by whole strides to fit the image.
         """
-        image, target = _image_shape(image_shape), as_shape(input_shape, "input_shape")
+        image, target = as_image_shape(image_shape), as_shape(input_shape, "input_shape")
         gain = min(target[0] / image[0], target[1] / image[1], np.inf if upscale else 1)
         resized = [max(round(side * gain) if centered else int(side * gain), 1) for side in image]
         spare = np.subtract(target, resized)
@@ -72,7 +72,7 @@ class Resize:
     @classmethod
     def stretch(cls, image_shape: ArrayLike, input_shape: ArrayLike) -> Self:
         """Fill the input, whatever that does to the aspect ratio."""
-        image, target = _image_shape(image_shape), as_shape(input_shape, "input_shape")
+        image, target = as_image_shape(image_shape), as_shape(input_shape, "input_shape")
         return cls(image, target, np.divide(target, image))
 
     def to_input(self, boxes: ArrayLike) -> Array:
@@ -131,7 +131,7 @@ class Resize:
         return int(covered.argmax()) * channels, folded.astype(np.uint32), weights.astype(FLOAT32)
 
 
-def _image_shape(shape: ArrayLike) -> Shape:
+def as_image_shape(shape: ArrayLike) -> Shape:
     """Also from an image's own `.shape`, with its channels."""
     has_channels = isinstance(shape, tuple | list) and len(shape) == 3 and shape[2] in (1, 3, 4)
     return as_shape(shape[:2] if has_channels else shape, "image_shape")

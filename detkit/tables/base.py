@@ -1,5 +1,6 @@
 """What the two tables share."""
 
+import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -18,6 +19,7 @@ from detkit._core.arrays import (
 )
 from detkit._core.errors import InputError, check_choice
 from detkit.geometry.boxes import BOX_FORMATS, convert_boxes
+from detkit.geometry.masks import Masks
 from detkit.tables.ids import (
     ClassNames,
     Id,
@@ -26,6 +28,7 @@ from detkit.tables.ids import (
     find_ids,
     id_column,
 )
+from detkit.tables.shapes import enclosing_boxes
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -40,19 +43,37 @@ class Table:
     class_names: dict[Id, str] | None = None
     warnings: tuple[str, ...] = ()
     """What a reader noticed about the file. `evaluate` passes them on."""
+    masks: Masks | None = None
+    keypoints: Array | None = None
+    """(N, K, 3): x, y and visibility."""
+    polygons: Array | None = None
+    """(N, K, 2): the corners of oriented boxes. `boxes` then encloses them."""
 
-    ROW_COLUMNS: ClassVar[tuple[str, ...]] = ("boxes", "classes", "image_ids")
+    ROW_COLUMNS: ClassVar[tuple[str, ...]] = (
+        "boxes",
+        "classes",
+        "image_ids",
+        "masks",
+        "keypoints",
+        "polygons",
+    )
 
     def _set_common(
         self,
-        boxes: ArrayLike,
+        boxes: ArrayLike | None,
         classes: ArrayLike | None,
         image_ids: ArrayLike | None,
         box_format: str,
         class_names: ClassNames | None,
+        shapes: dict[str, Any],
     ) -> None:
         check_choice("box_format", box_format, BOX_FORMATS)
+        if boxes is None:
+            boxes, box_format = enclosing_boxes(shapes), "xyxy"
         boxes = as_boxes(boxes).copy()
+        for name, column in shapes.items():
+            if len(column) != len(boxes):
+                raise InputError(f"there are {len(boxes)} boxes, but {len(column)} {name}")
         check_finite(boxes, "box", MAX_COORDINATE)
         classes = id_column(0 if classes is None else classes, "classes", len(boxes))
         vars(self).update(
@@ -61,6 +82,7 @@ class Table:
             image_ids=id_column(0 if image_ids is None else image_ids, "image_ids", len(boxes)),
             box_format=box_format,
             class_names=as_class_names(class_names, classes),
+            **shapes,
         )
 
     @classmethod
@@ -86,7 +108,7 @@ class Table:
         if picked["classes"].ndim != 1:
             raise InputError("rows must be a flat mask, indices or a slice")
         if isinstance(rows, slice):
-            picked = {name: column.copy() for name, column in picked.items()}
+            picked = {name: copy.copy(column) for name, column in picked.items()}
         return self._replace(**picked)
 
     def __repr__(self) -> str:
@@ -120,15 +142,18 @@ class Table:
         if len({part.box_format for part in parts}) > 1:
             parts = [part._replace(boxes=part.xywh, box_format="xywh") for part in parts]
         filled = [part for part in parts if len(part)] or parts[:1]  # an empty list has no dtype
-        columns = {}
+        columns: dict[str, Any] = {}
         for name in cls.ROW_COLUMNS:
             pieces = [getattr(part, name) for part in filled]
             if all(piece is None for piece in pieces):
                 continue
             if any(piece is None for piece in pieces):
                 raise InputError(f"only some of the parts have {name}")
-            is_id = name in ("classes", "image_ids")
-            columns[name] = np.concatenate(common_spelling(pieces, name) if is_id else pieces)
+            if name in ("classes", "image_ids"):
+                pieces = common_spelling(pieces, name)
+            if name in ("keypoints", "polygons") and len({piece.shape[1] for piece in pieces}) > 1:
+                raise InputError(f"the parts' {name} differ in their number of points")
+            columns[name] = Masks.concatenate(pieces) if name == "masks" else np.concatenate(pieces)
 
         names: dict[Id, str] = {}
         for part in parts:

@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 from detkit._core.arrays import Array, ArrayLike, as_floats, check_column, check_finite
 from detkit.tables.base import Table
 from detkit.tables.ids import ClassNames
+from detkit.tables.shapes import shape_columns
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -14,7 +15,8 @@ class Detections(Table):
     """Scored boxes on any number of images.
 
     `classes` and `image_ids` are whole numbers or text: one for each box, or one for all. Both
-    default to 0. `class_names` is a list, or a mapping from class to name.
+    default to 0. `class_names` is a list, or a mapping from class to name. With `masks`,
+    `keypoints` or `polygons`, `boxes` may be None: it then encloses them.
     """
 
     scores: Array = field(kw_only=True)
@@ -23,15 +25,19 @@ class Detections(Table):
 
     def __init__(
         self,
-        boxes: ArrayLike,
+        boxes: ArrayLike | None,
         scores: ArrayLike,
         classes: ArrayLike | None = None,
         image_ids: ArrayLike | None = None,
         *,
         box_format: str = "xyxy",
         class_names: ClassNames | None = None,
+        masks: ArrayLike | None = None,
+        keypoints: ArrayLike | None = None,
+        polygons: ArrayLike | None = None,
     ) -> None:
-        self._set_common(boxes, classes, image_ids, box_format, class_names)
+        shapes = shape_columns(masks, keypoints, polygons)
+        self._set_common(boxes, classes, image_ids, box_format, class_names, shapes)
         scores = check_column(as_floats(scores, "scores"), "scores", len(self)).copy()
         check_finite(scores, "score")
         vars(self).update(scores=scores)

@@ -20,6 +20,7 @@ from detkit._core.errors import InputError, a_few
 from detkit.geometry.boxes import refuse_inverted
 from detkit.tables.base import Table, is_among
 from detkit.tables.ids import ClassNames, Id, find_ids
+from detkit.tables.shapes import shape_columns
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -51,7 +52,7 @@ class GroundTruth(Table):
 
     def __init__(
         self,
-        boxes: ArrayLike,
+        boxes: ArrayLike | None,
         classes: ArrayLike | None = None,
         image_ids: ArrayLike | None = None,
         *,
@@ -63,9 +64,13 @@ class GroundTruth(Table):
         image_shapes: ArrayLike | None = None,
         image_names: ArrayLike | None = None,
         class_names: ClassNames | None = None,
+        masks: ArrayLike | None = None,
+        keypoints: ArrayLike | None = None,
+        polygons: ArrayLike | None = None,
     ) -> None:
-        self._set_common(boxes, classes, image_ids, box_format, class_names)
-        refuse_inverted(self.boxes, box_format, "ground-truth box")
+        shapes = shape_columns(masks, keypoints, polygons)
+        self._set_common(boxes, classes, image_ids, box_format, class_names, shapes)
+        refuse_inverted(self.boxes, self.box_format, "ground-truth box")
         if areas is not None:
             areas = check_column(as_floats(areas, "areas"), "areas", len(self)).astype(FLOAT64)
             check_finite(areas, "area")

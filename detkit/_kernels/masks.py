@@ -1,0 +1,135 @@
+"""Masks as spans: (start, stop) runs of foreground, counted down each column, as in COCO."""
+
+import math
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._kernels.jit import helper, kernel
+
+BLOCK = 32  # pixels that one vector test can pass over
+
+
+@helper
+def span_intersection(a: Array, b: Array) -> int:
+    """The pixels that two masks share. Steps are arithmetic: no processor predicts their order."""
+    i = j = common = 0
+    while i < len(a) and j < len(b):
+        a_stop, b_stop = a[np.uint32(i), 1], b[np.uint32(j), 1]
+        common += max(min(a_stop, b_stop) - max(a[np.uint32(i), 0], b[np.uint32(j), 0]), 0)
+        i += a_stop <= b_stop
+        j += b_stop <= a_stop
+    return common
+
+
+@kernel
+def measure_spans(spans: Array, bounds: Array, shapes: Array, boxes: Array, areas: Array) -> None:
+    """Each mask's enclosing box and area."""
+    for mask in range(len(bounds)):
+        own, height = spans[bounds[mask, 0] : bounds[mask, 1]], shapes[mask, 0]
+        top, bottom, area, column_start = height, 0, 0, 0
+        for index in range(len(own)):
+            start, stop = own[index, 0], own[index, 1]
+            if start - column_start >= 2 * height:
+                column_start = start // height * height
+            column_start += height * (start - column_start >= height)
+            wraps = stop - column_start > height  # into the next column, so it meets both edges
+            top = min(top, 0 if wraps else start - column_start)
+            bottom = max(bottom, min(stop - column_start, height))
+            area += stop - start
+        areas[mask] = area
+        if area:
+            boxes[mask, 0], boxes[mask, 2] = own[0, 0] // height, (own[-1, 1] - 1) // height + 1
+            boxes[mask, 1], boxes[mask, 3] = top, bottom
+
+
+@kernel
+def paint_spans(spans: Array, bounds: Array, out: Array) -> None:
+    """Set the foreground in `out`, which is (mask, pixel)."""
+    for mask in range(len(bounds)):
+        for index in range(bounds[mask, 0], bounds[mask, 1]):
+            out[mask, spans[index, 0] : spans[index, 1]].fill(True)
+
+
+@helper
+def _visit_changes(pixels: Array, cursors: Array, edges: Array, first: int, height: int) -> None:
+    """Advance a column's cursor at each change down it, noting the place if `edges` has room.
+
+    Comparing whole rows reads memory in order, and most blocks of a row hold no change.
+    """
+    rows, width = pixels.shape
+    blank = np.empty(width, np.uint8)
+    blank.fill(0)
+    for y in range(rows + 1):
+        above, below = pixels[y - 1] if y else blank, pixels[y] if y < rows else blank
+        for start in range(0, width, BLOCK):
+            differs = start + BLOCK > width
+            if not differs:
+                for lane in range(BLOCK):
+                    differs |= above[np.uint64(start + lane)] != below[np.uint64(start + lane)]
+            for x in range(
+                np.uint32(start), np.uint32(min(start + BLOCK, width) if differs else 0)
+            ):
+                if (above[x] == 0) != (below[x] == 0):
+                    if len(edges):
+                        edges[cursors[x]] = first + x * height + y
+                    cursors[x] += 1
+
+
+@kernel
+def find_spans(pixels: Array, first: int, height: int) -> Array:
+    """The spans of uint8 pixels whose top left is pixel `first` of a mask of this height."""
+    cursors = np.empty(pixels.shape[1], np.int32)
+    cursors.fill(0)
+    _visit_changes(pixels, cursors, cursors[:0], first, height)
+    total = 0
+    for x in range(len(cursors)):
+        cursors[x], total = total, total + cursors[x]
+    edges = np.empty(total, np.int32)
+    if total:
+        _visit_changes(pixels, cursors, edges, first, height)
+    return edges
+
+
+@helper
+def _pixel_range(low: float, high: float, size: int) -> tuple[int, int]:
+    """The pixels p with low <= p < high."""
+    return math.ceil(min(max(low, 0.0), size)), math.ceil(min(max(high, 0.0), size))
+
+
+@kernel
+def trace_logits(logits: Array, box: Array, frame: Array, height: int, width: int) -> Array:
+    """The span edges of where coarse logits, enlarged bilinearly, are positive inside the box.
+
+    Pixel p lies at logit `p * frame[0] + frame[1]`, by (x, y). Between two rows of logits the value
+    is linear, so each edge is solved for, and no pixel is visited.
+    """
+    left, right = _pixel_range(box[0], box[2], width)
+    top, bottom = _pixel_range(box[1], box[3], height)
+    last_y, last_x = logits.shape[0] - 1, logits.shape[1] - 1
+    first_row = math.floor(min(max(top * frame[0, 1] + frame[1, 1], 0.0), last_y))
+    last_row = math.ceil(min(max((bottom - 1) * frame[0, 1] + frame[1, 1], 0.0), last_y))
+    edges = np.empty(max(right - left, 0) * (max(last_row - first_row, 0) + 2), np.int32)
+    count = 0
+    for x in range(left, right if bottom > top else left):
+        at = min(max(x * frame[0, 0] + frame[1, 0], 0.0), last_x)
+        near, far, weight = np.uint32(math.floor(at)), np.uint32(math.ceil(at)), at - math.floor(at)
+        previous, start = 0.0, top
+        for row in range(np.uint32(first_row), np.uint32(last_row + 2)):
+            value = 0.0  # one step past the last row closes any open span
+            if row <= last_row:
+                value = logits[row, near] + (logits[row, far] - logits[row, near]) * weight
+            if (value > 0) != (previous > 0):
+                y = top if row == first_row else bottom
+                if first_row < row <= last_row:
+                    zero = (row - 1 + previous / (previous - value) - frame[1, 1]) / frame[0, 1]
+                    y = min(
+                        max(math.floor(zero) + 1 if value > 0 else math.ceil(zero), top), bottom
+                    )
+                if value > 0:
+                    start = y
+                elif y > start:
+                    edges[count], edges[count + 1] = x * height + start, x * height + y
+                    count += 2
+            previous = value
+    return edges[:count]

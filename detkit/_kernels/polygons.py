@@ -1,0 +1,97 @@
+"""Exact areas of simple polygons, convex or not.
+
+A polygon is the signed sum of the trapezoids under its edges, so the intersection of two is the
+signed sum of their trapezoids' intersections. Unlike clipping, that has no special cases: shared
+edges and corners change nothing.
+"""
+
+import math
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._kernels.jit import helper, kernel
+
+Edge = tuple[float, float, float, float]
+
+
+@helper
+def _edge(corners: Array, polygon: int, index: int, x: float, y: float) -> Edge:
+    """An edge, relative to a point nearby so that far-off coordinates lose no precision."""
+    following = index + 1 if index + 1 < corners.shape[1] else 0
+    at, here, there = np.uint32(polygon), np.uint32(index), np.uint32(following)
+    return (
+        corners[at, here, 0] - x,
+        corners[at, here, 1] - y,
+        corners[at, there, 0] - x,
+        corners[at, there, 1] - y,
+    )
+
+
+@helper
+def _under_both(p: Edge, q: Edge) -> float:
+    """The signed area under the lower of two edges, where both have one."""
+    left = max(min(p[0], p[2]), min(q[0], q[2]))
+    right = min(max(p[0], p[2]), max(q[0], q[2]))
+    if right <= left:
+        return 0.0
+    p_slope, q_slope = (p[3] - p[1]) / (p[2] - p[0]), (q[3] - q[1]) / (q[2] - q[0])
+    p_left, p_right = p[1] + (left - p[0]) * p_slope, p[1] + (right - p[0]) * p_slope
+    q_left, q_right = q[1] + (left - q[0]) * q_slope, q[1] + (right - q[0]) * q_slope
+    mean_height = (min(p_left, q_left) + min(p_right, q_right)) / 2
+    crossing = -(p_left - q_left) * (p_right - q_right)
+    if crossing > 0:  # the edges cross: add the triangle above the chord
+        mean_height += crossing / (abs(p_left - q_left) + abs(p_right - q_right)) / 2
+    area = mean_height * (right - left)
+    return area if (p[2] > p[0]) == (q[2] > q[0]) else -area
+
+
+@helper
+def polygon_intersection(a: Array, i: int, b: Array, j: int) -> float:
+    x, y, total = a[i, 0, 0], a[i, 0, 1], 0.0
+    for first in range(a.shape[1]):
+        edge = _edge(a, i, first, x, y)
+        for second in range(b.shape[1]):
+            total += _under_both(edge, _edge(b, j, second, x, y))
+    return abs(total)
+
+
+@helper
+def _side(edge: Edge, x: float, y: float) -> float:
+    """Which side of an edge a point is on; 0 within rounding."""
+    across, down = (edge[2] - edge[0]) * (y - edge[1]), (edge[3] - edge[1]) * (x - edge[0])
+    return 0.0 if abs(across - down) <= 1e-6 * (abs(across) + abs(down)) else across - down
+
+
+@kernel
+def measure_polygons(corners: Array, boxes: Array, areas: Array) -> None:
+    """Each polygon's enclosing box and area. The area is NaN if two of its edges cross."""
+    for i in range(len(corners)):
+        x, y = corners[i, 0, 0], corners[i, 0, 1]
+        left, top, right, bottom, twice_area = x, y, x, y, 0.0
+        for index in range(corners.shape[1]):
+            p = _edge(corners, i, index, x, y)
+            twice_area += p[0] * p[3] - p[2] * p[1]
+            left, right = min(left, corners[i, index, 0]), max(right, corners[i, index, 0])
+            top, bottom = min(top, corners[i, index, 1]), max(bottom, corners[i, index, 1])
+            for other in range(index - 1):
+                q = _edge(corners, i, other, x, y)
+                if _side(p, q[0], q[1]) * _side(p, q[2], q[3]) < 0 and (
+                    _side(q, p[0], p[1]) * _side(q, p[2], p[3]) < 0
+                ):
+                    twice_area = np.nan
+        boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3] = left, top, right, bottom
+        is_flat = abs(twice_area) < 1e-11 * (right - left) * (bottom - top)
+        areas[i] = 0.0 if is_flat else abs(twice_area) / 2
+
+
+@kernel
+def rectangle_corners(rotated: Array, out: Array) -> None:
+    """From centre, size and angle, in the order top left, top right, bottom right, bottom left."""
+    for i in range(len(rotated)):
+        cos, sin = math.cos(rotated[i, 4]), math.sin(rotated[i, 4])
+        for corner in range(4):
+            across = rotated[i, 2] * (0.5 if 1 <= corner <= 2 else -0.5)
+            down = rotated[i, 3] * (0.5 if corner >= 2 else -0.5)
+            out[i, corner, 0] = rotated[i, 0] + (across * cos - down * sin)
+            out[i, corner, 1] = rotated[i, 1] + (across * sin + down * cos)

@@ -1,0 +1,145 @@
+"""Instance masks, held as runs of pixels."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from detkit._core.arrays import Array, ArrayLike, Shape, as_array
+from detkit._core.errors import InputError
+from detkit._kernels import masks as kernels
+from detkit._kernels.shapes import MASKS, Shapes
+
+MAX_PIXELS = 2**31 - 1  # a pixel's number is an int32
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Masks:
+    """Any number of masks, of any sizes, in a small fraction of their pixels' memory.
+
+    `masks[i]` is a boolean (height, width) array, and `np.asarray(masks)` stacks masks of one size.
+    Indexing with a slice, a mask or indices gives `Masks`.
+    """
+
+    spans: Array
+    """(start, stop) of foreground pixels, which are numbered down each column in turn."""
+    bounds: Array
+    """(mask, 2): the rows of `spans` that are each mask's."""
+    shapes: Array
+    """(mask, 2): height and width."""
+
+    @classmethod
+    def from_edges(cls, edges: Sequence[Array], shapes: ArrayLike) -> Self:
+        """From each mask's flat starts and stops, and one shape or one for each."""
+        ends = np.cumsum([0, *(len(each) // 2 for each in edges)], dtype=np.int64)
+        spans = np.concatenate([np.empty(0, np.int32), *edges], dtype=np.int32).reshape(-1, 2)
+        sizes = np.broadcast_to(np.array(shapes, np.int64).reshape(-1, 2), (len(edges), 2))
+        return cls(spans, np.column_stack([ends[:-1], ends[1:]]), sizes.copy())
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        parts = [part.compact() for part in parts]
+        offsets = np.cumsum([0, *(len(part.spans) for part in parts)])
+        return cls(
+            np.concatenate([part.spans for part in parts]),
+            np.concatenate(
+                [part.bounds + shift for part, shift in zip(parts, offsets, strict=False)]
+            ),
+            np.concatenate([part.shapes for part in parts]),
+        )
+
+    def compact(self) -> Self:
+        """Without the spans of masks that indexing has left behind."""
+        if np.diff(self.bounds).sum() >= len(self.spans):
+            return self
+        edges = [self.spans[start:stop].ravel() for start, stop in self.bounds.tolist()]
+        return self.from_edges(edges, self.shapes)
+
+    def __len__(self) -> int:
+        return len(self.bounds)
+
+    def __getitem__(self, rows: ArrayLike) -> Any:
+        if isinstance(rows, int | np.integer):
+            return np.asarray(self[[rows]])[0]
+        return type(self)(self.spans, self.bounds[rows].copy(), self.shapes[rows].copy())
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[row] for row in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        height, width = common_shape(self)
+        pixels = np.zeros((len(self), width * height), bool)
+        kernels.paint_spans(self.spans, self.bounds, pixels)
+        return np.asarray(pixels.reshape(len(self), width, height).swapaxes(1, 2), dtype)
+
+    def __repr__(self) -> str:
+        return f"<Masks: {len(self)}>"
+
+    @cached_property
+    def measured(self) -> Shapes:
+        boxes, areas = np.zeros((len(self), 4)), np.empty(len(self))
+        kernels.measure_spans(self.spans, self.bounds, self.shapes, boxes, areas)
+        return Shapes(MASKS, boxes, areas, spans=self.spans, bounds=self.bounds)
+
+    @property
+    def boxes(self) -> Array:
+        """The corners of each mask's enclosing box; zeros for an empty mask."""
+        return self.measured.boxes
+
+    @property
+    def areas(self) -> Array:
+        return self.measured.areas
+
+
+def common_shape(*all_masks: Masks) -> Shape:
+    shapes = np.concatenate([masks.shapes for masks in all_masks])
+    if (other := (shapes != shapes[:1]).any(axis=1)).any():
+        sizes = " and ".join(str(tuple(shapes[row].tolist())) for row in (0, other.argmax()))
+        raise InputError(f"these masks must be of one size, but they have shapes {sizes}")
+    return (int(shapes[0, 0]), int(shapes[0, 1])) if len(shapes) else (0, 0)
+
+
+def check_mask_shape(shape: Sequence[int]) -> None:
+    if not (min(shape) > 0 and shape[0] * shape[1] <= MAX_PIXELS):
+        raise InputError(f"a mask must have 1 to 2**31 - 1 pixels; got shape {tuple(shape)}")
+
+
+def as_masks(masks: Masks | Iterable[ArrayLike], name: str = "masks") -> Masks:
+    """From (N, height, width) or (N, 1, height, width) of 0 and 1, or a list of single masks."""
+    if isinstance(masks, Masks):
+        return masks
+    if not isinstance(masks, list | tuple):
+        masks = as_array(masks, name)
+        if masks.ndim < 3 and masks.shape != (0,):
+            raise InputError(f"{name} must have shape (N, height, width), not {masks.shape}")
+    pixels = (_as_pixels(mask, name) for mask in masks)
+    traced = [(edges_of(mask), mask.shape) for mask in pixels]
+    return Masks.from_edges([edges for edges, _ in traced], [shape for _, shape in traced])
+
+
+def _as_pixels(mask: ArrayLike, name: str) -> Array:
+    pixels = as_array(mask, name)
+    pixels = pixels[0] if pixels.ndim == 3 and len(pixels) == 1 else pixels
+    if pixels.ndim != 2 or pixels.dtype.kind not in "biuf":
+        raise InputError(f"each of {name} must be (height, width) of 0 and 1, not {pixels.shape}")
+    check_mask_shape(pixels.shape)
+    if pixels.dtype == bool:
+        return pixels
+    foreground: Array = pixels != 0
+    peak = pixels.max()
+    if (peak != 1 and peak != 255 and peak != 0) or (foreground != (pixels == (peak or 1))).any():
+        raise InputError(
+            f"{name} must hold only 0 and 1 (or 255): threshold them, as in masks > 0.5"
+        )
+    return foreground
+
+
+def edges_of(pixels: Array, corner: tuple[int, int] = (0, 0), height: int | None = None) -> Array:
+    """The span edges of boolean pixels, placed at (top, left) in a mask of the given height."""
+    if height is None and pixels.T.flags.c_contiguous:  # already column by column
+        return np.flatnonzero(np.diff(pixels.ravel("F"), prepend=False, append=False))
+    height = height or len(pixels)
+    rows = np.require(pixels, requirements=["C", "W"]).view(np.uint8)
+    return kernels.find_spans(rows, corner[1] * height + corner[0], height)

@@ -1,0 +1,66 @@
+"""Rotated boxes and other polygons."""
+
+import numpy as np
+
+from detkit._core.arrays import FLOAT64, MAX_COORDINATE, Array, ArrayLike, as_floats, check_finite
+from detkit._core.errors import InputError
+from detkit._kernels import polygons as kernels
+from detkit._kernels.shapes import POLYGONS, Shapes
+
+MAX_CORNERS = 1000  # the work for a pair grows with the product of their corners
+
+
+def to_polygons(shapes: ArrayLike, name: str = "boxes") -> Array:
+    """(N, K, 2) corners, from such corners, from flat (N, 2K) ones, or from (N, 5) rotated boxes.
+
+    A rotated box is its centre, width, height and angle: in radians, clockwise on the screen.
+    """
+    given = as_floats(shapes, name).astype(FLOAT64, copy=False)
+    check_finite(np.atleast_1d(given), name, MAX_COORDINATE)
+    if given.shape == (0,):
+        return np.empty((0, 4, 2))
+    if given.ndim == 2 and given.shape[1] == 5:
+        if (given[:, 2:4] < 0).any():
+            raise InputError(
+                f"{name} of row {given[:, 2:4].min(axis=1).argmin()} has a negative size"
+            )
+        if (turned := np.abs(given[:, 4]) > 4 * np.pi).any():
+            raise InputError(
+                f"the angles of {name} must be in radians; got {given[turned, 4][0]:g}"
+            )
+        return rectangles(given)
+    if given.ndim == 2 and given.shape[1] % 2 == 0:
+        given = given.reshape(len(given), given.shape[1] // 2, 2)
+    if given.ndim != 3 or given.shape[2] != 2 or not 3 <= given.shape[1] <= MAX_CORNERS:
+        raise InputError(
+            f"{name} must be (N, 5) centres, sizes and angles, or (N, K, 2) polygons of 3 to "
+            f"{MAX_CORNERS} corners; got shape {np.shape(shapes)}"
+        )
+    return given
+
+
+def rectangles(rotated: Array) -> Array:
+    corners = np.empty((len(rotated), 4, 2))
+    kernels.rectangle_corners(rotated, corners)
+    return corners
+
+
+def to_rotated_boxes(polygons: ArrayLike) -> Array:
+    """(N, 5): for each polygon, the smallest enclosing box that lies along its first edge."""
+    corners = to_polygons(polygons, "polygons")
+    points = corners[..., 0] + 1j * corners[..., 1]
+    angles = np.angle(points[:, 1] - points[:, 0])
+    upright = points * np.exp(-1j * angles)[:, None]
+    low, high = (f(upright.real, 1) + 1j * f(upright.imag, 1) for f in (np.min, np.max))
+    centres, sizes = (low + high) / 2 * np.exp(1j * angles), high - low
+    return np.column_stack([centres.real, centres.imag, sizes.real, sizes.imag, angles])
+
+
+def measure(corners: Array, name: str = "polygon") -> Shapes:
+    boxes, areas = np.empty((len(corners), 4)), np.empty(len(corners))
+    kernels.measure_polygons(corners, boxes, areas)
+    if (crossed := np.isnan(areas)).any():
+        raise InputError(
+            f"{name} of row {crossed.argmax()} crosses itself: list its corners in order around it"
+        )
+    return Shapes(POLYGONS, boxes, areas, corners=corners)

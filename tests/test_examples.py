@@ -1,0 +1,62 @@
+"""Run the programs in docs/examples."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from conftest import ROOT
+
+pytestmark = [pytest.mark.peers, pytest.mark.slow]
+
+
+def run_example(name, *arguments, needs=()):
+    for module in needs:
+        pytest.importorskip(module)
+    command = [sys.executable, ROOT / "docs/examples" / name, *map(str, arguments)]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stderr
+    return run.stdout
+
+
+def test_onnx_model(tmp_path):
+    """The model is made here: a box is its cell, and the classes are redness and blueness."""
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["" : 13]>
+        cells (float[1, 3, 64, 64] images) => (float[1, 6, 16] output0) {
+            colours = AveragePool <kernel_shape = [16, 16], strides = [16, 16]> (images)
+            contrasts = Conv (colours, weights)
+            scores = Relu (contrasts)
+            flat = Reshape (scores, shape)
+            output0 = Concat <axis = 1> (boxes, flat) }"""
+    )
+    y, x = np.indices((4, 4)).reshape(2, 16) * 16 + 8
+    constants = {
+        "weights": np.float32([[1, -1, 0], [0, -1, 1]])[..., None, None],
+        "shape": np.array([1, 2, 16]),
+        "boxes": np.float32([[x, y, [16] * 16, [16] * 16]]),
+    }
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in constants.items())
+    onnx.save(model, tmp_path / "model.onnx")
+    photo = np.zeros((64, 128, 3), np.uint8)
+    photo[32:, 64:96, 2] = 255
+    Image.fromarray(photo).save(tmp_path / "photo.png")
+
+    paths = [tmp_path / name for name in ("model.onnx", "photo.png", "drawn.png")]
+    printed = run_example("onnx_model.py", *paths, needs=["onnxruntime"])
+    assert printed == "class 1 at [64, 32, 96, 64], score 1.00\n"
+    assert Image.open(paths[2]).size == (128, 64)
+
+
+def test_detr_on_photos(shared):
+    folder = shared / "corpus/photos_coco"
+    arguments = folder / "instances.json", folder / "images", "--limit", 3
+    printed = run_example(
+        "detr_on_photos.py", *arguments, needs=["torchvision", "transformers", "timm"]
+    )
+    assert printed.startswith("3 images")
+    assert float(re.search(r"ARl\n *([\d.]+)", printed)[1]) > 0.3

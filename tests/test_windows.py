@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+import detkit
+from detkit import Detections, InputError
+
+
+def test_windows_cover_the_image_or_keep_whole_strides():
+    windows = detkit.sliding_windows((4, 9), 4, 3)
+    assert windows.tolist() == [[0, 0, 4, 4], [3, 0, 7, 4], [5, 0, 9, 4]]
+    assert detkit.sliding_windows((4, 9), 4, 3, cover=False).tolist() == windows[:2].tolist()
+    assert detkit.sliding_windows((4, 9), 4, 3, scales=0.5).tolist() == [[0, 0, 8, 4], [1, 0, 9, 4]]
+    assert detkit.sliding_windows((4, 9), 5, 1, cover=False).shape == (0, 4)
+    with pytest.raises(InputError, match="larger stride"):
+        detkit.sliding_windows((10**6, 10**6), 4, 1)
+
+
+def label_map(seed):
+    """Discs and bars, some touching, and some longer than a tile."""
+    rng, labels = np.random.default_rng(seed), np.zeros((300, 420), np.uint8)
+    y, x = np.indices(labels.shape)
+    shapes = [np.abs(y - 0.3 * x - 20) < 4, (np.abs(y - 230) < 60) & (np.abs(x - 150) < 110)]
+    shapes += [
+        np.hypot(y - rng.uniform(0, 300), x - rng.uniform(0, 420)) < rng.uniform(3, 25)
+        for _ in range(60)
+    ]
+    for shape in shapes:
+        if not labels[shape].any():
+            labels[shape] = labels.max() + 1
+    return labels
+
+
+def perfect_detector(tile):
+    masks = tile == np.setdiff1d(tile, 0)[:, None, None]
+    return Detections(None, masks.mean(axis=(1, 2)), masks=masks)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_every_object_comes_out_once_and_whole(seed):
+    labels = label_map(seed)
+    expected = perfect_detector(labels)
+    found = detkit.detect_tiled(labels, perfect_detector, (100, 120), image_id="map")
+    assert sorted(found.xyxy.tolist()) == sorted(expected.xyxy.tolist())
+    assert (detkit.mask_iou(found.masks, expected.masks).max(axis=0) == 1).all()
+    assert set(found.image_ids) == {"map"}
+    assert (np.diff(found.scores) <= 0).all()
+
+
+TILES = [[0, 0, 100, 100], [60, 0, 160, 100]]
+
+
+def test_overlapping_neighbours_and_other_classes_stay_apart():
+    left = Detections(
+        [[65, 10, 85, 50], [70, 10, 90, 50], [70, 60, 90, 90]], [0.9, 0.8, 0.7], [0, 0, 1]
+    )
+    right = Detections(
+        [[11, 10, 31, 50], [6, 10, 26, 50], [10, 60, 30, 90]], [0.95, 0.5, 0.6], [0, 0, 2]
+    )
+    found = detkit.merge_tiles([left, right], TILES)
+    assert (found.xyxy[:, 0].tolist(), found.classes.tolist()) == ([71, 65, 70, 70], [0, 0, 1, 2])
+
+
+def test_polygons_and_keypoints_follow():
+    left = Detections(None, [0.5], polygons=[[70, 20, 60, 10, 0]], keypoints=[[[50, 20]]])
+    right = Detections(None, [0.9], polygons=[[35, 20, 70, 10, 0]], keypoints=[[[60, 20]]])
+    found = detkit.merge_tiles([left, right], TILES)
+    np.testing.assert_allclose(
+        detkit.to_rotated_boxes(found.polygons), [[85, 20, 90, 10, 0]], atol=1e-9
+    )
+    assert found.keypoints.tolist() == [[[120, 20, 1]]]
+
+
+def test_edges():
+    assert len(detkit.detect_tiled(np.zeros((50, 900)), lambda _: Detections([], []))) == 0
+    with pytest.raises(InputError, match="overlap"):
+        detkit.detect_tiled(np.zeros((9, 9)), perfect_detector, overlap=0)
+    with pytest.raises(InputError, match="Detections"):
+        detkit.detect_tiled(np.zeros((9, 9)), lambda _: None)
