@@ -7,14 +7,12 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._kernels.jit import helper, kernel
 
-BLOCK = 32  # pixels that one vector test can pass over
-
 
 @helper
-def span_intersection(a: Array, b: Array) -> int:
-    """The pixels that two masks share. Steps are arithmetic: no processor predicts their order."""
-    i = j = common = 0
-    while i < len(a) and j < len(b):
+def span_intersection(a: Array, i: int, a_end: int, b: Array, j: int, b_end: int) -> int:
+    """The pixels common to two stretches of spans. No processor could predict the steps."""
+    common = 0
+    while i < a_end and j < b_end:
         a_stop, b_stop = a[np.uint32(i), 1], b[np.uint32(j), 1]
         common += max(min(a_stop, b_stop) - max(a[np.uint32(i), 0], b[np.uint32(j), 0]), 0)
         i += a_stop <= b_stop
@@ -52,42 +50,59 @@ def paint_spans(spans: Array, bounds: Array, out: Array) -> None:
 
 
 @helper
-def _visit_changes(pixels: Array, cursors: Array, edges: Array, first: int, height: int) -> None:
-    """Advance a column's cursor at each change down it, noting the place if `edges` has room.
-
-    Comparing whole rows reads memory in order, and most blocks of a row hold no change.
-    """
+def _occupied(pixels: Array) -> tuple[int, int, int, int]:
+    """The top, bottom, left and right of the foreground, from one pass at the speed of memory."""
     rows, width = pixels.shape
-    blank = np.empty(width, np.uint8)
-    blank.fill(0)
-    for y in range(rows + 1):
-        above, below = pixels[y - 1] if y else blank, pixels[y] if y < rows else blank
-        for start in range(0, width, BLOCK):
-            differs = start + BLOCK > width
-            if not differs:
-                for lane in range(BLOCK):
-                    differs |= above[np.uint64(start + lane)] != below[np.uint64(start + lane)]
-            for x in range(
-                np.uint32(start), np.uint32(min(start + BLOCK, width) if differs else 0)
-            ):
-                if (above[x] == 0) != (below[x] == 0):
-                    if len(edges):
-                        edges[cursors[x]] = first + x * height + y
-                    cursors[x] += 1
+    in_column = np.empty(width, np.uint8)
+    in_column.fill(0)
+    top, bottom, left, right = rows, 0, width, 0
+    for y in range(rows):
+        in_row = np.uint8(0)
+        for x in range(width):
+            in_column[x] |= pixels[y, x]
+            in_row = np.uint8(in_row | pixels[y, x])
+        if in_row:
+            top, bottom = min(top, y), y + 1
+    for x in range(width):
+        if in_column[x]:
+            left, right = min(left, x), x + 1
+    return top, bottom, min(left, right), right
 
 
 @kernel
 def find_spans(pixels: Array, first: int, height: int) -> Array:
-    """The spans of uint8 pixels whose top left is pixel `first` of a mask of this height."""
-    cursors = np.empty(pixels.shape[1], np.int32)
+    """The span edges of uint8 pixels whose top left is pixel `first` of a mask of this height.
+
+    Spans run down the columns, but memory runs along the rows, so rows are compared: once to count
+    each column's edges, and once to note them.
+    """
+    top, bottom, left, right = _occupied(pixels)
+    width = right - left
+    inside, changes = np.empty(width, np.uint8), np.empty(width // 8 * 8 + 8, np.uint8)
+    cursors = np.empty(width, np.int32)
+    inside.fill(0)
+    changes.fill(0)
     cursors.fill(0)
-    _visit_changes(pixels, cursors, cursors[:0], first, height)
+    for y in range(top, bottom):
+        for x in range(width):
+            now = pixels[np.uint64(y), np.uint64(left + x)] != 0
+            cursors[x] += 2 * (now > inside[x])
+            inside[x] = now
     total = 0
-    for x in range(len(cursors)):
-        cursors[x], total = total, total + cursors[x]
-    edges = np.empty(total, np.int32)
-    if total:
-        _visit_changes(pixels, cursors, edges, first, height)
+    for x in range(width):
+        cursors[x], total, inside[x] = total, total + cursors[x], 0
+
+    edges, eight_changes = np.empty(total, np.int32), changes.view(np.uint64)
+    for y in range(top, bottom + 1):
+        row, is_real = np.uint64(min(y, bottom - 1)), y < bottom
+        for x in range(width):
+            now = is_real & (pixels[row, np.uint64(left + x)] != 0)
+            changes[x], inside[x] = now != inside[x], now
+        for word in range(len(eight_changes)):
+            for x in range(8 * word, 8 * word + 8 * (eight_changes[word] != 0)):
+                if changes[x]:
+                    edges[cursors[x]] = first + (left + x) * height + y
+                    cursors[x] += 1
     return edges
 
 

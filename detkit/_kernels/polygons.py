@@ -30,29 +30,29 @@ def _edge(corners: Array, polygon: int, index: int, x: float, y: float) -> Edge:
 
 @helper
 def _under_both(p: Edge, q: Edge) -> float:
-    """The signed area under the lower of two edges, where both have one."""
+    """The signed area under the lower of two edges, where both have one. It has no branches."""
     left = max(min(p[0], p[2]), min(q[0], q[2]))
-    right = min(max(p[0], p[2]), max(q[0], q[2]))
-    if right <= left:
-        return 0.0
-    p_slope, q_slope = (p[3] - p[1]) / (p[2] - p[0]), (q[3] - q[1]) / (q[2] - q[0])
-    p_left, p_right = p[1] + (left - p[0]) * p_slope, p[1] + (right - p[0]) * p_slope
-    q_left, q_right = q[1] + (left - q[0]) * q_slope, q[1] + (right - q[0]) * q_slope
-    mean_height = (min(p_left, q_left) + min(p_right, q_right)) / 2
-    crossing = -(p_left - q_left) * (p_right - q_right)
-    if crossing > 0:  # the edges cross: add the triangle above the chord
-        mean_height += crossing / (abs(p_left - q_left) + abs(p_right - q_right)) / 2
-    area = mean_height * (right - left)
-    return area if (p[2] > p[0]) == (q[2] > q[0]) else -area
+    width = max(min(max(p[0], p[2]), max(q[0], q[2])) - left, 0.0)
+    p_left, q_left = p[1] + (left - p[0]) * p[3], q[1] + (left - q[0]) * q[3]
+    p_right, q_right = p_left + width * p[3], q_left + width * q[3]
+    # Where the edges cross, a triangle lies above the chord.
+    crossing = max((q_left - p_left) * (p_right - q_right), 0.0)
+    triangle = crossing / (abs(p_left - q_left) + abs(p_right - q_right) + 1e-300)
+    area = (min(p_left, q_left) + min(p_right, q_right) + triangle) / 2 * width
+    return area * math.copysign(1.0, (p[2] - p[0]) * (q[2] - q[0]))
 
 
 @helper
 def polygon_intersection(a: Array, i: int, b: Array, j: int) -> float:
-    x, y, total = a[i, 0, 0], a[i, 0, 1], 0.0
+    """Of two polygons' `edges`. Heights count from a nearby corner, to keep their precision."""
+    i, j = np.uint32(i), np.uint32(j)  # type: ignore[assignment]
+    base, total = a[i, 0, 1], 0.0
     for first in range(a.shape[1]):
-        edge = _edge(a, i, first, x, y)
+        p = a[i, first, 0], a[i, first, 1] - base, a[i, first, 2], a[i, first, 3]
         for second in range(b.shape[1]):
-            total += _under_both(edge, _edge(b, j, second, x, y))
+            total += _under_both(
+                p, (b[j, second, 0], b[j, second, 1] - base, b[j, second, 2], b[j, second, 3])
+            )
     return abs(total)
 
 
@@ -64,13 +64,17 @@ def _side(edge: Edge, x: float, y: float) -> float:
 
 
 @kernel
-def measure_polygons(corners: Array, boxes: Array, areas: Array) -> None:
-    """Each polygon's enclosing box and area. The area is NaN if two of its edges cross."""
+def measure_polygons(corners: Array, boxes: Array, areas: Array, edges: Array) -> None:
+    """Each polygon's enclosing box; its area, or NaN if it crosses itself; and its edges, as the
+    first corner's x and y, the second's x, and the slope."""
     for i in range(len(corners)):
         x, y = corners[i, 0, 0], corners[i, 0, 1]
         left, top, right, bottom, twice_area = x, y, x, y, 0.0
         for index in range(corners.shape[1]):
             p = _edge(corners, i, index, x, y)
+            edges[i, index, 0], edges[i, index, 1] = corners[i, index, 0], corners[i, index, 1]
+            edges[i, index, 2] = corners[i, index + 1 - corners.shape[1], 0]
+            edges[i, index, 3] = (p[3] - p[1]) / (p[2] - p[0]) if abs(p[2] - p[0]) > 1e-100 else 0.0
             twice_area += p[0] * p[3] - p[2] * p[1]
             left, right = min(left, corners[i, index, 0]), max(right, corners[i, index, 0])
             top, bottom = min(top, corners[i, index, 1]), max(bottom, corners[i, index, 1])

@@ -20,7 +20,7 @@ class Shapes(NamedTuple):
     kind: int
     boxes: Array
     areas: Array
-    corners: Array = np.empty((0, 4, 2))
+    edges: Array = np.empty((0, 4, 4))
     spans: Array = np.empty((0, 2), np.int32)
     bounds: Array = np.empty((0, 2), np.int64)
     exponent: float = 1.0
@@ -34,10 +34,10 @@ def shared_area(a: Shapes, i: int, b: Shapes, j: int) -> float:
     if most <= 0:
         return 0.0
     if a.kind == MASKS:
-        spans = a.spans[a.bounds[i, 0] : a.bounds[i, 1]]
-        return float(span_intersection(spans, b.spans[b.bounds[j, 0] : b.bounds[j, 1]]))
+        ours, theirs = (a.bounds[i, 0], a.bounds[i, 1]), (b.bounds[j, 0], b.bounds[j, 1])
+        return float(span_intersection(a.spans, ours[0], ours[1], b.spans, theirs[0], theirs[1]))
     # Rounding must not make polygons that only touch overlap, or identical ones differ.
-    common, slack = polygon_intersection(a.corners, i, b.corners, j), ROUNDING * (box[4] + other[4])
+    common, slack = polygon_intersection(a.edges, i, b.edges, j), ROUNDING * (box[4] + other[4])
     return 0.0 if common < slack else float(most) if common > most - slack else common
 
 

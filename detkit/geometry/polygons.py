@@ -20,14 +20,13 @@ def to_polygons(shapes: ArrayLike, name: str = "boxes") -> Array:
     if given.shape == (0,):
         return np.empty((0, 4, 2))
     if given.ndim == 2 and given.shape[1] == 5:
-        if (given[:, 2:4] < 0).any():
+        _, _, width, height, angle = given.T
+        if min(width.min(initial=0), height.min(initial=0)) < 0:
             raise InputError(
-                f"{name} of row {given[:, 2:4].min(axis=1).argmin()} has a negative size"
+                f"{name} of row {np.minimum(width, height).argmin()} has a negative size"
             )
-        if (turned := np.abs(given[:, 4]) > 4 * np.pi).any():
-            raise InputError(
-                f"the angles of {name} must be in radians; got {given[turned, 4][0]:g}"
-            )
+        if (widest := np.abs(angle).max(initial=0)) > 4 * np.pi:
+            raise InputError(f"the angles of {name} must be in radians; got {widest:g}")
         return rectangles(given)
     if given.ndim == 2 and given.shape[1] % 2 == 0:
         given = given.reshape(len(given), given.shape[1] // 2, 2)
@@ -58,9 +57,10 @@ def to_rotated_boxes(polygons: ArrayLike) -> Array:
 
 def measure(corners: Array, name: str = "polygon") -> Shapes:
     boxes, areas = np.empty((len(corners), 4)), np.empty(len(corners))
-    kernels.measure_polygons(corners, boxes, areas)
+    edges = np.empty((*corners.shape[:2], 4))
+    kernels.measure_polygons(corners, boxes, areas, edges)
     if (crossed := np.isnan(areas)).any():
         raise InputError(
             f"{name} of row {crossed.argmax()} crosses itself: list its corners in order around it"
         )
-    return Shapes(POLYGONS, boxes, areas, corners=corners)
+    return Shapes(POLYGONS, boxes, areas, edges=edges)
