@@ -178,3 +178,10 @@ def test_postprocess_writes_masks_and_takes_any_head_option(cli, project):
     ]
     assert record["segmentation"]["size"] == [100, 200]
     assert mask.toBbox(record["segmentation"]).tolist() == record["bbox"] == [75, 25, 50, 50]
+
+
+def test_a_model_with_coco_ids_is_not_mapped_again(cli, project):
+    np.savez("7.npz", np.eye(92)[None, :3] * 9, np.full((1, 3, 4), 0.5))
+    command = ["postprocess", "7.npz", "--head", "detr", "--image-sizes", "sizes.csv"]
+    assert cli(*command, "--json").json["detections"][0]["bbox"] == [50, 25, 100, 50]
+    assert "0 to 79" in cli(*command, "--class-map", "coco80").error

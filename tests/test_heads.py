@@ -1,6 +1,6 @@
 """Heads with no real model at hand, against their formulas written out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -265,6 +265,41 @@ def test_more_misfits():
         (finished, "end2end", "cxcywh"),
         (finished * [1, 1, 9, 9, 1, 0.5], "end2end", "no class"),
         ([boxes, quiet], heads.Ssd(np.full((299, 4), 9)), "299"),
+        ([quiet[..., :4], boxes], heads.RetinaNet(np.full((300, 4), 9)), "boxes first"),
+        (
+            np.tile([1, 150, 150, 60, 60, 1], (3, 3, 1)),
+            heads.Volume(input_shape=300),
+            "as if in pixels",
+        ),
     ]:
         with pytest.raises(InputError, match=message):
             detkit.postprocess(outputs, head)
+
+
+def test_options_that_cannot_be_meant_are_refused():
+    with pytest.raises(InputError, match="xyxy"):
+        heads.RetinaNet(detkit.sliding_windows((200, 200), 32, 8))
+    with pytest.raises(InputError, match="true or false"):
+        heads.YoloV8(normalized="no")
+
+
+def test_a_head_that_is_no_proper_dataclass_is_never_stale():
+    class Scaled(heads.YoloV8):
+        def __init__(self, gain):
+            super().__init__()
+            vars(self)["gain"] = gain
+
+        def levels(self, outputs, input_shape):
+            (level,) = super().levels(outputs, input_shape)
+            return [replace(level, unit=self.gain, anchor=self.gain, first_class=self.gain)]
+
+    once, twice = (detkit.decode(exported(), Scaled(gain)) for gain in (1, 2))
+    np.testing.assert_array_equal(twice.xyxy, 2 * once.xyxy)
+    with pytest.raises(InputError, match="first_class"):
+        detkit.decode(exported(), Scaled(-1))
+
+
+def test_a_batch_of_single_cells():
+    volume = np.tile([1, 0.5, 0.5, 0.5, 0.5, 1], (4, 1, 1, 1))
+    found = detkit.postprocess(volume, heads.Volume(input_shape=100))
+    assert (found.image_ids.tolist(), found.xyxy[3].tolist()) == ([0, 1, 2, 3], [25, 25, 75, 75])

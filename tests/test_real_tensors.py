@@ -1,5 +1,6 @@
 """Real detectors' outputs, against the rows that each model's own code gives."""
 
+import contextlib
 import json
 
 import numpy as np
@@ -230,6 +231,8 @@ def test_segmentation(shared):
         ("yolov5n_exported", "party", ["out"], heads.YoloX(input_shape=(224, 320)), "'yolov5'"),
         ("yolo11n_exported", "crowd", ["out"], "yolov5", "channels_last"),
         ("yolo11n_exported", "crowd", ["out"], "yolov6", "'yolov8'"),
+        ("yolo11n_exported", "crowd", ["out"], "yolov8-pose", "'yolov8'"),
+        ("yolo11n_exported", "crowd", ["out"], "yolov8-obb", "'yolov8'"),
         ("yolo11n_exported", "crowd", ["out"], "end2end", "'yolov8'"),
         ("yolo11n_exported", "crowd", ["out"], heads.YoloV8Raw(input_shape=640), "'yolov8'"),
         ("yolo11n_exported", "bus", ["out"], "yolov8", "normalized=True"),
@@ -263,5 +266,7 @@ def test_segmentation(shared):
 )
 def test_another_models_head_is_an_error(shared, model, photo, names, head, advice):
     arrays, _ = load(shared, model, photo)
+    with contextlib.suppress(detkit.InputError):  # a blank first frame must not disarm the checks
+        detkit.postprocess([np.zeros_like(arrays[name]) for name in names], head)
     with pytest.raises(detkit.InputError, match=advice):
         detkit.postprocess([arrays[name] for name in names], head)

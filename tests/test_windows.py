@@ -76,3 +76,10 @@ def test_edges():
         detkit.detect_tiled(np.zeros((9, 9)), perfect_detector, overlap=0)
     with pytest.raises(InputError, match="Detections"):
         detkit.detect_tiled(np.zeros((9, 9)), lambda _: None)
+
+
+def test_cut_objects_that_barely_touch_stay_apart():
+    parts = [Detections([[10, 0, 100, 50]], [1]), Detections([[0, 49, 90, 99]], [1])]
+    assert len(detkit.merge_tiles(parts, TILES)) == 2
+    with pytest.raises(InputError, match="must overlap"):
+        detkit.merge_tiles(parts, [[0, 0, 100, 100], [100, 0, 200, 100]])

@@ -113,21 +113,21 @@ def _pixel_range(low: float, high: float, size: int) -> tuple[int, int]:
 
 
 @kernel
-def trace_logits(logits: Array, box: Array, frame: Array, height: int, width: int) -> Array:
+def trace_logits(logits: Array, box: Array, sampling: Array, height: int, width: int) -> Array:
     """The span edges of where coarse logits, enlarged bilinearly, are positive inside the box.
 
-    Pixel p lies at logit `p * frame[0] + frame[1]`, by (x, y). Between two rows of logits the value
-    is linear, so each edge is solved for, and no pixel is visited.
+    Pixel p lies at logit `p * sampling[0] + sampling[1]`, by (x, y). Between two rows of logits the
+    value is linear, so each edge is solved for, and no pixel is visited.
     """
     left, right = _pixel_range(box[0], box[2], width)
     top, bottom = _pixel_range(box[1], box[3], height)
     last_y, last_x = logits.shape[0] - 1, logits.shape[1] - 1
-    first_row = math.floor(min(max(top * frame[0, 1] + frame[1, 1], 0.0), last_y))
-    last_row = math.ceil(min(max((bottom - 1) * frame[0, 1] + frame[1, 1], 0.0), last_y))
+    first_row = math.floor(min(max(top * sampling[0, 1] + sampling[1, 1], 0.0), last_y))
+    last_row = math.ceil(min(max((bottom - 1) * sampling[0, 1] + sampling[1, 1], 0.0), last_y))
     edges = np.empty(max(right - left, 0) * (max(last_row - first_row, 0) + 2), np.int32)
     count = 0
     for x in range(left, right if bottom > top else left):
-        at = min(max(x * frame[0, 0] + frame[1, 0], 0.0), last_x)
+        at = min(max(x * sampling[0, 0] + sampling[1, 0], 0.0), last_x)
         near, far, weight = np.uint32(math.floor(at)), np.uint32(math.ceil(at)), at - math.floor(at)
         previous, start = 0.0, top
         for row in range(np.uint32(first_row), np.uint32(last_row + 2)):
@@ -137,7 +137,9 @@ def trace_logits(logits: Array, box: Array, frame: Array, height: int, width: in
             if (value > 0) != (previous > 0):
                 y = top if row == first_row else bottom
                 if first_row < row <= last_row:
-                    zero = (row - 1 + previous / (previous - value) - frame[1, 1]) / frame[0, 1]
+                    zero = (row - 1 + previous / (previous - value) - sampling[1, 1]) / sampling[
+                        0, 1
+                    ]
                     y = min(
                         max(math.floor(zero) + 1 if value > 0 else math.ceil(zero), top), bottom
                     )

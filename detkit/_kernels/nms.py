@@ -16,7 +16,7 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._kernels.boxes import ZERO, Box, Real, all_sound, box_at, intersection
 from detkit._kernels.jit import helper, kernel
-from detkit._kernels.shapes import Shapes, rivalry
+from detkit._kernels.shapes import DIOU_BOXES, Shapes, rivalry
 from detkit._kernels.sorting import best_first
 
 BLOCK = 16
@@ -157,7 +157,9 @@ def _suppress(
     kept_rows = rows if shapes is None else np.empty(slot_count, np.int32)
 
     use_grid = len(keep) >= GRID_FROM
-    box_threshold = iou_threshold if shapes is None else 0.0  # shapes' boxes need only touch
+    box_threshold = iou_threshold
+    if shapes is not None and shapes.kind != DIOU_BOXES:
+        box_threshold = 0.0  # shapes can overlap much where their boxes overlap little
     grid = _plan_grid(boxes, box_threshold) if use_grid else (0.0, 0.0, 0.0, 0.0, 0.0)
     bucket_count = 1
     while use_grid and bucket_count < len(keep):

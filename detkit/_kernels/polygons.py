@@ -13,6 +13,9 @@ from detkit._core.arrays import Array
 from detkit._kernels.jit import helper, kernel
 
 Edge = tuple[float, float, float, float]
+"""x1, y1, x2, y2."""
+Slope = tuple[float, float, float, float]
+"""An edge as x1, y1, x2 and its slope."""
 
 
 @helper
@@ -29,7 +32,7 @@ def _edge(corners: Array, polygon: int, index: int, x: float, y: float) -> Edge:
 
 
 @helper
-def _under_both(p: Edge, q: Edge) -> float:
+def _under_both(p: Slope, q: Slope) -> float:
     """The signed area under the lower of two edges, where both have one. It has no branches."""
     left = max(min(p[0], p[2]), min(q[0], q[2]))
     width = max(min(max(p[0], p[2]), max(q[0], q[2])) - left, 0.0)

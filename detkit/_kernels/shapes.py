@@ -10,7 +10,7 @@ from detkit._kernels.jit import helper, kernel
 from detkit._kernels.masks import span_intersection
 from detkit._kernels.polygons import polygon_intersection
 
-POLYGONS, MASKS, DISTANT_BOXES = range(3)
+POLYGONS, MASKS, DIOU_BOXES = range(3)
 ROUNDING = 1e-12
 
 
@@ -51,7 +51,7 @@ def shape_iou(a: Shapes, i: int, b: Shapes, j: int, is_crowd: bool) -> float:
 @helper
 def rivalry(shapes: Shapes, i: int, j: int) -> float:
     """What NMS compares with its threshold."""
-    if shapes.kind == DISTANT_BOXES:
+    if shapes.kind == DIOU_BOXES:
         box, other = box_at(shapes.boxes, i), box_at(shapes.boxes, j)
         return float(iou(box, other) - centre_distance(box, other) ** shapes.exponent)
     return shape_iou(shapes, i, shapes, j, False)

@@ -17,7 +17,7 @@ from detkit.formats.arrays import read_arrays
 from detkit.formats.class_maps import renumber
 from detkit.formats.coco import as_records
 from detkit.formats.image_sizes import read_image_sizes
-from detkit.heads import NAMED, Detr, Head, RtDetr, named
+from detkit.heads import NAMED, Detr, EndToEnd, Head, RtDetr, YoloV7Nms, named
 from detkit.postprocessing import Resize, postprocess
 from detkit.postprocessing.suppression import METHODS
 from detkit.report.text import printable, table
@@ -142,6 +142,12 @@ def run(
             except InputError as error:
                 raise InputError(f"{error}{_advice(error, list(tensors), arrays)}") from None
     found = Detections.concatenate(parts)
+    if class_map and _has_coco_ids(
+        description, partial(detect, tensors, resize=resizes.get(image_id))
+    ):
+        raise InputError(
+            "--class-map coco80 is for a model with classes 0 to 79, and this has others"
+        )
     found = found._replace(classes=renumber(found.classes, None, class_map))
 
     warnings = []
@@ -157,6 +163,15 @@ def run(
         data["detections"] = as_records(found) if as_json else None
         text = f"{_preview(found)}\n{text}. Write them all to a file with -o."
     finish(data, text, as_json)
+
+
+def _has_coco_ids(head: Head, detect: Callable[..., Detections]) -> bool:
+    """Whether the model has a class 80, as those do that already use COCO's ids."""
+    try:
+        detect(classes=[80])
+    except InputError:
+        return False
+    return not isinstance(head, EndToEnd | YoloV7Nms)  # finished rows accept any class
 
 
 def _advice(error: InputError, names: list[str], chosen: str | None) -> str:

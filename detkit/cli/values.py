@@ -20,8 +20,8 @@ def setting(text: str) -> tuple[str, object]:
     if not equals:
         raise InputError(f"--set takes NAME=VALUE; got {text!r}")
     name = name.replace("-", "_")
-    if value.lower() in ("true", "false"):
-        return name, value.lower() == "true"
+    if value.lower() in ("true", "false", "yes", "no"):
+        return name, value.lower() in ("true", "yes")
     if value[:1].isalpha():
         return name, value
     listed = [int(each) if each.is_integer() else each for each in numbers(value, f"--set {name}")]

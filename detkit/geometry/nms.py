@@ -20,7 +20,7 @@ from detkit._core.errors import InputError, check_choice
 from detkit._kernels.blending import decay_scores
 from detkit._kernels.grouping import group_rows
 from detkit._kernels.nms import nms_if_sound, nms_of_shapes
-from detkit._kernels.shapes import DISTANT_BOXES, Shapes
+from detkit._kernels.shapes import DIOU_BOXES, Shapes
 from detkit._kernels.sorting import score_order
 from detkit.geometry.boxes import as_corners, check_corners
 from detkit.geometry.ids import number_ids
@@ -74,7 +74,7 @@ def diou_nms(
     """
     corners = as_corners(boxes, box_format)
     check_corners(corners, "box")
-    shapes = distant_boxes(corners, as_positive(exponent, "exponent"))
+    shapes = diou_boxes(corners, as_positive(exponent, "exponent"))
     return _shape_nms(shapes, scores, iou_threshold, classes, max_detections)
 
 
@@ -160,10 +160,10 @@ class SoftRule(NamedTuple):
         return keep, decayed[keep].astype(scores.dtype)
 
 
-def distant_boxes(corners: Array, exponent: float) -> Shapes:
+def diou_boxes(corners: Array, exponent: float) -> Shapes:
     wide = corners.astype(FLOAT64)
     areas = (wide[:, 2] - wide[:, 0]) * (wide[:, 3] - wide[:, 1])
-    return Shapes(DISTANT_BOXES, wide, areas, exponent=exponent)
+    return Shapes(DIOU_BOXES, wide, areas, exponent=exponent)
 
 
 def _shape_nms(

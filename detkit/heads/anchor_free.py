@@ -64,7 +64,7 @@ class YoloV8Raw(GridHead, BranchingHead):
         self._set(bins=as_count(self.bins, "bins", least=1))
 
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
-        outputs, prototypes = self.split_prototypes(outputs)
+        outputs, prototypes = self.split_prototypes(outputs, input_shape)
         strides = self.strides or USUAL_STRIDES
         if len(outputs) <= 2 < len(strides) and all(output.ndim == 3 for output in outputs):
             parts = [output if self.channels_last else output.swapaxes(1, 2) for output in outputs]
@@ -84,6 +84,8 @@ class YoloV8Raw(GridHead, BranchingHead):
         self, maps: list[Array], places: Array, stride: float | Array, prototypes: Array | None
     ) -> Level:
         boxes, rest = self._boxes_and_rest(maps)
+        if len(maps) == 2 and self.bins == 1:
+            lookalikes.refuse_swapped_outputs(boxes, rest, are_distances=True)
         shift, gain = self.KEYPOINT_CODING
         scores, branch = self.split_branch(
             rest, prototypes, (places + shift) * stride, gain * stride, logits=True

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import ClassVar, Literal, TypeAlias
 
 from detkit._core.arrays import Array, ArrayLike, Shape, as_count, as_shape
@@ -89,7 +89,7 @@ class Level:
     origin: ArrayLike = 0.0
     unit: ArrayLike = 1.0
     anchor: ArrayLike = 1.0
-    expects: Literal["pixels", "fractions", "offsets"] | None = None
+    expects: Literal["pixels", "fractions", "offsets", "cells"] | None = None
     """What the raw box numbers should look like, so that another kind is refused."""
     reusable: bool = True
     """False if the description rests on the outputs' values, and not on their shapes alone."""
@@ -110,6 +110,9 @@ class Head(ABC):
     """The entries to take, where the outputs come as a mapping that has them."""
 
     def __post_init__(self) -> None:
+        for field in fields(self):
+            if "bool" in str(field.type) and isinstance(value := getattr(self, field.name), str):
+                raise InputError(f"{field.name} must be true or false; got {value!r}")
         if self.input_shape is not None:
             self._set(input_shape=as_shape(self.input_shape, "input_shape"))
         if self.num_classes is not None:

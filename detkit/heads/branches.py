@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detkit._core.arrays import Array, ArrayLike, as_count, as_shape
+from detkit._core.arrays import Array, ArrayLike, Shape, as_count, as_shape
 from detkit._core.errors import InputError
-from detkit.heads.base import AngleBranch, Branch, Head, MaskBranch, PoseBranch, shapes_of
+from detkit.heads.base import AngleBranch, Branch, Head, MaskBranch, PoseBranch, known, shapes_of
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,7 +35,9 @@ class BranchingHead(Head):
         count, dimensions = self.keypoints or (0, 0)
         return self.masks + count * dimensions + bool(self.oriented)
 
-    def split_prototypes(self, outputs: Sequence[Array]) -> tuple[Sequence[Array], Array | None]:
+    def split_prototypes(
+        self, outputs: Sequence[Array], input_shape: Shape | None
+    ) -> tuple[Sequence[Array], Array | None]:
         """The other outputs, and the prototypes as (batch, coefficient, y, x)."""
         if not self.masks:
             return outputs, None
@@ -43,7 +45,15 @@ class BranchingHead(Head):
             maps = outputs[index][None] if outputs[index].ndim == 3 else outputs[index]
             if len(outputs) > 1 and maps.ndim == 4 and self.masks in (maps.shape[1], maps.shape[3]):
                 others = [*outputs[:index], *outputs[index + 1 :]]
-                return others, maps if maps.shape[1] == self.masks else np.moveaxis(maps, 3, 1)
+                readings = [
+                    each for each in (maps, np.moveaxis(maps, 3, 1)) if each.shape[1] == self.masks
+                ]
+                if len(readings) == 2 and maps.shape[2] != self.masks:
+                    height, width = known(input_shape, "the prototypes fit either layout")
+                    readings.sort(
+                        key=lambda each: abs(each.shape[2] * width - each.shape[3] * height)
+                    )
+                return others, readings[0]
         raise InputError(
             f"this head also takes prototypes, (batch, {self.masks}, height, width); got "
             f"{shapes_of(outputs)}"

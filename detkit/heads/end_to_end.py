@@ -31,7 +31,7 @@ class EndToEnd(BranchingHead):
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
         width = 6 + self.branch_width
         layout = f"(batch, detections, {width})"
-        outputs, prototypes = self.split_prototypes(outputs)
+        outputs, prototypes = self.split_prototypes(outputs, input_shape)
         output = with_batch(only_output(outputs, layout), 3, layout)
         if width not in output.shape[1:]:
             raise InputError(

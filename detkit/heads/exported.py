@@ -29,11 +29,13 @@ class ExportedHead(GridHead, BranchingHead):
     ANCHORS_PER_CELL: ClassVar[int] = 1
 
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
-        outputs, prototypes = self.split_prototypes(outputs)
+        outputs, prototypes = self.split_prototypes(outputs, input_shape)
         output = with_batch(only_output(outputs, self.LAYOUT), 3, self.LAYOUT)
         rows, reusable = self._as_rows(output, input_shape)
         self._check_row_count(rows.shape[1], input_shape)
         scale = known(input_shape, "the boxes are normalised")[::-1] if self.normalized else 1
+        if self.keypoints or self.oriented:
+            lookalikes.refuse_silent_branch(rows, self.branch_width, self.oriented)
         rows, branch = self.split_branch(rows, prototypes, unit=scale)
         level = Level(
             boxes=rows[..., :4],

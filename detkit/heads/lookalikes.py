@@ -24,6 +24,38 @@ def _sample(view: Array) -> Array | None:
     return sample if np.isfinite(sample).all() else None
 
 
+def has_variety(view: Array) -> bool:
+    sample = _sample(view)
+    return sample is None or bool(np.ptp(sample))
+
+
+def refuse_swapped_outputs(boxes: Array, scores: Array, are_distances: bool) -> None:
+    """With four scores a row, only the order says which output holds the boxes."""
+    samples = _sample(boxes), _sample(scores)
+    if scores.shape[-1] != 4 or samples[0] is None or samples[1] is None:
+        return
+    of_boxes, of_scores = (np.median(sample, axis=0) for sample in samples if sample is not None)
+    if are_distances:  # distances are positive, and most logits negative
+        swapped = of_boxes.max() < -2 and of_scores.min() > 0
+    else:  # offsets centre on 0, and logits do not
+        swapped = np.abs(of_boxes).max() > 2 * max(np.abs(of_scores).max(), 1)
+    if swapped:
+        raise InputError("the boxes look like scores: with four classes, give the boxes first")
+
+
+def refuse_silent_branch(rows: Array, width: int, is_angle: bool) -> None:
+    """For rows whose last columns should be keypoints or an angle."""
+    sample = _sample(rows)
+    if sample is None or not _is_on_grid(sample) or not np.ptp(sample[:, 1]):
+        return
+    typical = np.percentile(np.abs(sample[:, -width]), 90)
+    if 0 < typical < (0.002 if is_angle else 0.02 * sample[:, 0].max()):
+        raise InputError(
+            "the last columns are far too small for an angle or for keypoints in the boxes' units. "
+            "If they are classes, use the head 'yolov8'"
+        )
+
+
 def refuse_swapped_sides(rows: Array, input_shape: Shape) -> None:
     if (sample := _sample(rows)) is None or input_shape[0] == input_shape[1]:
         return
@@ -94,7 +126,7 @@ def refuse_anchor_channels(scores: Array) -> None:
     ):
         raise InputError(
             "some class logits centre on 0, as the boxes of anchors do: use the head 'yolov5-raw' "
-            "or 'yolov3', or name the head's masks, keypoints or angle"
+            "or 'yolov3', or check the head's bins, masks, keypoints and angle"
         )
 
 

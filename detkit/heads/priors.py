@@ -10,6 +10,7 @@ import numpy as np
 from detkit._core.arrays import Array, ArrayLike, Shape, as_boxes, as_shape, check_finite
 from detkit._core.errors import InputError
 from detkit.geometry import convert_boxes
+from detkit.heads import lookalikes
 from detkit.heads.base import Head, Level, known, shapes_of, with_batch
 from detkit.heads.grids import cells, positive
 
@@ -37,7 +38,7 @@ class Ssd(Head):
     """As torchvision does."""
 
     FIRST_CLASS: ClassVar[int] = 1
-    OUTPUT_NAMES = ("bbox_regression", "cls_logits")
+    OUTPUT_NAMES = ("bbox_regression", "boxes", "cls_logits", "scores")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,6 +48,11 @@ class Ssd(Head):
         check_finite(anchors, "anchor")
         if not len(anchors) or anchors[:, 2:].min() <= 0:
             raise InputError("every anchor needs a positive size: is the anchor_format another?")
+        is_like_corners = (anchors[:, 2:] > anchors[:, :2]).all(axis=1).mean() > 0.97
+        if self.anchor_format == "cxcywh" and len(anchors) > 100 and is_like_corners:
+            raise InputError(
+                "the anchors look like corners, as torchvision's are: set anchor_format='xyxy'"
+            )
         if self.normalized != (anchors.max() < 4):
             raise InputError(
                 f"the anchors reach {anchors.max():.3g}: set normalized={not self.normalized}"
@@ -71,6 +77,7 @@ class Ssd(Head):
                 f"with these anchors, this head takes {layout}; got {shapes_of(outputs)}"
             )
         offsets, scores = parts
+        lookalikes.refuse_swapped_outputs(offsets, scores, are_distances=False)
         anchors = self.anchors
         if self.normalized:
             anchors = anchors * (known(input_shape, "the anchors are normalised")[::-1] * 2)

@@ -31,6 +31,8 @@ class Volume(Head):
         check_choice("size_unit", self.size_unit, ("cells", "image", "log"))
         if np.size(self.anchors) > 1:  # type: ignore[arg-type]
             self._set(anchors=as_anchors([self.anchors])[0])
+            if np.max(np.array(self.anchors)) <= 1:
+                raise InputError("anchors must be in input pixels, not fractions")
         elif self.size_unit == "log":
             raise InputError("size_unit 'log' needs the anchors' sizes")
         elif self.anchors is not None:
@@ -55,7 +57,7 @@ class Volume(Head):
             and (shape[2] == count or (self.anchors is None and shape[0] == shape[1] != shape[2]))
         ):
             readings.append(output[None])
-        if output.ndim == 4 and shape[2] == count == 1:
+        if output.ndim == 4 and shape[2] == count == 1 and shape[1] > 1:  # no grid is one cell wide
             readings = [output[None]]
         fitting = [
             volume
@@ -90,6 +92,7 @@ class Volume(Head):
             origin=cells(grid) * cell,
             unit=cell,
             anchor=self.size_units(grid, shape)[:, None, None],
+            expects="cells",
         )
         return [level]
 

@@ -1,17 +1,19 @@
 """The one decode path, prepared once for each head and set of shapes."""
 
+import dataclasses
 from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
-from detkit._core.arrays import FLOAT32, NO_CAP, Array, ArrayLike, Shape
+from detkit._core.arrays import FLOAT32, NO_CAP, Array, ArrayLike, Shape, as_count
 from detkit._core.errors import InputError
 from detkit.heads import Head
+from detkit.heads.lookalikes import has_variety
 from detkit.postprocessing.levels import Candidates, LevelDecoder, Selection
 from detkit.postprocessing.tensors import encodings_of, flat_bits
 
-MAX_DECODERS = 64
+CACHE_BYTES = 2**26
 
 
 class Decoder:
@@ -34,7 +36,8 @@ class Decoder:
         levels = head.levels(tensors, self.input_shape)
         self.batch_size = _the_same("batch size", [len(level.scores) for level in levels])
         count = _the_same("number of classes", [level.scores.shape[-1] for level in levels])
-        classes = range(levels[0].first_class, levels[0].first_class + count)
+        first = as_count(_the_same("first_class", [lv.first_class for lv in levels]), "first_class")
+        classes = range(first, first + count)
         if levels[0].labels is None:
             _check_classes(classes, head, selection)
         elif head.USES_NMS:
@@ -52,7 +55,11 @@ class Decoder:
         self.uses_nms = head.USES_NMS
         most = head.most_detections(levels)
         self.most_detections = NO_CAP if most is None else most
-        self.reusable = all(level.reusable for level in levels)
+        # The head's checks have learnt nothing from a blank frame, such as one used to warm up.
+        self.reusable = all(level.reusable for level in levels) and any(
+            has_variety(level.scores) for level in levels
+        )
+        self.size = sum(level.priors.nbytes + 2**18 for level in self.levels)
 
     def flatten(self, tensors: Sequence[Array]) -> list[Array]:
         return list(map(flat_bits, tensors, self.encodings))
@@ -106,8 +113,9 @@ def decoder_for(
     decoder = Decoder(head, tensors, quantization, input_shape, selection)
     # Outputs that overlap in this call need not in the next, so `locate` could have been misled.
     distinct = not any(np.may_share_memory(a, b) for a, b in combinations(tensors, 2))
-    if key and decoder.reusable and distinct:
-        if len(_decoders) >= MAX_DECODERS:
+    is_all_fields = vars(head).keys() <= {field.name for field in dataclasses.fields(head)}
+    if key and decoder.reusable and distinct and is_all_fields:
+        if sum(each.size for each in list(_decoders.values())) > CACHE_BYTES:
             _decoders.clear()
         _decoders[key] = decoder
     return decoder

@@ -42,6 +42,9 @@ def fuse_boxes(
     found = Detections.concatenate(
         m._replace(masks=None, keypoints=None, polygons=None) for m in models
     )
+    extents = [model.boxes.max() for model in models if len(model)]
+    if extents and min(extents) <= 1.5 and max(extents) > 4:
+        raise InputError("one model's boxes are normalised, and another's are in pixels")
     refuse_inverted(found.boxes, found.box_format, "box")
     if found.scores.min(initial=0) < 0:
         raise InputError(
@@ -64,7 +67,7 @@ def fuse_boxes(
     else:
         totals = np.bincount(clusters, pulls, len(found))
         scores = totals / np.maximum(sizes, 1) * np.minimum(sizes, len(models)) / trust.sum()
-    heads = np.flatnonzero((sizes > 0) & (scores > 0) & (fused[:, 2:] > fused[:, :2]).all(axis=1))
+    kept = np.flatnonzero((sizes > 0) & (scores > 0) & (fused[:, 2:] > fused[:, :2]).all(axis=1))
     return found._replace(boxes=fused, scores=scores, box_format="xyxy")[
-        heads[score_order(scores[heads])]
+        kept[score_order(scores[kept])]
     ]

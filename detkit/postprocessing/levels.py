@@ -71,10 +71,9 @@ class LevelDecoder:
         self.scores = find(level.scores, "scores")
         gate = self.scores if level.objectness is None else find(level.objectness, "objectness")
         rest = self.scores if level.background is None else find(level.background, "background")
-        if (
-            not gate.tensor == rest.tensor == self.scores.tensor
-            or rest.field[1:8] != self.scores.field[1:8]
-        ):
+        if not gate.tensor == rest.tensor == self.scores.tensor or rest.field._replace(
+            offset=0, channels=0, channel_step=0
+        ) != self.scores.field._replace(offset=0, channels=0, channel_step=0):
             raise InputError("a Level's objectness and background must lie beside its scores")
         self.gate = gate.field
         self.scoring = _scoring(

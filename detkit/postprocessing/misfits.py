@@ -9,6 +9,7 @@ PROBABILITY_RANGE = (-0.05, 1.05)  # quantisation strays a few steps past 0 and 
 LARGEST_FRACTION = 1.5  # boxes may reach beyond the input
 SMALLEST_PIXELS = 4.0
 LARGEST_OFFSET = 12.0  # in cells, or the log of a size in cells
+LARGEST = {"fractions": SMALLEST_PIXELS, "offsets": LARGEST_OFFSET, "cells": 64.0}
 WHOLE_GRID = 300  # rows
 
 
@@ -21,7 +22,8 @@ def check_scores(activation: str, least: float, greatest: float, image: int) -> 
                 f"the head expects probabilities, but the scores run from {least:.3g} to "
                 f"{greatest:.3g}. Logits need a raw head such as 'yolov8-raw', or logits=True; "
                 "masks, keypoints or an angle need 'yolov8-seg', '-pose' or '-obb'; finished "
-                "detections need 'end2end'; a transposed output needs channels_last"
+                "detections need 'end2end'; a transposed output needs channels_last; and an "
+                "integer one the right zero point"
             )
     elif activation != "unbounded" and least >= 0 and 0 < greatest <= 1:
         raise InputError(
@@ -50,9 +52,7 @@ def is_odd(expects: str | None, largest: float) -> bool:
     """Whether the survivors' raw box numbers call for a look at every row."""
     if expects == "pixels":
         return 0 < largest <= LARGEST_OFFSET
-    return expects is not None and largest > (
-        SMALLEST_PIXELS if expects == "fractions" else LARGEST_OFFSET
-    )
+    return expects is not None and largest > LARGEST[expects]
 
 
 def check_boxes(expects: str | None, largest: float, negative_sides: int, row_count: int) -> None:
@@ -81,7 +81,14 @@ def check_boxes(expects: str | None, largest: float, negative_sides: int, row_co
             f"the head expects offsets from cells, but they reach {largest:.4g}: the boxes are "
             "already decoded. Use the head 'yolov6' for such a YOLOX, or 'yolov5'"
         )
-    if expects and negative_sides > row_count / 2:  # a quarter of all sides
+    if expects == "cells" and LARGEST["cells"] < largest < np.inf:
+        raise InputError(
+            f"the head expects centres as fractions of their cell, but box numbers reach "
+            f"{largest:.4g}, as if in pixels"
+        )
+    if (
+        expects in ("pixels", "fractions") and negative_sides > row_count / 2
+    ):  # a quarter of all sides
         raise InputError(
             "many boxes have a negative width or height. If they are a centre and a size, use "
             "box_format='cxcywh' on the head, or 'rt-detr-ultralytics'"

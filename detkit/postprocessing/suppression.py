@@ -8,7 +8,7 @@ from detkit._core.arrays import INT64, Array
 from detkit._core.errors import InputError
 from detkit._kernels.nms import nms_of_best, nms_of_shapes
 from detkit._kernels.sorting import score_order
-from detkit.geometry.nms import ONE_CLASS, SoftRule, distant_boxes
+from detkit.geometry.nms import ONE_CLASS, SoftRule, diou_boxes
 from detkit.geometry.polygons import measure
 
 METHODS = ("greedy", "diou", "darknet", "soft-linear", "soft-gaussian")
@@ -55,7 +55,7 @@ class Suppression(NamedTuple):
             shapes = measure(polygons)
         elif method in DIOU_EXPONENTS:
             # Distances, unlike IoUs, change when an image is stretched: use the image's own.
-            shapes = distant_boxes(boxes / np.tile(inverse[1], 2), DIOU_EXPONENTS[method])
+            shapes = diou_boxes(boxes / np.tile(inverse[1], 2), DIOU_EXPONENTS[method])
         else:
             rows, lowered = np.sort(rows).astype(INT64), scores.copy()
             rule = SoftRule.of(method == "soft-gaussian", floor, threshold, sigma)

@@ -72,6 +72,8 @@ def encode_targets(
             images, axis=0, mode="clip"
         )[..., ::-1]
         centres, sizes = centres * own[:, 0] + own[:, 1], sizes * own[:, 0]
+    if len(rows) and np.max(centres + sizes / 2) <= 1.5 < min(input_shape) / 8:
+        raise InputError("the boxes must be in pixels, but they are normalised")
     unfit = ((centres < 0) | (centres > input_shape[::-1]) | (sizes <= 0)).any(axis=1)
     if unfit.any():
         raise InputError(

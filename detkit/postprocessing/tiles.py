@@ -16,9 +16,9 @@ from detkit._core.arrays import (
     as_shape,
 )
 from detkit._core.errors import InputError
-from detkit._kernels.blending import EDGE_MARGIN, link_pairs, seam_pairs
+from detkit._kernels.seams import EDGE_MARGIN, link_pairs, seam_pairs
 from detkit._kernels.sorting import score_order
-from detkit.geometry import Masks, to_polygons, to_rotated_boxes
+from detkit.geometry import Masks, box_iou, to_polygons, to_rotated_boxes
 from detkit.geometry.boxes import check_corners
 from detkit.geometry.ids import number_ids
 from detkit.geometry.masks import check_mask_shape, edges_of
@@ -69,6 +69,8 @@ def merge_tiles(
         windows
     ):
         raise InputError(f"each of the {len(windows)} tiles needs one Detections, empty if need be")
+    if len(windows) > 1 and np.count_nonzero(box_iou(windows[0], windows)) < 2:
+        raise InputError("tiles must overlap, or nothing can tell which pieces are one object")
     counts = [len(part) for part in parts]
     found, tile_of = Detections.concatenate(parts), np.arange(len(parts)).repeat(counts)
     corner = windows[tile_of, :2]
@@ -108,7 +110,8 @@ def merge_tiles(
 def _interiors(windows: Array) -> Array:
     """What each tile sees well clear of its seams. The image's own edges cut nothing."""
     at_edge = windows == np.append(windows[:, :2].min(axis=0), windows[:, 2:].max(axis=0))
-    interiors: Array = windows + np.where(at_edge, -np.inf, EDGE_MARGIN) * [1, 1, -1, -1]
+    margins = EDGE_MARGIN * np.tile(windows[:, 2:] - windows[:, :2], 2)
+    interiors: Array = windows + np.where(at_edge, -np.inf, margins) * [1, 1, -1, -1]
     return interiors
 
 
@@ -143,13 +146,14 @@ def _joined_masks(masks: Masks, windows: Array, pieces: list[Array], shape: Shap
     corners = windows.astype(int)
     if (masks.shapes[:, ::-1] != corners[:, 2:] - corners[:, :2]).any():
         raise InputError("each tile's masks must have that tile's shape")
-    edges = []
+    own_boxes = masks.boxes.astype(int)
+    boxes, edges = own_boxes + np.tile(corners[:, :2], 2), []
     for rows in pieces:
-        (left, top), (right, bottom) = corners[rows, :2].min(axis=0), corners[rows, 2:].max(axis=0)
+        (left, top), (right, bottom) = boxes[rows, :2].min(axis=0), boxes[rows, 2:].max(axis=0)
         canvas = np.zeros((bottom - top, right - left), bool)
         for row in rows:
-            x1, y1, x2, y2 = corners[row] - (left, top) * 2
-            canvas[y1:y2, x1:x2] |= masks[row]
+            (x1, y1, x2, y2), (u1, v1, u2, v2) = boxes[row] - (left, top) * 2, own_boxes[row]
+            canvas[y1:y2, x1:x2] |= masks[row][v1:v2, u1:u2]
         edges.append(edges_of(canvas, (int(top), int(left)), shape[0]))
     return Masks.from_edges(edges, shape)
 
