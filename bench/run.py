@@ -4,11 +4,12 @@ import importlib
 import sys
 import warnings
 
-SUITES = ["boxes", "suppression", "decoding", "heads", "scoring"]
+SUITES = ["boxes", "suppression", "decoding", "heads", "scoring", "protocols"]
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")  # the peers' own
     print("| Work | detkit | Fastest peer | Its time / detkit's | Next peers |")
     print("| --- | ---: | --- | ---: | --- |")
     for suite in sys.argv[1:] or SUITES:
-        importlib.import_module(suite).main()
+        module = importlib.import_module(suite)
+        with warnings.catch_warnings(action="ignore"):  # the peers' own
+            module.main()

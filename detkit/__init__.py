@@ -5,7 +5,15 @@ from detkit._core.counts import Counts
 from detkit._core.errors import InputError
 from detkit._core.threads import get_num_threads, set_num_threads
 from detkit._warmup import warmup
-from detkit.evaluation import Curve, Matching, Protocol, Result, evaluate
+from detkit.evaluation import (
+    Curve,
+    Evaluator,
+    Matching,
+    Protocol,
+    Result,
+    evaluate,
+    evaluate_shards,
+)
 from detkit.formats import read_detections, read_truth, write_detections
 from detkit.geometry import (
     Masks,
@@ -42,6 +50,7 @@ __all__ = [
     "Counts",
     "Curve",
     "Detections",
+    "Evaluator",
     "GroundTruth",
     "InputError",
     "Masks",
@@ -57,6 +66,7 @@ __all__ = [
     "draw_detections",
     "encode_targets",
     "evaluate",
+    "evaluate_shards",
     "fit_anchors",
     "fuse_boxes",
     "get_num_threads",

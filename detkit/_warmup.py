@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 
 from detkit import geometry, heads
-from detkit.evaluation import evaluate
+from detkit.evaluation import Evaluator, evaluate
+from detkit.geometry.rle import from_coco
 from detkit.postprocessing import Resize, detect_tiled, fuse_boxes, postprocess
 from detkit.tables import Detections, GroundTruth
 
@@ -24,6 +25,13 @@ def warmup() -> None:
         geometry.soft_nms(boxes, scores)
         evaluate(GroundTruth(boxes), Detections(boxes, scores)).best_f1()
     geometry.rotated_iou([[0, 0, 1, 1, 0]], [[0, 0, 1, 1, 0]])
+
+    square = [[0, 0, 0, 2, 2, 2, 2, 0]]
+    masks = from_coco([square, {"size": [2, 2], "counts": "04"}], np.full((2, 2), 2))
+    shapes = {"masks": masks, "keypoints": np.ones((2, 17, 3))}
+    for iou_type in ("segm", "keypoints"):
+        tables = GroundTruth(None, **shapes), Detections(None, [1, 1], **shapes)  # type: ignore[arg-type]
+        Evaluator(iou_type=iou_type).update(*tables)
 
     head = heads.YoloV8(masks=1)
     for dtype in ("float32", "float16", "int8", "uint8", "int16", "uint16"):

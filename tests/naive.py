@@ -156,3 +156,50 @@ def fuse(boxes, scores, threshold, model_count):
     return [
         [*mean(rows), scores[rows].mean() * min(len(rows) / model_count, 1)] for rows in clusters
     ]
+
+
+def voc_ap(truth, found, similarity, eleven_points, threshold=0.5):
+    """The devkit's AP of each class that has objects. `similarity` takes a row of each table."""
+    figures, skipped = {}, truth.crowd | truth.ignore
+    for label in np.unique(truth.classes[~skipped]):
+        taken, hits = set(), []
+        for row in np.lexsort([found.image_ids, -found.scores]):
+            if found.classes[row] != label:
+                continue
+            objects = np.flatnonzero(
+                (truth.image_ids == found.image_ids[row]) & (truth.classes == label)
+            )
+            best = max(objects, key=lambda target: similarity(row, target), default=None)
+            if best is None or similarity(row, best) < threshold:
+                hits.append(False)
+            elif not skipped[best]:
+                hits.append(best not in taken)
+                taken.add(best)
+        recall = np.cumsum(hits) / np.sum((truth.classes == label) & ~skipped)
+        precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
+        if eleven_points:
+            figures[label] = np.mean(
+                [precision[recall >= at].max(initial=0) for at in np.arange(0, 1.1, 0.1)]
+            )
+        else:
+            steps = np.diff(recall, prepend=0)
+            figures[label] = sum(step * precision[index:].max() for index, step in enumerate(steps))
+    return figures
+
+
+def ultralytics_ap(truth, found, threshold):
+    truth, figures = truth[~(truth.crowd | truth.ignore)], {}
+    a, b = found.xyxy.astype("f4"), truth.xyxy.astype("f4")
+    for label in np.unique(truth.classes):
+        taken, hits = set(), []
+        for row in np.lexsort([found.image_ids, -found.scores]):
+            if found.classes[row] == label:
+                own = (truth.image_ids == found.image_ids[row]) & (truth.classes == label)
+                ious = [overlap(a[row], b[j]) * (own[j] and j not in taken) for j in range(len(b))]
+                hits.append(max(ious) >= np.float32(threshold))
+                taken |= {np.argmax(ious)} if hits[-1] else set()
+        recall = np.cumsum([0, *hits]) / np.sum(truth.classes == label)
+        precision = [1, *(np.cumsum(hits) / np.arange(1, len(hits) + 1)), 0, 0]
+        envelope, points = np.maximum.accumulate(precision[::-1])[::-1], np.linspace(0, 1, 101)
+        figures[label] = np.trapezoid(np.interp(points, [*recall, recall[-1], 1], envelope), points)
+    return figures

@@ -5,10 +5,15 @@ import io
 import json
 
 import numpy as np
+from pycocotools import mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from pycocotools.mask import decode
 
 FIGURES = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]
+
+OUTLINE = np.array([[0, 0], [0.5, 0.2], [1, 0], [1, 1], [0.4, 0.7], [0, 1]])
+POSE = np.random.default_rng(0).random((17, 2))
 
 
 def random_corners(rng, count, extent=100, largest=40, whole=False):
@@ -55,6 +60,29 @@ def coco_scene(seed, images=8, classes=4, most_objects=12):
         "annotations": objects,
         "categories": [{"id": label, "name": f"class {label}"} for label in class_ids],
     }
+    return dataset, results
+
+
+def with_shapes(dataset, results, seed):
+    """The same scene with polygons, both forms of RLE, and keypoints."""
+    rng = np.random.default_rng(seed)
+    for record in dataset["annotations"] + results:
+        x, y, width, height = record["bbox"]
+        corners = [x, y] + (OUTLINE + rng.normal(0, 0.03, OUTLINE.shape)) * [width, height]
+        polygons = [corners.round(2).ravel().tolist(), (corners[:3] + 9).round(1).ravel().tolist()]
+        coded = mask.merge(mask.frPyObjects(polygons, 320, 320))
+        points = [x, y] + (POSE + rng.normal(0, 0.03, POSE.shape)) * [width, height]
+        visible = rng.choice([0, 2], 17) * (rng.random() < 0.85)
+        record["keypoints"] = np.column_stack([points, visible]).ravel().tolist()
+        if "score" in record:
+            record["segmentation"] = coded | {"counts": coded["counts"].decode()}
+            continue
+        record["num_keypoints"] = int(np.count_nonzero(visible))
+        changes = np.flatnonzero(np.diff(decode(coded).ravel("F"), prepend=0))
+        runs = np.diff(changes, prepend=0, append=320 * 320).tolist()
+        record["segmentation"] = (
+            {"size": [320, 320], "counts": runs} if record["iscrowd"] else polygons
+        )
     return dataset, results
 
 

@@ -100,7 +100,7 @@ def test_a_broken_file_is_named(tmp_path, content, message):
 
 def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     (tmp_path / "out.json").write_text("precious")
-    monkeypatch.setattr("detkit.formats.coco.as_records", lambda *_: 1 / 0)
+    monkeypatch.setattr("detkit.formats.coco_results.as_records", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         detkit.write_detections(detkit.Detections([[0, 0, 1, 1]], [1]), tmp_path / "out.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]

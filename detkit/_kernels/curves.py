@@ -6,8 +6,6 @@ from detkit._core.arrays import Array
 from detkit._kernels.jit import helper, kernel
 from detkit._kernels.matching import ALL_BITS, WORD_BITS
 
-EPSILON = 2.0**-52  # COCO adds it to the denominator, which shows in the last bit
-
 
 @helper
 def _condense(
@@ -28,14 +26,31 @@ def _condense(
 
 
 @helper
-def _sample(misses_at_hit: Array, object_count: int, recall_points: Array, out: Array) -> None:
-    """The best precision at or beyond each recall. Only true positives can hold the best."""
-    hits, best = len(misses_at_hit), 0.0
-    for point in range(len(recall_points) - 1, -1, -1):
-        while hits > 0 and hits / object_count >= recall_points[point]:
-            best = max(best, hits / (misses_at_hit[np.uint32(hits - 1)] + hits + EPSILON))
+def _sample(
+    misses_at_hit: Array,
+    object_count: int,
+    points: Array,
+    rule: tuple[float, bool],
+    out: Array,
+    hits_before: Array,
+) -> float:
+    """The best precision at or beyond each recall, and the area under that whole envelope.
+
+    Only true positives can hold the best. `rule` is what to add to the denominator, and whether a
+    recall must lie strictly beyond a point.
+    """
+    hits, best, area = len(misses_at_hit), 0.0, 0.0
+    for point in range(len(points) - 1, -2, -1):  # a last step takes the hits below the first point
+        least = points[point] if point >= 0 else -1.0
+        while hits > 0 and (
+            hits / object_count > least or (hits / object_count == least and not rule[1])
+        ):
+            best = max(best, hits / (misses_at_hit[np.uint32(hits - 1)] + hits + rule[0]))
+            area += best
             hits -= 1
-        out[point] = best
+        if point >= 0:
+            out[point], hits_before[point] = best, hits
+    return area / object_count
 
 
 @kernel
@@ -47,15 +62,17 @@ def sample_curves(
     class_starts: Array,
     object_counts: Array,
     recall_points: Array,
-    precision: Array,
-    recall: Array,
+    rule: tuple[float, bool],
+    out: tuple[Array, Array, Array, Array],
 ) -> None:
-    """Fill precision (threshold, class, point) and recall (threshold, class) for one area range."""
+    """Fill the four arrays of a `Slice`, the last only if there is room."""
+    precision, recall, area, reached_at = out
+    hits_before = np.empty(len(recall_points), np.int64)
     longest = 0
     for label in range(len(object_counts)):
         longest = max(longest, class_starts[label + 1] - class_starts[label])
     positions, misses = np.empty(longest + 1, np.int32), np.empty(longest + 1, np.int32)
-    misses_at_hit = np.empty(longest + 1, np.int32)
+    misses_at_hit, hit_positions = np.empty(longest + 1, np.int32), np.empty(longest + 1, np.int32)
 
     for label in range(len(object_counts)):
         if object_counts[label] == 0:
@@ -69,9 +86,22 @@ def sample_curves(
                 for index in range(count):
                     position = np.uint32(positions[index])
                     misses_at_hit[np.uint32(hits)] = misses[index] + near_misses
+                    hit_positions[np.uint32(hits)] = position
                     hits += (true[position] >> bit) & 1
                     near_misses += 1 - (((true[position] | ignored[position]) >> bit) & 1)
                 threshold = word * WORD_BITS + bit
                 recall[threshold, label] = hits / object_counts[label]
-                out = precision[threshold, label]
-                _sample(misses_at_hit[:hits], object_counts[label], recall_points, out)
+                sampled = precision[threshold, label]
+                area[threshold, label] = _sample(
+                    misses_at_hit[:hits],
+                    object_counts[label],
+                    recall_points,
+                    rule,
+                    sampled,
+                    hits_before,
+                )
+                for point in range(len(recall_points) if len(reached_at) else 0):
+                    hit = hits_before[point]
+                    reached_at[threshold, label, point] = (
+                        start + hit_positions[hit] if hit < hits else -1
+                    )

@@ -155,7 +155,8 @@ def match_word(
     """Match greedily in one area range, at one word of thresholds.
 
     `pairs` are objects, similarities and thresholds reached, as `rank_pairs` orders them. `out` is
-    the true and the ignored bits, preset as for no match, and the partner at the first threshold.
+    the true and the ignored bits, preset as for no match, and the partners, preset to -1, at as
+    many thresholds as they have columns.
     Choices are written as arithmetic, since no processor could predict them as branches.
     """
     true_bits, ignored_bits, partners = out
@@ -172,7 +173,8 @@ def match_word(
             hits = bits * counted[np.uint32(target)]
             true_bits[position] |= hits
             ignored_bits[position] = (ignored_bits[position] | bits) & ~hits
-            partners[index] += (target + 1) * (bits & 1)
+            for bit in range(partners.shape[1]):
+                partners[index, bit] += (target + 1) * (bits >> bit & 1)
 
 
 @kernel

@@ -28,10 +28,11 @@ class Shapes(NamedTuple):
 
 
 @helper
-def shared_area(a: Shapes, i: int, b: Shapes, j: int) -> float:
+def shared_area(a: Shapes, i: int, b: Shapes, j: int, least: float) -> float:
+    """0 also where it cannot reach `least`."""
     box, other = box_at(a.boxes, i), box_at(b.boxes, j)
     most = min(intersection(box, other), min(a.areas[i], b.areas[j]))
-    if most <= 0:
+    if most <= 0 or most < least:
         return 0.0
     if a.kind == MASKS:
         ours, theirs = (a.bounds[i, 0], a.bounds[i, 1]), (b.bounds[j, 0], b.bounds[j, 1])
@@ -42,9 +43,10 @@ def shared_area(a: Shapes, i: int, b: Shapes, j: int) -> float:
 
 
 @helper
-def shape_iou(a: Shapes, i: int, b: Shapes, j: int, is_crowd: bool) -> float:
-    """Against a crowd, the overlap is a share of the first shape alone."""
-    common = shared_area(a, i, b, j)
+def shape_iou(a: Shapes, i: int, b: Shapes, j: int, is_crowd: bool, floor: float) -> float:
+    """Against a crowd, it is a share of the first shape alone. Below `floor` it may be 0."""
+    least = a.areas[i] * floor if is_crowd else (a.areas[i] + b.areas[j]) * floor / (1 + floor)
+    common = shared_area(a, i, b, j, least * (1 - 1e-9))
     return float(share(common, a.areas[i] if is_crowd else a.areas[i] + b.areas[j] - common))
 
 
@@ -54,10 +56,12 @@ def rivalry(shapes: Shapes, i: int, j: int) -> float:
     if shapes.kind == DIOU_BOXES:
         box, other = box_at(shapes.boxes, i), box_at(shapes.boxes, j)
         return float(iou(box, other) - centre_distance(box, other) ** shapes.exponent)
-    return shape_iou(shapes, i, shapes, j, False)
+    return shape_iou(shapes, i, shapes, j, False, 0.0)
 
 
 @kernel
-def pair_ious(a: Shapes, b: Shapes, a_rows: Array, b_rows: Array, crowd: Array, out: Array) -> None:
+def pair_ious(
+    a: Shapes, b: Shapes, a_rows: Array, b_rows: Array, crowd: Array, floor: float, out: Array
+) -> None:
     for pair in range(len(out)):
-        out[pair] = shape_iou(a, a_rows[pair], b, b_rows[pair], crowd[b_rows[pair]])
+        out[pair] = shape_iou(a, a_rows[pair], b, b_rows[pair], crowd[b_rows[pair]], floor)

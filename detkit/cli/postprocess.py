@@ -15,7 +15,7 @@ from detkit.cli.console import Json, finish, track
 from detkit.formats import write_detections
 from detkit.formats.arrays import read_arrays
 from detkit.formats.class_maps import renumber
-from detkit.formats.coco import as_records
+from detkit.formats.coco_results import as_records
 from detkit.formats.image_sizes import read_image_sizes
 from detkit.heads import NAMED, Detr, EndToEnd, Head, RtDetr, YoloV7Nms, named
 from detkit.postprocessing import Resize, postprocess

@@ -2,7 +2,9 @@
 
 from detkit.evaluation.curves import Curve
 from detkit.evaluation.evaluate import evaluate
+from detkit.evaluation.evaluator import Evaluator
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Matching, Result
+from detkit.evaluation.shards import evaluate_shards
 
-__all__ = ["Curve", "Matching", "Protocol", "Result", "evaluate"]
+__all__ = ["Curve", "Evaluator", "Matching", "Protocol", "Result", "evaluate", "evaluate_shards"]

@@ -1,7 +1,7 @@
 """Put ground truth and detections on common numbers for images and classes."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from detkit.tables.ids import Id, common_spelling
 from detkit.tables.image_names import as_truth_ids
 
 THREADS_FROM = 20_000  # detections
+ONE_CLASS = "object"
+AnyTable = TypeVar("AnyTable", GroundTruth, Detections)
 
 
 class Side(NamedTuple):
@@ -28,9 +30,25 @@ class Side(NamedTuple):
     image_starts: Array
 
 
+class Roster(NamedTuple):
+    """The sorted images and classes of an evaluation."""
+
+    images: Array
+    classes: Array
+    listed: Array
+    """The classes that the ground truth knows."""
+    class_names: dict[Id, str]
+    class_frequencies: dict[Id, str]
+
+    @property
+    def unlisted(self) -> list[Id]:
+        unlisted: list[Id] = np.setdiff1d(self.classes, self.listed).tolist()
+        return unlisted
+
+
 @dataclass(frozen=True, eq=False)
 class Join:
-    """Both tables, and the sorted images and classes that their sides index."""
+    """Both tables, and their sides, which index the sorted images and classes."""
 
     truth_table: GroundTruth
     found_table: Detections
@@ -38,13 +56,37 @@ class Join:
     found: Side
     images: Array
     classes: Array
-    class_names: dict[Id, str]
-    warnings: list[str]
+    listed: Array
+
+    @property
+    def roster(self) -> Roster:
+        truth, found = self.truth_table, self.found_table
+        names = names_of(self.classes, truth.class_names or found.class_names or {})
+        return Roster(self.images, self.classes, self.listed, names, truth.class_frequencies or {})
+
+    def tables(self) -> tuple[GroundTruth, Detections]:
+        """The tables, spelling their ids as they were joined."""
+        truth, found = (
+            {
+                "image_ids": self.images[side.images],
+                "classes": self.classes[side.classes],
+                "class_names": None,
+            }
+            for side in (self.truth, self.found)
+        )
+        return self.truth_table.listing(self.images)._replace(**truth), self.found_table._replace(
+            **found
+        )
 
 
-def join(truth: GroundTruth, found: Detections) -> Join:
-    (images, truth_images, found_images), (classes, truth_classes, found_classes, warnings) = both(
-        lambda: _join_images(truth, found),
+def join(
+    truth: GroundTruth, found: Detections, class_agnostic: bool = False, is_whole: bool = True
+) -> Join:
+    """A batch that is not the whole data set may have no image in both tables."""
+    if class_agnostic:
+        truth, found = _as_one_class(truth)._replace(class_frequencies=None), _as_one_class(found)
+    (images, truth_images, found_images), (classes, listed, truth_classes, found_classes) = both(
+        lambda: _join_images(truth, found, is_whole),
         lambda: _join_classes(truth, found),
         worthwhile=len(found) >= THREADS_FROM,
     )
@@ -57,8 +99,13 @@ def join(truth: GroundTruth, found: Detections) -> Join:
         Side(found_images, found_classes, *group_rows(in_order, found_images, len(images))),
         images,
         classes,
-        names_of(classes, truth.class_names or found.class_names or {}),
-        warnings,
+        listed,
+    )
+
+
+def _as_one_class(table: AnyTable) -> AnyTable:
+    return table._replace(
+        classes=np.full(len(table), ONE_CLASS), class_names={ONE_CLASS: ONE_CLASS}
     )
 
 
@@ -68,43 +115,52 @@ def _distinct(ids: Array) -> tuple[Array, Array]:
     return ids[first_rows], codes
 
 
+def _union(first: Array, second: Array) -> Array:
+    """np.union1d, in a third of its time on a batch's few ids."""
+    ids = np.concatenate([first, second])
+    ids.sort()
+    is_new = np.ones(len(ids), bool)
+    is_new[1:] = ids[1:] != ids[:-1]
+    return ids[is_new]
+
+
 def _recode(distinct: Array, codes: Array, everything: Array) -> Array:
     return np.searchsorted(everything, distinct).astype(np.int32).take(codes)
 
 
-def _join_images(truth: GroundTruth, found: Detections) -> tuple[Array, Array, Array]:
+def _join_images(
+    truth: GroundTruth, found: Detections, is_whole: bool
+) -> tuple[Array, Array, Array]:
     (labelled, truth_codes), (seen, found_codes) = map(
         _distinct, (truth.image_ids, found.image_ids)
     )
-    seen = as_truth_ids(seen, truth)
     listed = labelled if truth.all_image_ids is None else truth.all_image_ids
-    listed, labelled, seen = common_spelling([listed, labelled, seen], "image_ids")
-    unknown = np.setdiff1d(seen, listed)
-    if len(unknown) and (
-        truth.all_image_ids is not None or (len(listed) and np.isin(seen, unknown).all())
-    ):
+    listed, labelled, seen = common_spelling(
+        [listed, labelled, as_truth_ids(seen, truth)], "image_ids"
+    )
+    images = _union(listed, seen)
+    shares_none = is_whole and len(listed) and len(images) == len(listed) + len(seen)
+    if len(images) > len(listed) and (truth.all_image_ids is not None or shares_none):
+        unknown = np.setdiff1d(seen, listed)
         raise InputError(
             f"the detections have {counted(len(unknown), 'image')} that the ground truth lacks: "
             f"image_id {a_few(unknown.tolist())}, where it has {a_few(listed.tolist(), 3)}. "
             "Are they of the same data set? List images without objects in all_image_ids"
         )
-    images = np.sort(np.concatenate([listed, unknown]))
     return images, _recode(labelled, truth_codes, images), _recode(seen, found_codes, images)
 
 
-def _join_classes(truth: GroundTruth, found: Detections) -> tuple[Array, Array, Array, list[str]]:
+def _join_classes(truth: GroundTruth, found: Detections) -> tuple[Array, Array, Array, Array]:
     (labelled, truth_codes), (seen, found_codes) = map(_distinct, (truth.classes, found.classes))
     listed = np.array(list(truth.class_names)) if truth.class_names else labelled[:0]
     seen = as_truth_classes(seen, found.class_names, labelled, truth.class_names)
     listed, labelled, seen = common_spelling([listed, labelled, seen], "classes")
 
-    known = np.union1d(listed, labelled)
-    warnings = []
-    if len(unknown := np.setdiff1d(seen, known)):
-        warnings.append(
-            f"The detections have {counted(len(unknown), 'class')} that the ground truth does not "
-            f"list: {a_few(unknown.tolist())}. They are false positives, and left out of the means."
-        )
-    classes = np.union1d(known, unknown)
-    truth_classes = _recode(labelled, truth_codes, classes)
-    return classes, truth_classes, _recode(seen, found_codes, classes), warnings
+    known = _union(listed, labelled)
+    classes = _union(known, seen)
+    return (
+        classes,
+        known,
+        _recode(labelled, truth_codes, classes),
+        _recode(seen, found_codes, classes),
+    )

@@ -1,5 +1,6 @@
 """Run the matcher, and hold what it decides."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise, product
@@ -8,15 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from detkit._core.arrays import FLOAT64, Array
-from detkit._core.threads import get_num_threads, thread_map
+from detkit._core.threads import both, get_num_threads, thread_map
 from detkit._kernels import matching as kernels
 from detkit._kernels.grouping import group_rows
 from detkit._kernels.sorting import sort_by_score
-from detkit.evaluation.join import THREADS_FROM, Join
+from detkit.evaluation.join import THREADS_FROM, Join, Side
 from detkit.evaluation.protocols import Protocol
-from detkit.evaluation.similarities import Similarities
-
-HIGHEST_THRESHOLD = 1 - 1e-10  # rounding must not keep identical boxes from matching at 1
+from detkit.evaluation.rules import contest_of
+from detkit.evaluation.similarities import HIGHEST_THRESHOLD, similarities_of
 
 
 class Ranking(NamedTuple):
@@ -27,7 +27,7 @@ class Ranking(NamedTuple):
     scores: Array
     images: Array
     ranks: Array
-    """Each detection's place among those of its image and class, from 0."""
+    """Each detection's place among those that a cap counts it with, from 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +62,15 @@ class Matches:
         return true & (1 << bit) != 0, (true | ignored) & (1 << bit) == 0
 
 
-def rank(joined: Join) -> Ranking:
-    found, scores = joined.found, joined.found_table.scores
-    rows, starts = group_rows(found.by_image, found.classes, len(joined.classes))
-    wide_scores = scores.astype(FLOAT64, copy=False)
+def rank(
+    found: Side,
+    scores: Array,
+    class_count: int,
+    protocol: Protocol,
+    known_ranks: Array | None = None,
+) -> Ranking:
+    rows, starts = group_rows(found.by_image, found.classes, class_count)
+    wide_scores, image_count = scores.astype(FLOAT64, copy=False), len(found.image_starts) - 1
     ranking = Ranking(rows, starts, np.empty_like(scores), np.empty_like(rows), np.empty_like(rows))
 
     def rank_classes(bounds: Array) -> None:
@@ -73,54 +78,115 @@ def rank(joined: Join) -> Ranking:
         sort_by_score(wide_scores, rows, bounds)
         scores.take(rows[part], out=ranking.scores[part], mode="clip")
         found.images.take(rows[part], out=ranking.images[part], mode="clip")
-        kernels.rank_within_images(ranking.images, bounds, len(joined.images), ranking.ranks)
+        kernels.rank_within_images(ranking.images, bounds, image_count, ranking.ranks)
 
-    shares = 4 * get_num_threads() if len(rows) >= THREADS_FROM else 1
-    cuts = np.unique(np.searchsorted(starts, np.linspace(0, len(rows), shares + 1)))
-    thread_map(rank_classes, [starts[first : last + 1] for first, last in pairwise(cuts)])
+    if len(rows) < THREADS_FROM:
+        rank_classes(starts)
+    else:
+        cuts = np.unique(
+            np.searchsorted(starts, np.linspace(0, len(rows), 4 * get_num_threads() + 1))
+        )
+        thread_map(rank_classes, [starts[first : last + 1] for first, last in pairwise(cuts)])
+
+    if protocol.cap_scope == "class":
+        ranking.ranks[:] = _places_in_groups(starts)
+    elif protocol.cap_scope == "image":
+        if known_ranks is None:
+            by_score, known_ranks = found.by_image.copy(), np.empty_like(rows)
+            sort_by_score(wide_scores, by_score, found.image_starts)
+            known_ranks[by_score] = _places_in_groups(found.image_starts)
+        ranking.ranks[:] = known_ranks.take(rows)
     return ranking
 
 
-def match(
-    joined: Join, ranking: Ranking, similarities: Similarities, protocol: Protocol
+def _places_in_groups(starts: Array) -> Array:
+    places: Array = np.arange(starts[-1], dtype=np.int32) - starts[:-1].repeat(np.diff(starts))
+    return places
+
+
+def match_tables(
+    joined: Join, protocol: Protocol, ranking: Ranking | None = None
 ) -> tuple[Matches, Array]:
     """The matches, and each ranked detection's object at the first threshold (-1 for none)."""
-    truth, ranges = joined.truth_table, protocol.all_ranges
-    matchable, starts, order = kernels.rank_pairs(ranking.rows, similarities.found_rows)
-    targets, values = similarities.truth_rows.take(order), similarities.values.take(order)
-    reached = _thresholds_reached(values, protocol)
-    areas = similarities.found_areas.take(ranking.rows)
-    regular = ~(truth.crowd | truth.ignore)
-    counted = np.stack([regular & _within(similarities.truth_areas, ends) for ends in ranges])
+    is_large = len(joined.found_table) >= THREADS_FROM
+    similarities, ranked = both(
+        lambda: similarities_of(joined, protocol),
+        lambda: (
+            ranking or rank(joined.found, joined.found_table.scores, len(joined.classes), protocol)
+        ),
+        worthwhile=is_large,
+    )
+    contest, ranges = contest_of(joined, similarities, protocol), protocol.all_ranges
+    matchable, starts, order = kernels.rank_pairs(ranked.rows, contest.pairs.found_rows)
+    targets, values = contest.pairs.truth_rows.take(order), contest.pairs.values.take(order)
+    reached = _thresholds_reached(values, protocol.iou_thresholds)
+    areas = similarities.found_areas.take(ranked.rows)
+    excused = None if contest.excused is None else contest.excused.take(ranked.rows)
+    counted = np.array(
+        [contest.regular & _within(similarities.truth_areas, ends) for ends in ranges]
+    )
     true_bits = np.zeros((len(ranges), len(reached), len(areas)), np.uint16)
     ignored_bits = np.empty_like(true_bits)
+    first_partners = np.full((len(matchable), 1), -1, np.int32)
 
-    def match_range(place: tuple[int, int]) -> Array:
+    def match_range(place: tuple[int, int]) -> None:
         area_range, word = place
         # Until it matches, a detection outside the range is ignored.
         outside = ~_within(areas, ranges[area_range])
+        outside = outside if excused is None else outside | excused
         np.multiply(outside, np.uint16(kernels.ALL_BITS), out=ignored_bits[place])
-        partners = np.full(len(matchable), -1, np.int32)
-        out = true_bits[place], ignored_bits[place], partners
+        out = (
+            true_bits[place],
+            ignored_bits[place],
+            np.empty((0, 0), np.int32) if any(place) else first_partners,
+        )
         pairs = targets, values, reached[word]
-        kernels.match_word(matchable, starts, pairs, counted[area_range], truth.crowd, out)
-        return partners
+        kernels.match_word(matchable, starts, pairs, counted[area_range], contest.reusable, out)
 
-    places = list(product(range(len(ranges)), range(len(reached))))
-    first_partners, *_ = thread_map(match_range, places, worthwhile=len(areas) >= THREADS_FROM)
+    thread_map(
+        match_range, list(product(range(len(ranges)), range(len(reached)))), worthwhile=is_large
+    )
     partners = np.full(len(areas), -1, np.int32)
-    partners[matchable] = first_partners
-    matches = Matches(protocol, ranking, true_bits, ignored_bits, joined.truth.classes, counted)
-    return matches, partners
+    partners[matchable] = first_partners[:, 0]
+    return Matches(
+        protocol, ranked, true_bits, ignored_bits, joined.truth.classes, counted
+    ), partners
 
 
-def lowest_threshold(protocol: Protocol) -> float:
-    return min(*protocol.iou_thresholds, HIGHEST_THRESHOLD)
+def match_matrix(
+    similarities: Array, counted: Array, crowd: Array, thresholds: Sequence[float]
+) -> Array:
+    """(threshold, detection): the object matched, or -1, for one image and class of a caller's own
+    similarities, (detection, object), with the best detection first."""
+    count, objects = similarities.shape
+    values = np.array(similarities, float, order="C").ravel()
+    positions, targets = (
+        np.arange(count + 1, dtype=np.int32),
+        np.tile(np.arange(objects, dtype=np.int32), count),
+    )
+    words = []
+    for reached in _thresholds_reached(values, thresholds):
+        out = (
+            np.zeros(count, np.uint16),
+            np.zeros(count, np.uint16),
+            np.full((count, kernels.WORD_BITS), -1, np.int32),
+        )
+        if objects:
+            kernels.match_word(
+                positions[:-1],
+                positions * np.int32(objects),
+                (targets, values, reached),
+                counted,
+                crowd,
+                out,
+            )
+        words.append(out[2].T)
+    return np.concatenate(words)[: len(thresholds)]
 
 
-def _thresholds_reached(values: Array, protocol: Protocol) -> Array:
+def _thresholds_reached(values: Array, levels: Sequence[float]) -> Array:
     """(word, pair)."""
-    thresholds, size = np.minimum(protocol.iou_thresholds, HIGHEST_THRESHOLD), kernels.WORD_BITS
+    thresholds, size = np.minimum(levels, HIGHEST_THRESHOLD), kernels.WORD_BITS
     words = [thresholds[start : start + size] for start in range(0, len(thresholds), size)]
     reached = np.zeros((len(words), len(values)), np.uint16)
     for word, out in zip(words, reached, strict=True):

@@ -2,13 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import ArrayLike, as_count, as_floats, as_number
+from detkit._core.arrays import NO_CAP, ArrayLike, as_count, as_floats, as_number, as_positive
 from detkit._core.errors import InputError, check_choice
+from detkit.geometry.keypoints import COCO_SIGMAS
+
+CHOICES = {
+    "iou_type": ("bbox", "segm", "keypoints", "obb"),
+    "cap_scope": ("image and class", "image", "class"),
+    "rules": ("coco", "voc", "lvis", "ultralytics"),
+    "interpolation": ("points", "area", "trapezoid"),
+}
 
 
 class Figure(NamedTuple):
@@ -18,6 +26,8 @@ class Figure(NamedTuple):
     area_range: int
     cap: int
     iou_threshold: float | None = None
+    frequency: str | None = None
+    """LVIS: only the rare, common or frequent classes."""
 
 
 def _coco_ranges() -> dict[str, tuple[float, float]]:
@@ -26,20 +36,39 @@ def _coco_ranges() -> dict[str, tuple[float, float]]:
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol:
-    """The settings of an evaluation. The defaults are COCO's for boxes."""
+    """The settings of an evaluation. The defaults are COCO's for boxes; see also `named`."""
 
     name: str = "coco"
+    iou_type: str = "bbox"
+    """What is compared: "bbox", "segm" (masks), "keypoints" or "obb" (polygons)."""
     # np.linspace, as in COCO: the ninth threshold is 0.8999999999999999, and 0.7 is not a point.
     iou_thresholds: Sequence[float] = tuple(np.linspace(0.5, 0.95, 10).tolist())
     recall_points: Sequence[float] = field(
         default=tuple(np.linspace(0, 1, 101).tolist()), repr=False
     )
-    area_ranges: Mapping[str, tuple[float, float]] = field(default_factory=_coco_ranges)
+    area_ranges: Mapping[str, tuple[float, float]] = field(default_factory=_coco_ranges, hash=False)
     """Both ends count. A key ends its figures' names, as in "APs". All areas are always scored."""
     max_detections: Sequence[int] = (1, 10, 100)
-    """Caps for each image and class. Each gives an AR; AP uses the largest."""
+    """Each cap gives an AR, and AP uses the largest. There may be none."""
+    cap_scope: str = "image and class"
+    """What a cap counts within: that, "image" or "class"."""
+    rules: str = "coco"
+    """Whose rules of matching apply: "coco", "voc", "lvis" or "ultralytics"."""
+    interpolation: str = "points"
+    """AP is the mean at the recall "points", the exact "area", or a "trapezoid" over the points."""
+    class_agnostic: bool = False
+    sigmas: Sequence[float] = field(default=COCO_SIGMAS, repr=False)
+    """For each keypoint, how far its labels scatter, as a share of the object's size."""
 
     def __post_init__(self) -> None:
+        for option, choices in CHOICES.items():
+            check_choice(option, getattr(self, option), choices)
+        if (self.rules == "ultralytics" and self.iou_type != "bbox") or (
+            self.iou_type == "keypoints" and self.rules != "coco"
+        ):
+            raise InputError(
+                f"{self.name}'s rules for {self.iou_type} are not supported: use coco's"
+            )
         thresholds = [as_match_threshold(t) for t in _listed(self.iou_thresholds, "iou_thresholds")]
         points = _listed(self.recall_points, "recall_points")
         if points != sorted(points) or not 0 <= points[0] <= points[-1] <= 1:
@@ -47,45 +76,75 @@ class Protocol:
         caps = {
             as_count(cap, "max_detections", 1) for cap in np.ravel(self.max_detections).tolist()
         }
-        if not caps:
-            raise InputError("max_detections needs at least one cap")
-        if not isinstance(self.area_ranges, Mapping):
-            raise InputError("area_ranges must map names to (least, most)")
-        ranges = {}
-        for name, ends in self.area_ranges.items():
-            limits = _listed(ends, f"area range {name!r}")
-            if len(limits) != 2 or not limits[0] <= limits[1]:
-                raise InputError(f"area range {name!r} must be (least, most); got {ends!r}")
-            if not name or str(name).isdigit():
-                raise InputError(f"an area range called {name!r} would share another figure's name")
-            ranges[str(name)] = (limits[0], limits[1])
         vars(self).update(
             iou_thresholds=tuple(thresholds),
             recall_points=tuple(points),
-            area_ranges=ranges,
+            area_ranges=_checked_ranges(self.area_ranges),
             max_detections=tuple(sorted(caps)),
+            sigmas=tuple(as_positive(sigma, "a sigma") for sigma in _listed(self.sigmas, "sigmas")),
         )
+
+    @staticmethod
+    def named(name: "Protocol | str", **changes: Any) -> "Protocol":
+        """A protocol by name, with any settings changed. None changes nothing."""
+        if isinstance(name, Protocol):
+            protocol = name
+        else:
+            name = name.lower() if isinstance(name, str) else name
+            check_choice("protocol", name, PROTOCOLS)
+            protocol = PROTOCOLS[name]
+        changes = {option: value for option, value in changes.items() if value is not None}
+        if changes.get("iou_type") == "keypoints" and isinstance(name, str):
+            ranges = {key: ends for key, ends in protocol.area_ranges.items() if key != "s"}
+            changes = {"area_ranges": ranges, "max_detections": [20]} | changes
+        is_same = all(
+            np.array_equal(getattr(protocol, key, ()), value) for key, value in changes.items()
+        )
+        return protocol if is_same else replace(protocol, **changes)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {self.iou_type}" + (", class-agnostic" if self.class_agnostic else "")
 
     @property
     def all_ranges(self) -> list[tuple[float, float]]:
         return [(-math.inf, math.inf), *self.area_ranges.values()]
 
     @property
+    def caps(self) -> Sequence[int]:
+        return self.max_detections or (NO_CAP,)
+
+    @property
     def figures(self) -> dict[str, Figure]:
-        cap, ranges = self.max_detections[-1], list(enumerate(self.area_ranges, start=1))
-        return {
+        """Under each reference's own names."""
+        cap, ranges = self.caps[-1], list(enumerate(self.area_ranges, start=1))
+        levels = {
+            name: at
+            for name, at in (("50", 0.5), ("75", 0.75))
+            if self.threshold_index(at) is not None
+        }
+        figures = {
             "AP": Figure("precision", 0, cap),
-            "AP50": Figure("precision", 0, cap, 0.5),
-            "AP75": Figure("precision", 0, cap, 0.75),
+            **{f"AP{name}": Figure("precision", 0, cap, at) for name, at in levels.items()},
             **{f"AP{name}": Figure("precision", index, cap) for index, name in ranges},
-            **{f"AR{each}": Figure("recall", 0, each) for each in self.max_detections},
-            **{f"AR{name}": Figure("recall", index, cap) for index, name in ranges},
+        }
+        ending = f"@{cap}" if self.rules == "lvis" and self.max_detections else ""
+        if self.rules == "lvis":
+            figures |= {f"AP{group}": Figure("precision", 0, cap, None, group) for group in "rcf"}
+        if self.rules == "coco" and self.iou_type != "keypoints" and self.max_detections:
+            figures |= {f"AR{each}": Figure("recall", 0, each) for each in self.caps}
+        else:
+            figures[f"AR{ending}"] = Figure("recall", 0, cap)
+        if self.iou_type == "keypoints":
+            figures |= {f"AR{name}": Figure("recall", 0, cap, at) for name, at in levels.items()}
+        return figures | {
+            f"AR{name}{ending}": Figure("recall", index, cap) for index, name in ranges
         }
 
     def threshold_index(self, iou_threshold: float) -> int | None:
         """Where a threshold is in the list, allowing for how the list was computed."""
-        gaps = np.abs(np.subtract(self.iou_thresholds, iou_threshold))
-        return int(gaps.argmin()) if gaps.min() < 1e-7 else None
+        gaps = [abs(each - iou_threshold) for each in self.iou_thresholds]
+        return gaps.index(min(gaps)) if min(gaps) < 1e-7 else None
 
 
 def as_match_threshold(value: float) -> float:
@@ -102,12 +161,46 @@ def _listed(values: ArrayLike, name: str) -> list[float]:
     return numbers
 
 
-PROTOCOLS = {"coco": Protocol()}
+def _checked_ranges(given: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
+    if not isinstance(given, Mapping):
+        raise InputError("area_ranges must map names to (least, most)")
+    ranges = {}
+    for name, ends in given.items():
+        limits = _listed(ends, f"area range {name!r}")
+        if len(limits) != 2 or not limits[0] <= limits[1]:
+            raise InputError(f"area range {name!r} must be (least, most); got {ends!r}")
+        if not name or str(name).isdigit():
+            raise InputError(f"an area range called {name!r} would share another figure's name")
+        ranges[str(name)] = (limits[0], limits[1])
+    return ranges
 
 
-def as_protocol(protocol: Protocol | str) -> Protocol:
-    if isinstance(protocol, Protocol):
-        return protocol
-    name = protocol.lower() if isinstance(protocol, str) else protocol
-    check_choice("protocol", name, PROTOCOLS)
-    return PROTOCOLS[name]
+_VOC12 = Protocol(
+    name="voc12",
+    rules="voc",
+    iou_thresholds=[0.5],
+    area_ranges={},
+    max_detections=[],
+    interpolation="area",
+)
+_VOC07 = replace(
+    _VOC12, name="voc07", interpolation="points", recall_points=np.arange(0, 1.1, 0.1).tolist()
+)
+_LVIS = Protocol(name="lvis", rules="lvis", max_detections=[300], cap_scope="image")
+PROTOCOLS = {
+    "coco": Protocol(),
+    "voc07": _VOC07,
+    "voc12": _VOC12,
+    "dota": replace(_VOC07, name="dota", iou_type="obb"),
+    "lvis": _LVIS,
+    "lvis-fixed": replace(_LVIS, name="lvis-fixed", max_detections=[10_000], cap_scope="class"),
+    "ultralytics": Protocol(
+        name="ultralytics 8.4.190",
+        rules="ultralytics",
+        iou_thresholds=np.linspace(0.5, 0.95, 10).astype(np.float32).tolist(),
+        area_ranges={},
+        max_detections=[300],
+        cap_scope="image",
+        interpolation="trapezoid",
+    ),
+}

@@ -11,10 +11,10 @@ from detkit._core.errors import InputError, a_few
 from detkit._kernels.sorting import score_order
 from detkit.evaluation.curves import Curve
 from detkit.evaluation.grids import Grids
-from detkit.evaluation.join import Join
-from detkit.evaluation.matching import Matches, lowest_threshold, match
+from detkit.evaluation.join import Join, Roster
+from detkit.evaluation.matching import Matches, match_tables
 from detkit.evaluation.protocols import as_match_threshold
-from detkit.evaluation.similarities import box_similarities
+from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id
 
 
@@ -36,25 +36,50 @@ class Matching:
 class Result:
     """The outcome of `evaluate`. An undefined figure is NaN."""
 
-    def __init__(self, matches: Matches, joined: Join, warnings: list[str]) -> None:
-        self._matches, self._joined, self._grids = matches, joined, Grids(matches)
+    def __init__(
+        self, matches: Matches, roster: Roster, joined: Join | None, warnings: list[str]
+    ) -> None:
+        self._matches, self._kept = matches, joined
         self._rematched: tuple[Matches, Array] | None = None
         self.protocol = matches.protocol
-        self.truth, self.found = joined.truth_table, joined.found_table
-        self.image_ids = joined.images
-        self.classes: list[Id] = joined.classes.tolist()
-        self.class_names = joined.class_names
+        self.image_ids = roster.images
+        self.classes: list[Id] = roster.classes.tolist()
+        self.class_names = roster.class_names
+        self.object_count, self.detection_count = (
+            len(matches.truth_classes),
+            len(matches.ranking.rows),
+        )
+        self._grids = Grids(
+            matches, np.array([roster.class_frequencies.get(key, "") for key in self.classes], str)
+        )
         self.metrics = {name: self._grids.overall(f) for name, f in self._grids.figures.items()}
         self.warnings = list(warnings)
         if (uncapped := self.metrics.get("AP_uncapped", 0)) > self.metrics["AP"] + 0.0005:
             self.warnings.append(
-                f"Some images have more than {self.protocol.max_detections[-1]} detections of one "
-                f"class, and the protocol's AP leaves the rest out. With them it is {uncapped:.3f}."
+                f"The protocol's AP takes at most {self.protocol.caps[-1]:,} detections for each "
+                f"{self.protocol.cap_scope}, and some have more. With them it is {uncapped:.3f}."
             )
 
     def __repr__(self) -> str:
         figures = " ".join(f"{name}={value:.3f}" for name, value in self.metrics.items())
-        return "\n".join([f"<Result {self.protocol.name}: {figures}>", *self.warnings])
+        return "\n".join([f"<Result {self.protocol.title}: {figures}>", *self.warnings])
+
+    @property
+    def _joined(self) -> Join:
+        if self._kept is None:
+            raise InputError(
+                "this needs the boxes, and the Evaluator kept only its matches at the protocol's "
+                "own IoU thresholds: make it with keep_tables=True"
+            )
+        return self._kept
+
+    @property
+    def truth(self) -> GroundTruth:
+        return self._joined.truth_table
+
+    @property
+    def found(self) -> Detections:
+        return self._joined.found_table
 
     @cached_property
     def per_class(self) -> dict[Id, dict[str, float]]:
@@ -133,18 +158,18 @@ class Result:
         return self._matches.ranking.scores > as_number(score_threshold, "score_threshold")
 
     def _outcomes(self, iou_threshold: float) -> tuple[Array, Array]:
-        threshold = as_match_threshold(iou_threshold)
-        if threshold in self.protocol.iou_thresholds:
-            return self._matches.outcomes(self.protocol.iou_thresholds.index(threshold))
-        return self._rematch(threshold)[0].outcomes(0)
+        index = self.protocol.threshold_index(as_match_threshold(iou_threshold))
+        if index is None:
+            return self._rematch(iou_threshold)[0].outcomes(0)
+        return self._matches.outcomes(index)
 
     def _rematch(self, iou_threshold: float) -> tuple[Matches, Array]:
-        protocol = replace(self.protocol, iou_thresholds=[iou_threshold], area_ranges={})
+        index = self.protocol.threshold_index(as_match_threshold(iou_threshold))
+        threshold = iou_threshold if index is None else self.protocol.iou_thresholds[index]
+        protocol = replace(self.protocol, iou_thresholds=[threshold], area_ranges={})
         latest = self._rematched
         if latest is None or latest[0].protocol != protocol:
-            similarities = box_similarities(self._joined, lowest_threshold(protocol))
-            latest = match(self._joined, self._matches.ranking, similarities, protocol)
-            self._rematched = latest
+            self._rematched = latest = match_tables(self._joined, protocol, self._matches.ranking)
         return latest
 
     def _class_index(self, class_id: Id) -> int:

@@ -1,16 +1,29 @@
 """How alike detections and objects are. This is all that the matcher knows of their shapes."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import Array
+from detkit._core.arrays import FLOAT32, Array
+from detkit._core.errors import InputError
 from detkit._kernels.matching import box_pairs
+from detkit._kernels.shapes import Shapes
 from detkit.evaluation.join import Join
+from detkit.evaluation.protocols import Protocol
+from detkit.geometry import convert_boxes
+from detkit.geometry.iou import ious_of_pairs
+from detkit.geometry.keypoints import oks_of_pairs
+from detkit.geometry.masks import Masks
+from detkit.geometry.polygons import measure
+from detkit.tables.base import Table
+
+HIGHEST_THRESHOLD = 1 - 1e-10  # rounding must not keep identical shapes from matching at 1
+TOUCHING = 1e-300
 
 
-class Similarities(NamedTuple):
-    """Pairs of a detection and an object of its image and class, and the areas of both sides.
+class Pairs(NamedTuple):
+    """Pairs of a detection and an object of its image and class.
 
     A detection's pairs are adjacent, with the objects in their input order. Pairs that are too
     unlike to match may be left out.
@@ -19,32 +32,135 @@ class Similarities(NamedTuple):
     found_rows: Array
     truth_rows: Array
     values: Array
+
+    def take(self, which: Array | slice) -> "Pairs":
+        return Pairs(*(np.ascontiguousarray(column[which]) for column in self))
+
+
+class Similarities(NamedTuple):
+    pairs: Pairs
     found_areas: Array
     truth_areas: Array
 
 
-def box_similarities(joined: Join, floor: float) -> Similarities:
-    """IoUs of `floor` or more. Against a crowd, the overlap is a share of the detection alone."""
-    truth = joined.truth_table
-    found_boxes, truth_boxes = joined.found_table._xywh, truth._xywh
-    count = 4 * len(found_boxes)  # untouched memory is free; a second pass makes more room
-    while True:
-        out = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
-        count = box_pairs(
-            (found_boxes, *joined.found[1:]),
-            (truth_boxes, *joined.truth[1:]),
-            truth.crowd,
-            len(joined.classes),
-            floor,
-            out,
-        )
-        if count <= len(out[0]):
-            break
-    truth_areas = _areas(truth_boxes) if truth.areas is None else truth.areas
-    found_rows, truth_rows, ious = (column[:count] for column in out)
-    return Similarities(found_rows, truth_rows, ious, _areas(found_boxes), truth_areas)
+def similarities_of(joined: Join, protocol: Protocol) -> Similarities:
+    """Against a crowd, under COCO's rules, overlap is a share of the detection alone."""
+    truth, found = joined.truth_table, joined.found_table
+    crowd = truth.crowd if protocol.rules == "coco" else np.zeros_like(truth.crowd)
+    floor = min(*protocol.iou_thresholds, HIGHEST_THRESHOLD)
+    pairs, found_areas, truth_areas = MEASURES[protocol.iou_type](joined, protocol, crowd, floor)
+    return Similarities(
+        pairs,
+        found_areas if found.areas is None else found.areas,
+        truth_areas if truth.areas is None else truth.areas,
+    )
 
 
-def _areas(xywh: Array) -> Array:
+def box_areas(xywh: Array) -> Array:
     areas: Array = xywh[:, 2] * xywh[:, 3]
     return np.abs(areas, out=areas)  # a box with a negative side must still fall in some range
+
+
+def _box_pairs(
+    joined: Join, found_xywh: Array, truth_xywh: Array, crowd: Array, floor: float
+) -> Pairs:
+    count = 4 * len(found_xywh)  # untouched memory is free; a second pass makes more room
+    while True:
+        out = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
+        sides = (found_xywh, *joined.found[1:]), (truth_xywh, *joined.truth[1:])
+        count = box_pairs(*sides, crowd, len(joined.classes), floor, out)
+        if count <= len(out[0]):
+            return Pairs(*out).take(slice(count))
+
+
+def _boxes(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
+    found, truth = joined.found_table._xywh, joined.truth_table._xywh
+    if protocol.rules == "voc":  # its boxes name their first and last pixel
+        grow = np.array([0, 0, 1, 1])
+        pairs = _box_pairs(joined, found + grow, truth + grow, crowd, floor)
+    elif protocol.rules == "ultralytics":
+        pairs = _in_float32(joined, _box_pairs(joined, found, truth, crowd, floor * 0.9))
+    else:
+        pairs = _box_pairs(joined, found, truth, crowd, floor)
+    return Similarities(pairs, box_areas(found), box_areas(truth))
+
+
+def _in_float32(joined: Join, pairs: Pairs) -> Pairs:
+    """The same IoUs with Ultralytics' rounding, and the 1e-7 that it adds to each union."""
+    a = joined.found_table.xyxy[pairs.found_rows].astype(FLOAT32).T
+    b = joined.truth_table.xyxy[pairs.truth_rows].astype(FLOAT32).T
+    common = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(0).prod(axis=0)
+    union = (b[2:] - b[:2]).prod(axis=0) + (a[2:] - a[:2]).prod(axis=0) - common
+    return pairs._replace(values=(common / (union + np.float32(1e-7))).astype(float))
+
+
+def _shapes(joined: Join, found: Shapes, truth: Shapes, crowd: Array, floor: float) -> Similarities:
+    enclosing = (convert_boxes(shapes.boxes, "xyxy", "xywh") for shapes in (found, truth))
+    near = _box_pairs(joined, next(enclosing), next(enclosing), crowd, TOUCHING)
+    ious = ious_of_pairs(found, truth, near.found_rows, near.truth_rows, crowd, floor)
+    return Similarities(near._replace(values=ious).take(ious >= floor), found.areas, truth.areas)
+
+
+def _masks(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
+    found, truth = _columns(joined, "masks", Masks.from_edges([], []))
+    sizes = np.zeros(len(joined.images), np.int64)
+    codes = [masks.shapes[:, 0] << 32 | masks.shapes[:, 1] for masks in (found, truth)]
+    sizes[joined.found.images], sizes[joined.truth.images] = codes
+    for side, masks, code in zip((joined.found, joined.truth), (found, truth), codes, strict=True):
+        if (odd := sizes[side.images] != code).any():
+            image = side.images[odd][0]
+            raise InputError(
+                f"image {joined.images[image].item()!r} has masks of shape "
+                f"{tuple(masks.shapes[odd][0].tolist())} and of "
+                f"{divmod(int(sizes[image]), 2**32)}: all must be of the original image's size"
+            )
+    similarities = _shapes(joined, found.measured, truth.measured, crowd, floor)
+    if protocol.rules == "lvis" and joined.found_table.has_own_boxes:  # as its reference does
+        return similarities._replace(found_areas=box_areas(joined.found_table._xywh))
+    return similarities
+
+
+def _polygons(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
+    found, truth = _columns(joined, "polygons", np.empty((0, 4, 2)))
+    return _shapes(
+        joined,
+        measure(found, "detected polygon"),
+        measure(truth, "ground-truth polygon"),
+        crowd,
+        floor,
+    )
+
+
+def _keypoints(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
+    found, truth = _columns(joined, "keypoints", np.empty((0, 0, 3)))
+    found_boxes, boxes, areas = (
+        joined.found_table._xywh,
+        joined.truth_table._xywh,
+        joined.truth_table.areas,
+    )
+    areas = box_areas(boxes) if areas is None else areas
+    every = _box_pairs(joined, found_boxes, boxes, crowd, 0.0)
+    values = oks_of_pairs(found, truth, boxes, areas, protocol.sigmas, every[:2])
+    return Similarities(
+        every._replace(values=values).take(values >= floor), box_areas(found_boxes), areas
+    )
+
+
+def _columns(joined: Join, name: str, empty: Any) -> tuple[Any, Any]:
+    def column(table: Table, side: str) -> Any:
+        values = getattr(table, name) if len(table) else empty
+        if values is None:
+            raise InputError(f"this iou_type compares {name}, but the {side} none")
+        return values
+
+    return column(joined.found_table, "detections have"), column(
+        joined.truth_table, "ground truth has"
+    )
+
+
+MEASURES: dict[str, Callable[[Join, Protocol, Array, float], Similarities]] = {
+    "bbox": _boxes,
+    "segm": _masks,
+    "obb": _polygons,
+    "keypoints": _keypoints,
+}

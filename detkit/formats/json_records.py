@@ -1,12 +1,15 @@
 """JSON files to typed records, and records to columns."""
 
 import codecs
+import gc
+import io
 import json
 import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,7 +18,6 @@ from detkit._core.arrays import Array, as_ids
 from detkit._core.errors import InputError
 from detkit.tables.ids import respell
 
-Decoded = TypeVar("Decoded")
 Columns = TypeVar("Columns")
 
 PIECE_BYTES = 1 << 17  # a piece's records then stay in the processor's cache
@@ -23,9 +25,21 @@ _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
 _NOT_PLAIN_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-def read_json(path: Path, kind: type[Decoded]) -> Decoded:
+@contextmanager
+def paused_collector() -> Iterator[None]:
+    """Records hold no cycles, and looking for some among millions of lists doubles the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def read_json(source: Path | bytes, kind: Any) -> Any:
     """The file as `kind`. Numbers may be spelled as text, and whole numbers as floats."""
-    content = path.read_bytes()
+    content = source if isinstance(source, bytes) else source.read_bytes()
     try:
         return msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=kind, strict=False)
     except _NOT_PLAIN_JSON:
@@ -64,22 +78,26 @@ def _in_words(error: msgspec.ValidationError) -> str:
 
 
 def read_json_list(
-    path: Path, record: type[Decoded], to_columns: Callable[[list[Decoded]], Columns]
+    source: Path | bytes, record: Any, to_columns: Callable[[list[Any]], Columns]
 ) -> list[Columns] | None:
     """A long list of records, a piece at a time: faster than whole, and in far less memory.
 
     None if the file is anything but that. `read_json` then reads it, or says what is wrong.
     """
-    decoder = msgspec.json.Decoder(list[record], strict=False)  # type: ignore[valid-type]
+    decoder = msgspec.json.Decoder(list[record], strict=False)
     try:
-        return [to_columns(decoder.decode(piece)) for piece in _pieces(path)]
+        return [to_columns(decoder.decode(piece)) for piece in _pieces(source)]
     except _NOT_PLAIN_JSON:
         return None
 
 
-def _pieces(path: Path) -> Iterator[bytes]:
+def opened(source: Path | bytes) -> BinaryIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+
+
+def _pieces(source: Path | bytes) -> Iterator[bytes]:
     """Cut at `}, {`. A cut inside a record leaves a piece that is not JSON, so none goes unseen."""
-    with path.open("rb") as file:
+    with opened(source) as file:
         pending = [file.read(PIECE_BYTES).removeprefix(codecs.BOM_UTF8)]
         while block := file.read(PIECE_BYTES):
             if cut := _BETWEEN_RECORDS.search(block):

@@ -81,12 +81,14 @@ def _shape_iou(a: Shapes, b: Shapes, paired: bool) -> Array:
     return ious
 
 
-def ious_of_pairs(a: Shapes, b: Shapes, a_rows: Array, b_rows: Array, crowd: Array) -> Array:
+def ious_of_pairs(
+    a: Shapes, b: Shapes, a_rows: Array, b_rows: Array, crowd: Array, floor: float = 0.0
+) -> Array:
     a_rows, b_rows = (rows.astype(np.int32, copy=False) for rows in (a_rows, b_rows))
     ious = np.empty(len(a_rows))
     step = SHAPE_PAIRS_PER_TASK
     thread_map(
-        lambda part: pair_ious(a, b, a_rows[part], b_rows[part], crowd, ious[part]),
+        lambda part: pair_ious(a, b, a_rows[part], b_rows[part], crowd, floor, ious[part]),
         [slice(start, start + step) for start in range(0, len(ious), step)],
     )
     return ious

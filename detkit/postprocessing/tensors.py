@@ -62,9 +62,7 @@ def encodings_of(tensors: Sequence[Array], quantization: ArrayLike | None) -> li
     if quantization is not None and not integers:
         raise InputError("quantization is given, but no output holds 8- or 16-bit integers")
     pairs = [quantization] * len(tensors)
-    if np.iterable(quantization) and any(
-        np.size(each) > 1 for each in quantization
-    ):
+    if np.iterable(quantization) and any(np.size(each) > 1 for each in quantization):
         pairs = list(quantization)
     elif len(integers) > 1 and quantization is not None:
         pairs = []  # each output of a model has a scale of its own

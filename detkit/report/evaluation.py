@@ -13,13 +13,15 @@ def as_data(result: Result, iou_threshold: float, score_threshold: float) -> dic
     per_class = result.counts_per_class(iou_threshold, score_threshold)
     best_threshold, best_counts = result.best_f1(iou_threshold)
     warnings = list(result.warnings)
-    if len(result.found) and (top := result.found.scores.max()) <= score_threshold:
+    if result.detection_count and (top := result._matches.ranking.scores.max()) <= score_threshold:
         warnings.append(f"No score is above {score_threshold:g}: the highest is {top:.4g}.")
     return {
         "protocol": result.protocol.name,
+        "iou_type": result.protocol.iou_type,
+        "class_agnostic": result.protocol.class_agnostic,
         "images": len(result.image_ids),
-        "objects": len(result.truth),
-        "detections": len(result.found),
+        "objects": result.object_count,
+        "detections": result.detection_count,
         "iou_threshold": iou_threshold,
         "score_threshold": score_threshold,
         "metrics": result.metrics,
@@ -57,7 +59,9 @@ def as_text(data: dict[str, Any]) -> str:
     classes = table(["class", *shown, *COUNT_HEADINGS], rows)
     if hidden := len(data["classes"]) - len(rows):
         classes += f"\nNot shown: {counted(hidden, 'class')} with nothing to count."
-    return "\n\n".join([sizes, at_point, f"Protocol {data['protocol']}:\n{figures}", classes])
+    return "\n\n".join(
+        [sizes, at_point, f"Protocol {data['protocol']}, {data['iou_type']}:\n{figures}", classes]
+    )
 
 
 def summary(result: Result, iou_threshold: float = 0.5, score_threshold: float = 0.25) -> str:

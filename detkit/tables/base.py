@@ -28,7 +28,7 @@ from detkit.tables.ids import (
     find_ids,
     id_column,
 )
-from detkit.tables.shapes import enclosing_boxes
+from detkit.tables.shapes import ShapeColumn, enclosing_boxes
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -43,16 +43,21 @@ class Table:
     class_names: dict[Id, str] | None = None
     warnings: tuple[str, ...] = ()
     """What a reader noticed about the file. `evaluate` passes them on."""
-    masks: Masks | None = None
-    keypoints: Array | None = None
+    areas: Array | None = None
+    """For the size ranges, where they are not to be the shapes' own."""
+    has_own_boxes: bool = True
+    """False where the boxes were made to enclose the other shapes."""
+    masks = ShapeColumn[Masks]()
+    keypoints = ShapeColumn[Array]()
     """(N, K, 3): x, y and visibility."""
-    polygons: Array | None = None
+    polygons = ShapeColumn[Array]()
     """(N, K, 2): the corners of oriented boxes. `boxes` then encloses them."""
 
     ROW_COLUMNS: ClassVar[tuple[str, ...]] = (
         "boxes",
         "classes",
         "image_ids",
+        "areas",
         "masks",
         "keypoints",
         "polygons",
@@ -68,6 +73,7 @@ class Table:
         shapes: dict[str, Any],
     ) -> None:
         check_choice("box_format", box_format, BOX_FORMATS)
+        vars(self).update(has_own_boxes=boxes is not None)
         if boxes is None:
             boxes, box_format = enclosing_boxes(shapes), "xyxy"
         boxes = as_boxes(boxes).copy()
@@ -103,7 +109,7 @@ class Table:
         if not isinstance(rows, slice):
             rows = np.atleast_1d(as_array(rows, "rows"))
             rows = rows if rows.size else slice(0)
-        columns = {name: getattr(self, name) for name in self.ROW_COLUMNS}
+        columns = {name: vars(self).get(name) for name in self.ROW_COLUMNS}  # unread ones stay so
         picked = {name: column[rows] for name, column in columns.items() if column is not None}
         if picked["classes"].ndim != 1:
             raise InputError("rows must be a flat mask, indices or a slice")
@@ -136,10 +142,14 @@ class Table:
     def for_images(self, image_ids: Iterable[Id]) -> Self:
         return self[is_among(self.image_ids, image_ids)]
 
+    def renamed(self, old_ids: Array, new_ids: Array) -> Self:
+        """With each of its images' ids replaced."""
+        return self._replace(image_ids=new_ids[find_ids(self.image_ids, old_ids, "image_ids")])
+
     @classmethod
     def _stack(cls, parts: list[Self]) -> Self:
         """The parts' rows in turn. Other fields come from the first part."""
-        if len({part.box_format for part in parts}) > 1:
+        if len({part.box_format for part in parts if len(part)}) > 1:
             parts = [part._replace(boxes=part.xywh, box_format="xywh") for part in parts]
         filled = [part for part in parts if len(part)] or parts[:1]  # an empty list has no dtype
         columns: dict[str, Any] = {}
@@ -147,6 +157,11 @@ class Table:
             pieces = [getattr(part, name) for part in filled]
             if all(piece is None for piece in pieces):
                 continue
+            if name == "areas":
+                pieces = [
+                    np.abs(part._xywh[:, 2:].prod(axis=1)) if part.areas is None else part.areas
+                    for part in filled
+                ]
             if any(piece is None for piece in pieces):
                 raise InputError(f"only some of the parts have {name}")
             if name in ("classes", "image_ids"):

@@ -1,6 +1,8 @@
 """The optional columns that give an object more shape than a box."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -8,6 +10,38 @@ from detkit._core.arrays import MAX_COORDINATE, Array, ArrayLike, as_floats, che
 from detkit._core.errors import InputError
 from detkit.geometry.masks import as_masks
 from detkit.geometry.polygons import to_polygons
+
+Column = TypeVar("Column")
+COLUMN_OF = {"segm": "masks", "keypoints": "keypoints", "obb": "polygons"}
+"""The column that each iou_type compares."""
+
+
+@dataclass(frozen=True)
+class Unread:
+    """A column that is still in its file's bytes: scoring boxes should not pay for masks."""
+
+    read: Callable[[], Any]
+    rows: Array
+
+    def __getitem__(self, rows: Any) -> "Unread":
+        return Unread(self.read, self.rows[rows])
+
+
+class ShapeColumn(Generic[Column]):
+    """A table's optional column, read on first use if it is `Unread`."""
+
+    def __set_name__(self, table: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, table: object, value: object) -> None:
+        raise AttributeError("tables are frozen")
+
+    def __get__(self, table: object, kind: type | None = None) -> Column | None:
+        value = None if table is None else vars(table).get(self.name)
+        if isinstance(value, Unread):
+            whole = value.read()
+            value = vars(table)[self.name] = None if whole is None else whole[value.rows]
+        return value
 
 
 def shape_columns(

@@ -19,7 +19,7 @@ from detkit._core.arrays import (
 from detkit._core.errors import InputError, a_few
 from detkit.geometry.boxes import refuse_inverted
 from detkit.tables.base import Table, is_among
-from detkit.tables.ids import ClassNames, Id, find_ids
+from detkit.tables.ids import ClassNames, Id, common_spelling, find_ids
 from detkit.tables.shapes import shape_columns
 
 
@@ -38,17 +38,21 @@ class GroundTruth(Table):
     - `image_shapes` (height, width) and `image_names` follow `all_image_ids`, or are mappings from
       image id. One shape may stand for all.
     - `class_names` is a list, or a mapping from class to name. It lists the classes too.
+    - For LVIS's rules: by image, the `absent_classes`, and the `unfinished_classes` that are not
+      labelled exhaustively; and `class_frequencies`, "r", "c" or "f" by class.
     """
 
     crowd: Array = field(kw_only=True)
     ignore: Array = field(kw_only=True)
-    areas: Array | None = None
     all_image_ids: Array | None = None
     image_shapes: Array | None = None
     """(images, 2), 0 where unknown; or (2,), for every image."""
     image_names: Array | None = None
+    absent_classes: dict[Id, list[Id]] | None = None
+    unfinished_classes: dict[Id, list[Id]] | None = None
+    class_frequencies: dict[Id, str] | None = None
 
-    ROW_COLUMNS: ClassVar[tuple[str, ...]] = (*Table.ROW_COLUMNS, "crowd", "ignore", "areas")
+    ROW_COLUMNS: ClassVar[tuple[str, ...]] = (*Table.ROW_COLUMNS, "crowd", "ignore")
 
     def __init__(
         self,
@@ -67,6 +71,9 @@ class GroundTruth(Table):
         masks: ArrayLike | None = None,
         keypoints: ArrayLike | None = None,
         polygons: ArrayLike | None = None,
+        absent_classes: Mapping[Id, ArrayLike] | None = None,
+        unfinished_classes: Mapping[Id, ArrayLike] | None = None,
+        class_frequencies: Mapping[Id, str] | None = None,
     ) -> None:
         shapes = shape_columns(masks, keypoints, polygons)
         self._set_common(boxes, classes, image_ids, box_format, class_names, shapes)
@@ -80,6 +87,9 @@ class GroundTruth(Table):
             crowd=_flags(crowd, "crowd", len(self)),
             ignore=_flags(ignore, "ignore", len(self)),
             areas=areas,
+            absent_classes=_classes_by_image(absent_classes),
+            unfinished_classes=_classes_by_image(unfinished_classes),
+            class_frequencies=class_frequencies and dict(class_frequencies),
             **_image_fields(all_image_ids, image_shapes, image_names),
         )
         if self.all_image_ids is not None:
@@ -111,6 +121,61 @@ class GroundTruth(Table):
         return subset._replace(
             **{name: column[listed] for name, column in columns.items() if column is not None}
         )
+
+    def listing(self, image_ids: Array) -> Self:
+        """With these as `all_image_ids`. They must include every image that has objects."""
+        names = None
+        if self.image_names is not None and self.all_image_ids is not None:
+            names = np.append(self.image_names, "")[
+                find_ids(image_ids, self.all_image_ids, "image_ids")
+            ]
+        shapes = np.array(self.shapes_of(image_ids))
+        return self._replace(all_image_ids=image_ids, image_shapes=shapes, image_names=names)
+
+    def renamed(self, old_ids: Array, new_ids: Array) -> Self:
+        return (
+            super()
+            .renamed(old_ids, new_ids)
+            ._replace(
+                **{
+                    name: vars(self.listing(old_ids))[name]
+                    for name in ("image_shapes", "image_names")
+                },
+                all_image_ids=new_ids,
+            )
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Iterable[Self]) -> Self:
+        """One table with the rows of all the parts, in turn, and the images of them all."""
+        parts = list(parts) or [cls([])]
+        merged: dict[str, Any] = dict.fromkeys(("all_image_ids", "image_shapes", "image_names"))
+        if any(part.all_image_ids is not None for part in parts):
+            listed = [
+                part.listing(
+                    np.unique(part.image_ids) if part.all_image_ids is None else part.all_image_ids
+                )
+                for part in parts
+            ]
+            ids = common_spelling([vars(part)["all_image_ids"] for part in listed], "image_ids")
+            names = [
+                np.full(len(each), "") if part.image_names is None else part.image_names
+                for part, each in zip(listed, ids, strict=True)
+            ]
+            shapes = np.concatenate([vars(part)["image_shapes"] for part in listed])
+            merged = _image_fields(np.concatenate(ids), shapes, np.concatenate(names))
+        for name in ("absent_classes", "unfinished_classes", "class_frequencies"):
+            given = [getattr(part, name) for part in parts if getattr(part, name) is not None]
+            merged[name] = (
+                {key: value for each in given for key, value in each.items()} if given else None
+            )
+        return cls._stack(parts)._replace(**merged)
+
+
+def _classes_by_image(given: Mapping[Id, ArrayLike] | None) -> dict[Id, list[Id]] | None:
+    if given is None:
+        return None
+    return {image: as_ids(list(classes), "classes").tolist() for image, classes in given.items()}
 
 
 def _flags(values: ArrayLike | None, name: str, length: int) -> Array:

@@ -1,0 +1,141 @@
+"""What a `COCOeval` scores: from its two `COCO`s, as dicts or as tables."""
+
+from typing import Any
+
+import numpy as np
+
+from detkit._core.errors import InputError
+from detkit.compat.coco import COCO
+from detkit.compat.params import Params
+from detkit.compat.results import Record
+from detkit.evaluation.similarities import box_areas
+from detkit.geometry.ids import number_ids
+from detkit.geometry.rle import from_coco
+from detkit.tables import Detections, GroundTruth
+from detkit.tables.base import is_among
+from detkit.tables.ids import plain_id
+
+OWN_LOOKUPS = {name: vars(COCO)[name] for name in ("getAnnIds", "loadAnns", "annToRLE")}
+
+
+def overrides(instance: object, methods: dict[str, Any]) -> bool:
+    """Whether a subclass, a patch or the instance itself has replaced any of these methods."""
+    return any(
+        name in vars(instance) or getattr(type(instance), name) is not method
+        for name, method in methods.items()
+    )
+
+
+def _is_plain(coco: object) -> bool:
+    return isinstance(coco, COCO) and not overrides(coco, OWN_LOOKUPS)
+
+
+def records_of(coco: Any, params: Params) -> list[Record]:
+    """The annotations on the chosen images and classes, with their ids spelled as in `params`."""
+    images, classes = (
+        {plain_id(key): key for key in ids} for ids in (params.imgIds, params.catIds)
+    )
+    if _is_plain(coco):  # not by their ids, which files repeat
+        records = [
+            each for key, own in coco.imgToAnns.items() if plain_id(key) in images for each in own
+        ]
+    else:
+        records = coco.loadAnns(coco.getAnnIds(imgIds=params.imgIds, catIds=params.catIds))
+    chosen = []
+    for each in records:
+        image, key = images[plain_id(each["image_id"])], classes.get(plain_id(each["category_id"]))
+        if key is not None:
+            is_alike = image == each["image_id"] and key == each["category_id"]
+            chosen.append(each if is_alike else each | {"image_id": image, "category_id": key})
+    return chosen
+
+
+def is_ignored(record: Record, iou_type: str) -> bool:
+    """pycocotools overwrites a record's own `ignore`, and published figures depend on that."""
+    if iou_type == "keypoints" and not record.get("num_keypoints", any(record["keypoints"][2::3])):
+        return True
+    return bool(record.get("iscrowd"))
+
+
+def area_of(record: Record) -> Any:
+    return (
+        record["area"] if record.get("area") is not None else record["bbox"][2] * record["bbox"][3]
+    )
+
+
+def tables_of(cocoGt: Any, cocoDt: Any, params: Params) -> tuple[GroundTruth, Detections]:
+    """Only the chosen images and classes, all of them listed; without `useCats`, one class."""
+    truth, found = _untouched(cocoGt, cocoDt, params) or _from_records(cocoGt, cocoDt, params)
+    names = dict.fromkeys(params.catIds, "")
+    if not params.useCats:  # pycocotools lists an image's rows class by class, which settles ties
+        order, names = {key: index for index, key in enumerate(params.catIds)}, {0: ""}
+        truth, found = (_in_order(truth, order), _in_order(found, order))
+    listed = np.array(params.imgIds) if params.imgIds else truth.image_ids
+    truth = truth._replace(
+        class_names=names, all_image_ids=listed, image_shapes=None, image_names=None
+    )
+    return truth, found._replace(class_names=None)
+
+
+def _in_order(table: Any, order: dict[Any, int]) -> Any:
+    rows = np.argsort([order[key] for key in table.classes.tolist()], kind="stable")
+    return table[rows]._replace(classes=np.zeros(len(table), np.int64))
+
+
+def _untouched(cocoGt: Any, cocoDt: Any, params: Params) -> tuple[GroundTruth, Detections] | None:
+    if params.iouType == "keypoints" or not (_is_plain(cocoGt) and _is_plain(cocoDt)):
+        return None
+    truth, found = cocoGt.table(), cocoDt.table()
+    if not isinstance(truth, GroundTruth) or not isinstance(found, Detections):
+        return None
+    if params.iouType == "segm" and (truth.masks is None or found.masks is None):
+        return None
+    if found.has_own_boxes and params.iouType == "segm":
+        found = found._replace(areas=box_areas(found._xywh))
+    elif not found.has_own_boxes and found.masks is not None:
+        found = found._replace(areas=found.masks.areas)
+    return _chosen(truth._replace(ignore=truth.crowd), params), _chosen(found, params)
+
+
+def _chosen(table: Any, params: Params) -> Any:
+    for column, wanted in (("image_ids", params.imgIds), ("classes", params.catIds)):
+        codes, first_rows = number_ids(getattr(table, column))
+        if not (is_wanted := is_among(getattr(table, column)[first_rows], wanted)).all():
+            table = table[is_wanted[codes]]
+    return table
+
+
+def _from_records(cocoGt: Any, cocoDt: Any, params: Params) -> tuple[GroundTruth, Detections]:
+    objects, results = records_of(cocoGt, params), records_of(cocoDt, params)
+    try:
+        truth = GroundTruth(
+            **_columns(objects, cocoGt, params.iouType),
+            crowd=[bool(each.get("iscrowd")) for each in objects],
+            ignore=[is_ignored(each, params.iouType) for each in objects],
+            areas=[area_of(each) for each in objects],
+        )
+        found = Detections(
+            **_columns(results, cocoDt, params.iouType), scores=[each["score"] for each in results]
+        )
+        return truth, found._replace(areas=np.array([area_of(each) for each in results], float))
+    except KeyError as error:
+        raise InputError(f"an annotation or a result has no {error}") from None
+
+
+def _columns(records: list[Record], coco: Any, iou_type: str) -> dict[str, Any]:
+    columns: dict[str, Any] = {
+        "classes": [each["category_id"] for each in records],
+        "image_ids": [each["image_id"] for each in records],
+        "boxes": None if iou_type == "segm" else [each["bbox"] for each in records],
+        "box_format": "xywh",
+    }
+    if iou_type == "keypoints":
+        columns["keypoints"] = [each["keypoints"] for each in records]
+    elif iou_type == "segm":
+        images = (coco.imgs[image] for image in columns["image_ids"])
+        sizes = np.array([(each.get("height") or 0, each.get("width") or 0) for each in images])
+        is_own = _is_plain(coco)
+        columns["masks"] = from_coco(
+            [each["segmentation"] if is_own else coco.annToRLE(each) for each in records], sizes
+        )
+    return columns

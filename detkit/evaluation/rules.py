@@ -1,0 +1,79 @@
+"""Each protocol's rules of matching, as input for the one matcher.
+
+The matcher gives each detection its best free object, the later of equals. The other rules are
+that same rule on fewer, or reordered, pairs.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit.evaluation.join import Join
+from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.similarities import Pairs, Similarities
+from detkit.tables.ids import Id, find_ids
+
+
+class Contest(NamedTuple):
+    """Who may match whom, and what counts."""
+
+    pairs: Pairs
+    regular: Array
+    """For each object: whether it must be found."""
+    reusable: Array
+    """For each object: whether it can be matched again and again."""
+    excused: Array | None = None
+    """For each detection: whether it is ignored, and not wrong, if it matches nothing."""
+
+
+def contest_of(joined: Join, similarities: Similarities, protocol: Protocol) -> Contest:
+    truth, pairs = joined.truth_table, similarities.pairs
+    regular = ~(truth.crowd | truth.ignore)
+    if protocol.rules == "voc":  # only the best object is tried, be it taken or not
+        return Contest(_best_of_each(pairs), regular, ~regular)
+    if protocol.rules == "ultralytics":  # its labels lack the others, and the first of equals wins
+        return Contest(
+            pairs.take(np.flatnonzero(regular[pairs.truth_rows])[::-1]), regular, ~regular
+        )
+    if protocol.rules == "lvis":
+        return _federated(joined, similarities, protocol)
+    if protocol.iou_type == "keypoints" and truth.keypoints is not None:
+        regular &= (truth.keypoints[..., 2] > 0).any(axis=1)
+    return Contest(pairs, regular, truth.crowd)
+
+
+def _best_of_each(pairs: Pairs) -> Pairs:
+    is_first = np.diff(pairs.found_rows, prepend=-1) != 0
+    if is_first.all():
+        return pairs
+    owners = np.cumsum(is_first) - 1
+    best = np.flatnonzero(
+        pairs.values == np.maximum.reduceat(pairs.values, np.flatnonzero(is_first))[owners]
+    )
+    return pairs.take(best[np.diff(owners[best], prepend=-1) != 0])
+
+
+def _federated(joined: Join, similarities: Similarities, protocol: Protocol) -> Contest:
+    """A miss counts only where the image is known to lack the class, or to have it all labelled."""
+    truth, pairs = joined.truth_table, similarities.pairs
+    exists = similarities.truth_areas > 0
+    excused = similarities.found_areas <= 0
+    if truth.absent_classes is not None and not protocol.class_agnostic:
+        present = joined.truth.images.astype(np.int64) * len(joined.classes) + joined.truth.classes
+        verified = np.append(present[exists], _keys(joined, truth.absent_classes))
+        verified = verified[~np.isin(verified, _keys(joined, truth.unfinished_classes or {}))]
+        keys = joined.found.images.astype(np.int64) * len(joined.classes) + joined.found.classes
+        excused |= ~np.isin(keys, verified)
+    regular = exists & ~(truth.crowd | truth.ignore)
+    return Contest(pairs.take(exists[pairs.truth_rows]), regular, np.zeros_like(exists), excused)
+
+
+def _keys(joined: Join, classes_by_image: Mapping[Id, Sequence[Id]]) -> Array:
+    images = find_ids(np.array(list(classes_by_image)), joined.images, "image_ids")
+    images = images.repeat([len(classes) for classes in classes_by_image.values()])
+    classes = find_ids(np.array(list(chain(*classes_by_image.values()))), joined.classes, "classes")
+    keys: Array = (images * len(joined.classes) + classes)[(images >= 0) & (classes >= 0)]
+    return keys

@@ -1,0 +1,98 @@
+"""The records of COCO's files, and the shapes in them."""
+
+import struct
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._core.errors import InputError
+from detkit.formats.json_records import ids_of
+from detkit.geometry.rle import from_coco
+from detkit.tables.ids import Id
+from detkit.tables.shapes import shape_columns
+
+Box = tuple[float, float, float, float]
+SHAPE_KEYS = {"masks": "segmentation", "keypoints": "keypoints", "polygons": "poly"}
+"""The key of each of a table's columns. "poly" is how Ultralytics writes an oriented box."""
+
+
+class Image(msgspec.Struct, gc=False):
+    id: int | str
+    file_name: str | None = None
+    height: float | None = None
+    width: float | None = None
+    neg_category_ids: list[int | str] | None = None
+    not_exhaustive_category_ids: list[int | str] | None = None
+
+
+class Category(msgspec.Struct, gc=False):
+    id: int | str
+    name: str | int | None = None
+    frequency: Any = None
+
+
+class Annotation(msgspec.Struct, gc=False):
+    """Its own `id` is not read: it means nothing to a score, and files repeat it or start at 0."""
+
+    image_id: int | str
+    category_id: int | str
+    bbox: Box | None = None
+    area: float | None = None
+    iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
+
+
+class Detection(msgspec.Struct, gc=False, omit_defaults=True):
+    image_id: int | str
+    category_id: int | str
+    score: float
+    bbox: Box | None = None
+    file_name: str | None = None
+
+
+@cache
+def with_shapes(record: type, *columns: str) -> Any:
+    """The record type, with the fields of these columns too."""
+    fields: Any = [(SHAPE_KEYS[column], Any, None) for column in columns]
+    return msgspec.defstruct(record.__name__, fields, bases=(record,), gc=False, omit_defaults=True)
+
+
+@cache
+def data_set_of(record: type) -> Any:
+    fields: Any = [
+        ("annotations", list[record]),  # type: ignore[valid-type]
+        ("images", list[Image] | None, None),
+        ("categories", list[Category] | None, None),
+    ]
+    return msgspec.defstruct("DataSet", fields, gc=False)
+
+
+def class_names(categories: list[Category] | None) -> dict[Id, str]:
+    ids = ids_of([category.id for category in categories or ()], "category id").tolist()
+    names = [each.id if each.name is None else each.name for each in categories or ()]
+    return dict(zip(ids, map(str, names), strict=True))
+
+
+def shape_column(column: str, values: Sequence[Any], image_shapes: Array) -> Any:
+    """A table's column from each record's field; None if no record has one."""
+    if not any(values):
+        return None
+    if column == "masks":
+        return from_coco(values, image_shapes)
+    key, length = (
+        SHAPE_KEYS[column],
+        max(len(each) if isinstance(each, list) else 0 for each in values),
+    )
+    pack, rows = struct.Struct(f"{length}d").pack, []
+    for row, each in enumerate(values):
+        try:
+            # Objects of a class without keypoints have none labelled.
+            rows.append(pack(*(each or [0] * length * (column == "keypoints"))))
+        except (struct.error, TypeError):
+            raise InputError(f"record {row}, {key}: expected a list of {length} numbers") from None
+    numbers = np.frombuffer(b"".join(rows)).reshape(len(values), length)
+    return shape_columns(**dict.fromkeys(SHAPE_KEYS) | {column: numbers})[column]

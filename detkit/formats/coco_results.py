@@ -1,0 +1,126 @@
+"""COCO's results files."""
+
+from collections.abc import Mapping
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from detkit._core.arrays import MAX_COORDINATE, Array, check_finite
+from detkit._core.files import PathLike, atomic_write
+from detkit.formats.coco_records import SHAPE_KEYS, Detection, class_names, data_set_of, with_shapes
+from detkit.formats.json_records import (
+    PIECE_BYTES,
+    box_column,
+    float_column,
+    ids_of,
+    opened,
+    paused_collector,
+    read_json,
+    read_json_list,
+)
+from detkit.geometry.rle import to_rle
+from detkit.tables import Detections
+from detkit.tables.base import Table
+from detkit.tables.ids import Id, common_spelling
+
+ROWS_PER_WRITE = 10_000
+
+
+class ResultColumns(NamedTuple):
+    boxes: Array | None
+    scores: Array
+    classes: Array
+    image_ids: Array
+    file_names: list[str | None]
+    """Empty unless the records name their images' files."""
+    shapes: dict[str, list[Any]]
+    """Each record's field, for the columns asked for."""
+    class_names: dict[Id, str] | None = None
+
+
+def shapes_in(source: Path | bytes) -> tuple[str, ...]:
+    """The columns that the first records seem to have."""
+    with opened(source) as file:
+        start = file.read(PIECE_BYTES)
+        start += b"" if start.lstrip().startswith(b"[") else file.read()  # images may come first
+    return tuple(column for column, key in SHAPE_KEYS.items() if f'"{key}"'.encode() in start)
+
+
+@paused_collector()
+def read_coco_results(source: Path | bytes, columns: tuple[str, ...] = ()) -> ResultColumns:
+    record, to_columns = with_shapes(Detection, *columns), partial(_as_columns, columns=columns)
+    pieces, categories = read_json_list(source, record, to_columns), None
+    if pieces is None:
+        whole = read_json(source, data_set_of(record) | list[record])  # type: ignore[valid-type]
+        pieces = [to_columns(whole if isinstance(whole, list) else whole.annotations)]
+        categories = None if isinstance(whole, list) else whole.categories
+    boxes = [piece.boxes for piece in pieces if piece.boxes is not None]
+    results = ResultColumns(
+        np.concatenate(boxes) if len(boxes) == len(pieces) else None,
+        np.concatenate([piece.scores for piece in pieces]),
+        np.concatenate(common_spelling((piece.classes for piece in pieces), "category_id")),
+        np.concatenate(common_spelling((piece.image_ids for piece in pieces), "image_id")),
+        [name for piece in pieces for name in piece.file_names],
+        {each: [value for piece in pieces for value in piece.shapes[each]] for each in columns},
+        class_names(categories) or None,
+    )
+    if results.boxes is not None:
+        check_finite(results.boxes, "bbox", MAX_COORDINATE, "record")
+    check_finite(results.scores, "score", unit="record")
+    return results
+
+
+def first_without_box(source: Path | bytes) -> int:
+    whole = read_json(source, data_set_of(Detection) | list[Detection])
+    return [
+        record.bbox for record in (whole if isinstance(whole, list) else whole.annotations)
+    ].index(None)
+
+
+def _as_columns(records: list[Any], columns: tuple[str, ...]) -> ResultColumns:
+    boxes = [record.bbox for record in records]
+    return ResultColumns(
+        box_column(boxes) if all(boxes) else None,
+        float_column([record.score for record in records]),
+        ids_of([record.category_id for record in records], "category_id"),
+        ids_of([record.image_id for record in records], "image_id"),
+        [record.file_name for record in records] if records and records[0].file_name else [],
+        {each: list(map(attrgetter(SHAPE_KEYS[each]), records)) for each in columns},
+    )
+
+
+def write_detections(
+    found: Detections, path: PathLike, *, file_names: Mapping[Id, str] | None = None
+) -> None:
+    """Write a COCO results file, with every digit, so that its AP is the table's.
+
+    With `file_names`, by image id, each record also names its image's file.
+    """
+    with atomic_write(path) as file:
+        file.write(b"[")
+        for start in range(0, len(found), ROWS_PER_WRITE):
+            records = as_records(found[start : start + ROWS_PER_WRITE], file_names)
+            file.write((b"," if start else b"") + msgspec.json.encode(records)[1:-1])
+        file.write(b"]\n")
+
+
+def as_records(found: Detections, file_names: Mapping[Id, str] | None = None) -> list[Detection]:
+    lists = [
+        column.tolist() for column in (found.image_ids, found.classes, found.scores, found.xywh)
+    ]
+    lists.append(list(map((file_names or {}).get, lists[0])))
+    shapes = shape_fields(found)
+    return list(map(with_shapes(Detection, *shapes), *lists, *shapes.values()))
+
+
+def shape_fields(table: Table) -> dict[str, list[Any]]:
+    """For each column of shapes that the table has, every record's field."""
+    columns = {name: column for name in SHAPE_KEYS if (column := getattr(table, name)) is not None}
+    return {
+        name: to_rle(column) if name == "masks" else [each.ravel().tolist() for each in column]
+        for name, column in columns.items()
+    }

@@ -1,0 +1,131 @@
+"""COCO's and LVIS's ground-truth files."""
+
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from detkit._core.arrays import MAX_COORDINATE, Array, check_finite
+from detkit._core.errors import InputError, a_few, blaming, counted
+from detkit.formats.coco_records import (
+    SHAPE_KEYS,
+    Annotation,
+    Image,
+    class_names,
+    data_set_of,
+    shape_column,
+    with_shapes,
+)
+from detkit.formats.json_records import (
+    box_column,
+    float_column,
+    ids_of,
+    paused_collector,
+    read_json,
+)
+from detkit.tables import GroundTruth
+from detkit.tables.ids import find_ids
+from detkit.tables.shapes import Unread
+
+
+def read_coco_truth(content: bytes, name: object, columns: tuple[str, ...] | None) -> GroundTruth:
+    """`columns` are the shapes to read now. With None, any are read when they are first used."""
+    truth = _read(content, columns or ())
+    if columns is not None:
+        return truth
+    present = [column for column, key in SHAPE_KEYS.items() if f'"{key}"'.encode() in content]
+    rows = np.arange(len(truth))
+    return truth._replace(
+        **{each: Unread(partial(_read_later, content, name, each), rows) for each in present}
+    )
+
+
+def _read_later(content: bytes, name: object, column: str) -> Any:
+    with blaming(name):
+        return getattr(_read(content, (column,)), column)
+
+
+@paused_collector()
+def _read(content: bytes, columns: tuple[str, ...]) -> GroundTruth:
+    data = read_json(content, data_set_of(with_shapes(Annotation, *columns)) | list)
+    if isinstance(data, list):
+        raise InputError("this is a list, like a results file. The ground truth comes first")
+    records, names = data.annotations, class_names(data.categories)
+    image_ids = ids_of([record.image_id for record in records], "image_id")
+    listing = _listing(data.images or [Image(each) for each in np.unique(image_ids).tolist()])
+    listed = find_ids(image_ids, vars(listing)["all_image_ids"], "image_id") >= 0
+    sizes = np.where(listed[:, None], listing.shapes_of(image_ids), 1)
+    shapes = {
+        each: shape_column(each, list(map(attrgetter(SHAPE_KEYS[each]), records)), sizes)
+        for each in columns
+    }
+
+    boxes = _boxes(records)
+    areas = float_column([record.area or 0 for record in records])
+    check_finite(areas, "area", unit="annotations record")
+    own_areas = boxes[:, 2] * boxes[:, 3] if shapes.get("masks") is None else shapes["masks"].areas
+    truth = GroundTruth(
+        boxes,
+        ids_of([record.category_id for record in records], "category_id"),
+        image_ids,
+        box_format="xywh",
+        crowd=float_column([record.iscrowd or 0 for record in records]),
+        ignore=float_column([record.ignore or 0 for record in records]),
+        areas=np.where([record.area is None for record in records], own_areas, areas),
+        class_names=names,
+        class_frequencies={
+            key: str(each.frequency)
+            for key, each in zip(names, data.categories or (), strict=False)
+            if each.frequency
+        },
+    )._replace(**shapes)
+    per_image = (
+        "all_image_ids",
+        "image_shapes",
+        "image_names",
+        "absent_classes",
+        "unfinished_classes",
+    )
+    return _without_strays(truth, listed)._replace(
+        **{name: vars(listing)[name] for name in per_image}
+    )
+
+
+def _boxes(records: list[Annotation]) -> Array:
+    given = [record.bbox for record in records]
+    if not all(given):
+        raise InputError(f"annotations record {given.index(None)} has no bbox")
+    boxes = box_column(given)
+    check_finite(boxes, "bbox", MAX_COORDINATE, "annotations record")
+    return boxes
+
+
+def _listing(images: list[Image]) -> GroundTruth:
+    """A table of no objects, with all that is known of the images."""
+    listing = GroundTruth(
+        [],
+        all_image_ids=ids_of([image.id for image in images], "image id"),
+        image_shapes=[(image.height or 0, image.width or 0) for image in images],
+        image_names=[image.file_name or "" for image in images],
+    )
+    if all(image.neg_category_ids is None for image in images):
+        return listing
+    return listing._replace(
+        absent_classes={image.id: image.neg_category_ids or [] for image in images},
+        unfinished_classes={image.id: image.not_exhaustive_category_ids or [] for image in images},
+    )
+
+
+def _without_strays(truth: GroundTruth, listed: Array) -> GroundTruth:
+    """Subsets are often made by cutting the list of images alone."""
+    if listed.all():
+        return truth
+    strays = a_few(np.unique(truth.image_ids[~listed]).tolist())
+    if not listed.any():
+        raise InputError(f"no annotation's image_id is that of a listed image: {strays}")
+    warning = (
+        f"Left out: {counted((~listed).sum(), 'annotation')} on images that the ground truth "
+        f"does not list ({strays})."
+    )
+    return truth[listed]._replace(warnings=(warning,))
