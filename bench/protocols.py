@@ -46,10 +46,12 @@ def shapes(iou_type, paths):
     found = detkit.read_detections(paths[1], truth, iou_type=iou_type)
     size = f"{iou_type}, {len(found):,} detections"
     peers = {name: partial(score, *load(module, paths), iou_type) for name, module in PEERS.items()}
-    # Slices, so that nothing measured in one call is remembered in the next.
+    fresh = (
+        (lambda table: table[:]) if iou_type == "segm" else (lambda table: table)
+    )  # masks remember their areas
     row(
         f"In memory, {size}",
-        lambda: figures(detkit.evaluate(truth[:], found[:], iou_type=iou_type)),
+        lambda: figures(detkit.evaluate(fresh(truth), fresh(found), iou_type=iou_type)),
         peers,
         same,
     )
@@ -164,7 +166,8 @@ def held_memory():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     print(
-        f"| `Evaluator` at {10 * IMAGES:,} images | | | | holds {held / len(found):.0f} bytes a detection |"
+        f"| `Evaluator` at {10 * IMAGES:,} images | | | | holds {held / len(found):.0f} bytes a "
+        "detection |"
     )
 
 

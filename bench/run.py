@@ -4,7 +4,7 @@ import importlib
 import sys
 import warnings
 
-SUITES = ["boxes", "suppression", "decoding", "heads", "scoring", "protocols"]
+SUITES = ["boxes", "suppression", "decoding", "heads", "scoring", "protocols", "files"]
 
 if __name__ == "__main__":
     print("| Work | detkit | Fastest peer | Its time / detkit's | Next peers |")

@@ -14,7 +14,7 @@ from detkit.evaluation import (
     evaluate,
     evaluate_shards,
 )
-from detkit.formats import read_detections, read_truth, write_detections
+from detkit.formats import read_detections, read_truth, write_detections, write_truth
 from detkit.geometry import (
     Masks,
     box_iou,
@@ -89,4 +89,5 @@ __all__ = [
     "to_rotated_boxes",
     "warmup",
     "write_detections",
+    "write_truth",
 ]

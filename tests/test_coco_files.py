@@ -23,6 +23,10 @@ def test_cases(cli, shared, name, case):
     outcome = cli("eval", *files, "--json", *CORRECTIONS.get(name, []))
     if name in CORRECTIONS:
         assert outcome.json["metrics"]["AP"] == pytest.approx(case["AP_once_corrected"], abs=1e-12)
+        message = cli("eval", *files).error
+        assert re.search(case["error"], message)
+        assert f"Use {' '.join(CORRECTIONS[name])} (" in message
+        assert cli("eval", *files, "--no-check-conventions", "--json").json["metrics"]["AP"] < 0.3
     elif "error" in case:
         message = outcome.error.partition("dt.json: ")[2]
         assert re.search(case["error"], message, re.IGNORECASE)
@@ -84,7 +88,7 @@ def test_annotations_on_unlisted_images_are_left_out_with_a_warning(tmp_path):
         ("", "empty"),
         ("[]", "results file"),
         ("{}", "annotations"),
-        ("<xml/>", "not valid JSON"),
+        ("{oops}", "not valid JSON"),
         ('{"annotations": [{"image_id": 1', "cut off"),
         ('{"info": ' + "[" * 100_000, "nested too deeply"),
         ('{"annotations": [{"image_id": 1.5}]}', "annotations record 0, image_id"),

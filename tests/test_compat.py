@@ -137,6 +137,16 @@ def assigning_data_sets(library, paths, iou_type):
     return outcomes
 
 
+def editing_behind_its_back(library, paths, iou_type):
+    truth = library.COCO(paths[0])
+    run = library.COCOeval(truth, truth.loadRes(paths[1]), iou_type)
+    truth.dataset["annotations"] = truth.dataset["annotations"][:5]  # without createIndex
+    run.evaluate()
+    for record in truth.anns.values():
+        record["area"], record["bbox"][0] = 1, 999
+    return len(run.evalImgs), finish(run)
+
+
 def looking_things_up(library, paths, iou_type):
     truth = library.COCO(paths[0])
     images, classes = truth.getImgIds(), truth.getCatIds()
@@ -160,6 +170,7 @@ PATTERNS = {
     "detectron2": overriding_hooks,
     "mmdetection": changing_params,
     "torchmetrics": assigning_data_sets,
+    "late edits": editing_behind_its_back,
     "lookups": looking_things_up,
 }
 
@@ -208,6 +219,7 @@ def test_caps_without_100_and_unchanged_input():
     records = [{"image_id": 1, "category_id": 1, "bbox": box, "score": 1} for box in boxes]
     truth = compat.COCO()
     truth.dataset = {"images": [{"id": 1}], "categories": [{"id": 1}], "annotations": records}
+    truth.createIndex()
     before = copy.deepcopy(records)
     run = compat.COCOeval(truth, truth.loadRes(records), "bbox")
     run.params.maxDets = [1, 10, 300]

@@ -189,3 +189,29 @@ def test_a_cluster_that_loses_a_worker(tmp_path):
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         assert_same(detkit.evaluate_shards(shards, client), expected)
     assert len(list(tmp_path.rglob("*.killed"))) == 1
+
+
+@pytest.mark.parametrize("keep_tables", [False, True])
+def test_a_batch_without_objects_joins_its_classes_by_name_too(keep_tables):
+    truth = GroundTruth([BOX], ["cat"], [1], all_image_ids=[1, 2], ignore=[0])
+    found = Detections([BOX, BOX], [0.5, 0.9], 0, [1, 2], class_names=["cat"])
+    evaluator = Evaluator(keep_tables=keep_tables)
+    for image in (2, 1):
+        evaluator.update(truth.for_image(image), found.for_image(image))
+    assert evaluator.compute().metrics["AP"] == evaluate(truth, found).metrics["AP"] == 0.5
+
+
+def test_a_repeated_image_warns_once():
+    truth, evaluator = GroundTruth([BOX, BOX], 0, [1, 2], ignore=[1, 0]), Evaluator()
+    for images in ([1], [1, 2]):
+        evaluator.update(truth.for_images(images), Detections([], []))
+    assert evaluator.compute().warnings == evaluate(truth, Detections([], [])).warnings
+
+
+def test_dicts_may_differ_in_their_flags_but_not_in_their_ids():
+    targets = [{"image_id": id, "boxes": [BOX], "labels": [0]} for id in (1, 2)]
+    outputs, evaluator = [each | {"scores": [1]} for each in targets], Evaluator()
+    with pytest.raises(InputError, match="is 1 in the ground truth, but 2"):
+        evaluator.update(targets, outputs[::-1])
+    evaluator.update([targets[0] | {"crowd": [1]}, targets[1]], outputs)
+    assert evaluator.compute().counts() == Counts(1, 0, 0)

@@ -1,10 +1,13 @@
 """pycocotools' `COCO`. A file's dicts and indexes are built only when someone asks for them."""
 
+import copy
 import os
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -16,7 +19,7 @@ from detkit._core.files import PathLike, check_input
 from detkit.compat.results import Record, completed
 from detkit.formats.coco_truth import read_coco_truth
 from detkit.formats.json_records import paused_collector, read_json
-from detkit.formats.reading import detections_from
+from detkit.formats.reading_detections import detections_from
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import plain_id
@@ -32,6 +35,7 @@ class COCO:
     _content: bytes | None = None
     """The file, for as long as `dataset` has not been touched."""
     _results_of: "COCO | None" = None
+    _lists: Mapping[str, list[Record]] = MappingProxyType({})
 
     def __init__(self, annotation_file: PathLike | None = None) -> None:
         if annotation_file is None:
@@ -54,7 +58,10 @@ class COCO:
             if self._results_of is None:
                 dataset: Record = read_json(self._content or b"", dict)
             else:
-                dataset = self._results_of._with_results(read_json(self._content or b"", list))
+                dataset = COCO._with_results(
+                    self._results_of, read_json(self._content or b"", list)
+                )
+        self._note_lists(dataset)
         for name in ("_content", "_table", "_results_of"):
             vars(self).pop(name, None)
         return dataset
@@ -80,31 +87,44 @@ class COCO:
         print("creating index...")
         for name in INDEXES:
             vars(self).pop(name, None)
+        if "dataset" in vars(self):
+            self._note_lists(self.dataset)
         print("index created!")
+
+    def _note_lists(self, dataset: Record) -> None:
+        """The indexes are built later, but must be of the data set as it is now."""
+        self._lists = {
+            key: list(dataset.get(key, ())) for key in ("annotations", "images", "categories")
+        }
+
+    def _indexed(self, key: str) -> list[Record]:
+        if self._content is not None:
+            self.dataset  # noqa: B018 - reading the file notes its lists
+        return self._lists.get(key, [])
 
     @cached_property
     def anns(self) -> dict[Any, Record]:
-        return {each["id"]: each for each in self.dataset.get("annotations", ())}
+        return {each["id"]: each for each in self._indexed("annotations")}
 
     @cached_property
     def imgs(self) -> dict[Any, Record]:
-        return {each["id"]: each for each in self.dataset.get("images", ())}
+        return {each["id"]: each for each in self._indexed("images")}
 
     @cached_property
     def cats(self) -> dict[Any, Record]:
-        return {each["id"]: each for each in self.dataset.get("categories", ())}
+        return {each["id"]: each for each in self._indexed("categories")}
 
     @cached_property
     def imgToAnns(self) -> defaultdict[Any, list[Record]]:
         index = defaultdict(list)
-        for each in self.dataset.get("annotations", ()):
+        for each in self._indexed("annotations"):
             index[each["image_id"]].append(each)
         return index
 
     @cached_property
     def catToImgs(self) -> defaultdict[Any, list[Any]]:
         index = defaultdict(list)
-        for each in self.dataset.get("annotations", ()):
+        for each in self._indexed("annotations"):
             index[each["category_id"]].append(each["image_id"])
         return index
 
@@ -165,8 +185,10 @@ class COCO:
         if isinstance(resFile, str | os.PathLike):
             del results.dataset
             results._load(resFile)
-            results._results_of = self
-            table = results.table()
+            # A copy of an untouched file stays as it is, whatever happens to the original.
+            is_untouched = isinstance(self, COCO) and self.table() is not None
+            results._results_of = copy.copy(self) if is_untouched else self
+            table = results.table() if is_untouched else None
             if table is None or not set(
                 table.image_ids[number_ids(table.image_ids)[1]].tolist()
             ) <= set(self.getImgIds()):

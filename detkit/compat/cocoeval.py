@@ -18,7 +18,7 @@ from detkit._core.errors import InputError
 from detkit.compat.accumulation import arrays_of, matches_of, summary_lines
 from detkit.compat.params import Params, as_protocol, limits, snapshot
 from detkit.compat.results import Record
-from detkit.compat.selection import area_of, is_ignored, overrides, records_of, tables_of
+from detkit.compat.selection import area_of, frozen, is_ignored, overrides, records_of, tables_of
 from detkit.evaluation.join import join
 from detkit.evaluation.matching import Matches, match_matrix, match_tables
 from detkit.geometry.keypoints import oks_of_pairs
@@ -78,12 +78,13 @@ class COCOeval:
             self._compare_images()
             self._match_images()
         else:
-            joined = join(*tables_of(self.cocoGt, self.cocoDt, params), is_whole=False)
+            truth, found = (frozen(coco, params) for coco in (self.cocoGt, self.cocoDt))
+            joined = join(*tables_of(truth, found, params), is_whole=False)
             self._matches, self.eval = match_tables(joined, as_protocol(params)[0])[0], {}
             for name in DETAILS:
                 vars(self).pop(name, None)
             self._evaluated = copy.copy(self)
-            self._evaluated.params = snapshot(params)
+            vars(self._evaluated).update(params=snapshot(params), cocoGt=truth, cocoDt=found)
         self._paramsEval = snapshot(params)
         print(f"DONE (t={time.perf_counter() - started:0.2f}s).")
 
@@ -226,7 +227,7 @@ class COCOeval:
         places = [
             ({key: index for index, key in enumerate(had)}, list(wanted)) for had, wanted in axes
         ]
-        shape = [len(had) for had, _ in places]
+        shape = [len(done.catIds) if done.useCats else 1, len(done.areaRng), len(done.imgIds)]
         if (
             len(self.evalImgs) != np.prod(shape)
             or any(key not in had for had, wanted in places for key in wanted)

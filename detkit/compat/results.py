@@ -37,7 +37,8 @@ def _additions(record: Record, kind: str) -> Record:
         mask = record["segmentation"]
         if not isinstance(mask, dict) or isinstance(mask["counts"], list):
             raise ValueError("a segmentation without a bbox must be compressed RLE")
-        return {"area": rle.area(mask), "bbox": rle.toBbox(mask), "iscrowd": 0}
+        box = record["bbox"] if len(record.get("bbox", ())) else rle.toBbox(mask)
+        return {"area": rle.area(mask), "bbox": box, "iscrowd": 0}
     if kind == "keypoints":
         xs, ys = record["keypoints"][0::3], record["keypoints"][1::3]
         box = [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]

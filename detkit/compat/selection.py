@@ -1,5 +1,7 @@
 """What a `COCOeval` scores: from its two `COCO`s, as dicts or as tables."""
 
+import copy
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -50,10 +52,30 @@ def records_of(coco: Any, params: Params) -> list[Record]:
     return chosen
 
 
+def frozen(coco: Any, params: Params) -> Any:
+    """A stand-in with the chosen annotations as they are now, since details are made later."""
+    if not _is_plain(coco):
+        return coco
+    stand_in = copy.copy(coco)
+    if coco.table() is None:
+        stand_in.imgToAnns = defaultdict(list)
+        for record in records_of(coco, params):
+            box = {"bbox": list(record["bbox"])} if "bbox" in record else {}
+            stand_in.imgToAnns[record["image_id"]].append(record | box)
+        stand_in.imgs = coco.imgs if params.iouType == "segm" else {}
+    return stand_in
+
+
 def is_ignored(record: Record, iou_type: str) -> bool:
     """pycocotools overwrites a record's own `ignore`, and published figures depend on that."""
-    if iou_type == "keypoints" and not record.get("num_keypoints", any(record["keypoints"][2::3])):
-        return True
+    if iou_type == "keypoints":
+        is_labelled = any(record["keypoints"][2::3])
+        if not record.get("num_keypoints", is_labelled):
+            return True
+        if not is_labelled and not record.get("iscrowd"):
+            raise InputError(
+                f"annotation {record.get('id')} has num_keypoints, but none is labelled"
+            )
     return bool(record.get("iscrowd"))
 
 
@@ -92,9 +114,18 @@ def _untouched(cocoGt: Any, cocoDt: Any, params: Params) -> tuple[GroundTruth, D
         return None
     if found.has_own_boxes and params.iouType == "segm":
         found = found._replace(areas=box_areas(found._xywh))
-    elif not found.has_own_boxes and found.masks is not None:
+    elif not found.has_own_boxes:
+        if (
+            params.iouType == "bbox" or found.masks is None
+        ):  # some records may have a box of their own
+            return None
         found = found._replace(areas=found.masks.areas)
-    return _chosen(truth._replace(ignore=truth.crowd), params), _chosen(found, params)
+    return _chosen(
+        truth._replace(
+            ignore=truth.crowd, areas=box_areas(truth._xywh) if truth.areas is None else truth.areas
+        ),
+        params,
+    ), _chosen(found, params)
 
 
 def _chosen(table: Any, params: Params) -> Any:

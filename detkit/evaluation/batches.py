@@ -9,7 +9,7 @@ from detkit._core.arrays import Array, ArrayLike, as_array, as_boxes, as_ids
 from detkit._core.errors import InputError
 from detkit.geometry.masks import Masks, as_masks
 from detkit.tables import Detections, GroundTruth
-from detkit.tables.ids import common_spelling
+from detkit.tables.ids import common_spelling, plain_id
 from detkit.tables.shapes import COLUMN_OF
 
 Dicts = Sequence[Mapping[str, Any]]
@@ -42,6 +42,18 @@ def check_dicts(targets: object, outputs: object) -> None:
         raise InputError("the two lists must have a dict for each image, and so the same length")
 
 
+def check_same_images(targets: Dicts, outputs: Dicts) -> None:
+    """Dicts are paired by position, so ids on both sides must agree."""
+    for index, pair in enumerate(zip(targets, outputs, strict=True)):
+        if all("image_id" in each for each in pair):
+            first, second = (plain_id(as_ids(each["image_id"], "image_id").item()) for each in pair)
+            if first != second:
+                raise InputError(
+                    f"image {index} of the batch is {first!r} in the ground truth, but "
+                    f"{second!r} in the detections"
+                )
+
+
 def tables_of(
     targets: Dicts, outputs: Dicts, ids: Array, iou_type: str, box_format: str
 ) -> tuple[GroundTruth, Detections]:
@@ -50,9 +62,9 @@ def tables_of(
     objects, guesses = _Side(targets, "ground truth"), _Side(outputs, "detections")
     truth = GroundTruth(
         **objects.common(ids, iou_type, box_format),
-        crowd=objects.optional("iscrowd"),
-        ignore=objects.optional("ignore", "difficult"),
-        areas=objects.optional("area"),
+        crowd=objects.optional("iscrowd", "crowd", default=0),
+        ignore=objects.optional("ignore", "difficult", default=0),
+        areas=objects.optional("area", "areas"),
         all_image_ids=ids,
     )
     return truth, Detections(
@@ -89,21 +101,20 @@ class _Side:
             raise InputError(f"the images' {key} differ in shape")
         return np.concatenate(parts) if parts else []
 
-    def optional(self, *keys: str) -> ArrayLike | None:
-        given = (
-            key
-            for key in keys
-            for each, count in zip(self.dicts, self.counts, strict=True)
-            if count and key in each
-        )
-        if (key := next(given, None)) is None:
+    def optional(self, *keys: str, default: float | None = None) -> ArrayLike | None:
+        """The first of these keys that each image has. Without a default, all or none must."""
+        values = [next((each[key] for key in keys if key in each), None) for each in self.dicts]
+        if all(
+            value is None or not count for value, count in zip(values, self.counts, strict=True)
+        ):
             return None
-        blank = {key: ()}
-        self.dicts = [
-            each if count else {**each, **blank}
-            for each, count in zip(self.dicts, self.counts, strict=True)
+        parts = [
+            np.full(count * (default is not None), default, float)
+            if value is None
+            else np.atleast_1d(as_array(value, keys[0]))
+            for value, count in zip(values, self.counts, strict=True)
         ]
-        return self.stacked(key)
+        return np.concatenate(self._filled(keys[0], parts))
 
     def common(self, ids: Array, iou_type: str, box_format: str) -> dict[str, Any]:
         key = COLUMN_OF.get(iou_type)

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 from detkit._core.errors import InputError
 from detkit._core.files import PathLike
+from detkit.evaluation import conventions
 from detkit.evaluation.join import Join, join
 from detkit.evaluation.matching import match_tables
 from detkit.evaluation.oddities import as_warnings, count_oddities
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result
 from detkit.formats import read_detections, read_truth
+from detkit.formats.labels import LARGEST_FRACTION
 from detkit.tables import Detections, GroundTruth
 
 
@@ -22,24 +24,48 @@ def evaluate(
     iou_type: str | None = None,
     class_agnostic: bool | None = None,
     sigmas: Sequence[float] | None = None,
+    check_conventions: bool = True,
 ) -> Result:
     """Match detections to ground truth, and give the protocol's figures, counts and curves.
 
     Either side is a table or the path of a file. `protocol` is "coco", "voc07", "voc12", "dota",
     "lvis", "lvis-fixed", "ultralytics" or a `Protocol`, whose settings the other options change.
     `iou_type` is "bbox", "segm", "keypoints" or "obb". Read the result's `warnings`.
+
+    Detections that would match far more objects in another box format, scale or numbering of
+    classes raise an error that says so, unless `check_conventions` is False.
     """
     protocol = Protocol.named(
         protocol, iou_type=iou_type, class_agnostic=class_agnostic, sigmas=sigmas
     )
     truth, found = as_tables(truth, found, protocol)
-    return score(join(truth, found, protocol.class_agnostic), protocol)
+    return score(join(truth, found, protocol.class_agnostic), protocol, check_conventions)
 
 
-def score(joined: Join, protocol: Protocol) -> Result:
-    warnings = as_warnings(count_oddities(joined, protocol), joined.roster.unlisted)
+def score(joined: Join, protocol: Protocol, check_conventions: bool = False) -> Result:
+    if joined.truth_table.is_normalized:
+        protocol = _without_sizes(joined, protocol)
+    matches, _ = match_tables(joined, protocol)
+    if check_conventions:
+        conventions.check_conventions(joined, matches)
+    warnings = as_warnings([count_oddities(joined, protocol)], joined.roster.unlisted)
     notes = [*joined.truth_table.warnings, *joined.found_table.warnings]
-    return Result(match_tables(joined, protocol)[0], joined.roster, joined, notes + warnings)
+    return Result(matches, joined.roster, joined, notes + warnings)
+
+
+def _without_sizes(joined: Join, protocol: Protocol) -> Protocol:
+    """IoU is the same in fractions as in pixels, but nothing else is."""
+    in_pixels = joined.found_table.boxes.max(initial=0) > LARGEST_FRACTION
+    if (
+        in_pixels
+        or protocol.iou_type not in ("bbox", "obb")
+        or (protocol.rules, protocol.iou_type) == ("voc", "bbox")
+    ):
+        raise InputError(
+            "the ground truth is in fractions of its images, and their sizes were not found: give "
+            "--image-sizes (image_sizes=), a folder of the images or a CSV file"
+        )
+    return Protocol.named(protocol, area_ranges={})
 
 
 def as_tables(
@@ -49,8 +75,6 @@ def as_tables(
         truth = read_truth(truth, iou_type=protocol.iou_type)
     if not isinstance(truth, GroundTruth):
         raise InputError(f"truth must be a GroundTruth or a path, not {type(truth).__name__}")
-    if isinstance(found, str | os.PathLike):
-        found = read_detections(found, truth, iou_type=protocol.iou_type)
     if not isinstance(found, Detections):
-        raise InputError(f"found must be Detections or a path, not {type(found).__name__}")
+        found = read_detections(found, truth, iou_type=protocol.iou_type)
     return truth, found

@@ -1,14 +1,20 @@
 """Evaluation a batch at a time, for training loops and clusters."""
 
-from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike
 from detkit._core.errors import InputError
-from detkit.evaluation.batches import Dicts, check_dicts, ids_of_targets, tables_of
+from detkit.evaluation.batches import (
+    Dicts,
+    check_dicts,
+    check_same_images,
+    ids_of_targets,
+    tables_of,
+)
 from detkit.evaluation.evaluate import score
 from detkit.evaluation.join import Roster, join
 from detkit.evaluation.matching import match_tables
@@ -17,7 +23,7 @@ from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.records import Records, combine, fingerprints
 from detkit.evaluation.result import Result
 from detkit.tables import Detections, GroundTruth
-from detkit.tables.class_names import names_of
+from detkit.tables.class_names import as_truth_classes, names_of
 from detkit.tables.ids import Id, common_spelling
 
 
@@ -26,6 +32,20 @@ class Batch(NamedTuple):
     fingerprints: list[int] | None
     """None for images without ids."""
     tables: tuple[GroundTruth, Detections] | None
+    oddities: dict[str, Array]
+    untranslated: dict[Id, str] | None
+    """The detections' names, where the batch had no classes of the truth to join them to."""
+
+    def only(self, wanted: Array) -> "Batch":
+        """Of the images that a mask picks."""
+        records, tables = self.records.only(wanted), self.tables
+        return self._replace(
+            records=records,
+            fingerprints=list(compress(self.fingerprints or (), wanted)),
+            tables=tables
+            and (tables[0].for_images(records.images), tables[1].for_images(records.images)),
+            oddities={kind: counts[wanted] for kind, counts in self.oddities.items()},
+        )
 
 
 class Evaluator:
@@ -59,7 +79,7 @@ class Evaluator:
         self._names: dict[Id, str] = {}
         self._frequencies: dict[Id, str] = {}
         self._notes: dict[str, None] = {}
-        self._oddities: Counter[str] = Counter()
+        self._found_names: dict[Id, str] = {}
 
     def update(
         self,
@@ -81,6 +101,7 @@ class Evaluator:
         assert isinstance(truth, Sequence)
         assert isinstance(found, Sequence)
         ids = ids_of_targets(truth, image_ids)
+        check_same_images(truth, found)
         if ids is not None and len(np.unique(ids)) < len(ids):  # a padded sampler's repeat
             for index in range(len(ids)):
                 self.update(truth[index : index + 1], found[index : index + 1], ids[index])
@@ -90,19 +111,23 @@ class Evaluator:
             self._update(*tables, has_ids=ids is not None)
 
     def _update(self, truth: GroundTruth, found: Detections, has_ids: bool) -> None:
+        if truth.is_normalized:
+            raise InputError("the ground truth is in fractions: read it with its image_sizes")
+        found = found._replace(ties_by_row=False)  # no order of rows outlasts a split
         joined = join(truth, found, self.protocol.class_agnostic, is_whole=False)
         records = Records.of(match_tables(joined, self.protocol)[0], joined)
         marks = fingerprints(joined, self.protocol.iou_type) if has_ids else None
         tables = joined.tables() if self.keep_tables else None
-        if self._add([Batch(records, marks, tables)]):
-            self._oddities += count_oddities(joined, self.protocol)
+        own_names = None if len(joined.listed) else found.class_names or {}
+        self._add([Batch(records, marks, tables, count_oddities(joined, self.protocol), own_names)])
         self._listed |= dict.fromkeys(joined.listed.tolist())
-        self._names |= truth.class_names or found.class_names or {}
+        self._names |= truth.class_names or {}
+        self._found_names |= found.class_names or {}
         self._frequencies |= truth.class_frequencies or {}
         self._notes |= dict.fromkeys(truth.warnings + found.warnings)
 
-    def _add(self, batches: list[Batch]) -> bool:
-        """Keep the images that are new, and say whether any is. An error changes nothing."""
+    def _add(self, batches: list[Batch]) -> None:
+        """Keep the images that are new. An error changes nothing."""
         for batch in batches:
             for image, mark in zip(
                 batch.records.images.tolist(), batch.fingerprints or (), strict=False
@@ -112,25 +137,17 @@ class Evaluator:
                         f"image {image!r} was sent before with other content. Send each image's "
                         "objects and detections together, under image_ids that are its own"
                     )
-        before = len(self._batches)
-        for records, marks, tables in batches:
-            if marks is not None:
+        for batch in batches:
+            if batch.fingerprints is not None:
                 is_new = np.array(
-                    [image not in self._seen for image in records.images.tolist()], bool
+                    [image not in self._seen for image in batch.records.images.tolist()], bool
                 )
-                if not is_new.all():
-                    records, marks = (
-                        records.only(is_new),
-                        [mark for mark, new in zip(marks, is_new, strict=True) if new],
-                    )
-                    tables = tables and (
-                        tables[0].for_images(records.images),
-                        tables[1].for_images(records.images),
-                    )
-                self._seen.update(zip(records.images.tolist(), marks, strict=True))
-            if len(records.images):
-                self._batches.append(Batch(records, marks, tables))
-        return len(self._batches) > before
+                batch = batch if is_new.all() else batch.only(is_new)
+                self._seen.update(
+                    zip(batch.records.images.tolist(), batch.fingerprints or (), strict=True)
+                )
+            if len(batch.records.images):
+                self._batches.append(batch)
 
     def merge(self, other: Self) -> Self:
         """Add another evaluator's images to this one, and return this one."""
@@ -138,12 +155,12 @@ class Evaluator:
             raise InputError("only another Evaluator with the same protocol can be merged")
         if self.keep_tables and not other.keep_tables:
             raise InputError("the other Evaluator needs keep_tables=True too")
-        if self._add(
+        self._add(
             [each if self.keep_tables else each._replace(tables=None) for each in other._batches]
-        ):
-            self._oddities += other._oddities
+        )
         self._listed |= other._listed
         self._names |= other._names
+        self._found_names |= other._found_names
         self._frequencies |= other._frequencies
         self._notes |= other._notes
         return self
@@ -168,20 +185,39 @@ class Evaluator:
         """The result so far. More images may follow."""
         batches = [batch.records for batch in self._batches]
         listed, *own_classes = common_spelling(
-            [np.array(list(self._listed)), *(each.classes for each in batches)], "classes"
+            [np.array(list(self._listed)), *map(self._classes_of, self._batches)], "classes"
         )
         classes, (images, image_indices) = (
             np.unique(np.concatenate([listed, *own_classes])),
             self._images(),
         )
-        names = names_of(classes, {} if self.protocol.class_agnostic else self._names)
+        names = names_of(
+            classes, {} if self.protocol.class_agnostic else self._names or self._found_names
+        )
         roster = Roster(images, classes, listed, names, self._frequencies)
         if self.keep_tables or not batches:
-            return score(join(*self._tables(roster, image_indices), is_whole=False), self.protocol)
+            return score(
+                join(*self._tables(roster, image_indices, own_classes), is_whole=False),
+                self.protocol,
+            )
         indices = image_indices, [np.searchsorted(classes, each) for each in own_classes]
         matches = combine(batches, indices, (len(images), len(classes)), self.protocol)
         return Result(
-            matches, roster, None, [*self._notes, *as_warnings(self._oddities, roster.unlisted)]
+            matches,
+            roster,
+            None,
+            [
+                *self._notes,
+                *as_warnings([batch.oddities for batch in self._batches], roster.unlisted),
+            ],
+        )
+
+    def _classes_of(self, batch: Batch) -> Array:
+        if batch.untranslated is None:
+            return batch.records.classes
+        listed = np.array(list(self._listed))
+        return as_truth_classes(
+            batch.records.classes, batch.untranslated or None, listed, self._names
         )
 
     def _images(self) -> tuple[Array, list[Array]]:
@@ -193,7 +229,7 @@ class Evaluator:
         if len(ids) < sum(map(len, named)):
             raise InputError("one image was sent with its id as a number, and again as text")
         places, total, indices = iter(named), len(ids), []
-        for records, marks, _ in self._batches:
+        for records, marks, *_ in self._batches:
             if marks is None:
                 indices.append(np.arange(total, total := total + len(records.images)))
             else:
@@ -205,12 +241,19 @@ class Evaluator:
             ), indices
         return np.append(ids, extra + ids.max(initial=-1) + 1), indices
 
-    def _tables(self, roster: Roster, indices: list[Array]) -> tuple[GroundTruth, Detections]:
+    def _tables(
+        self, roster: Roster, indices: list[Array], classes: list[Array]
+    ) -> tuple[GroundTruth, Detections]:
         truths, founds = [GroundTruth([], all_image_ids=[])], [Detections([], [])]
-        for (records, _, tables), index in zip(self._batches, indices, strict=True):
+        for (records, _, tables, *_), index, own in zip(
+            self._batches, indices, classes, strict=True
+        ):
             assert tables is not None
             truths.append(tables[0].renamed(records.images, roster.images[index]))
-            founds.append(tables[1].renamed(records.images, roster.images[index]))
+            found = tables[1].renamed(records.images, roster.images[index])
+            founds.append(
+                found._replace(classes=own[np.searchsorted(records.classes, found.classes)])
+            )
         listed = {key: roster.class_names.get(key, str(key)) for key in roster.listed.tolist()}
         truth = GroundTruth.concatenate(truths)._replace(class_names=listed or None)
         return truth, Detections.concatenate(founds)

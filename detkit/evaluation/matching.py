@@ -108,12 +108,12 @@ def match_tables(
     joined: Join, protocol: Protocol, ranking: Ranking | None = None
 ) -> tuple[Matches, Array]:
     """The matches, and each ranked detection's object at the first threshold (-1 for none)."""
-    is_large = len(joined.found_table) >= THREADS_FROM
+    is_large, found = len(joined.found_table) >= THREADS_FROM, joined.found
+    if joined.found_table.ties_by_row and protocol.rules == "voc" and protocol.cap_scope != "image":
+        found = found._replace(by_image=np.arange(len(found.images), dtype=np.int32))
     similarities, ranked = both(
         lambda: similarities_of(joined, protocol),
-        lambda: (
-            ranking or rank(joined.found, joined.found_table.scores, len(joined.classes), protocol)
-        ),
+        lambda: ranking or rank(found, joined.found_table.scores, len(joined.classes), protocol),
         worthwhile=is_large,
     )
     contest, ranges = contest_of(joined, similarities, protocol), protocol.all_ranges

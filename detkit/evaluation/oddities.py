@@ -1,9 +1,8 @@
 """What a user should know before quoting a figure, counted so that batches add up."""
 
-from collections import Counter
-
 import numpy as np
 
+from detkit._core.arrays import Array
 from detkit._core.errors import a_few, counted
 from detkit.evaluation.join import Join
 from detkit.evaluation.protocols import Protocol
@@ -22,6 +21,16 @@ WORDING = {
         "Sizes come from the masks. pycocotools would use the boxes, and put {} in another size "
         "range, so its figures by size may differ.",
     ),
+    "federated": (
+        "image",
+        "The ground truth of {} is LVIS's kind, which does not label every class in every "
+        "image: its own rules are the protocol lvis.",
+    ),
+    "no areas": (
+        "object",
+        "The similarity of keypoints is scaled by the boxes of {}, since they have no area. "
+        "COCO uses their masks' areas, which gives a lower AP.",
+    ),
     "not federated": (
         "image",
         "The ground truth does not say which classes are absent (neg_category_ids), so all of "
@@ -30,15 +39,20 @@ WORDING = {
 }
 
 
-def count_oddities(joined: Join, protocol: Protocol) -> Counter[str]:
+def count_oddities(joined: Join, protocol: Protocol) -> dict[str, Array]:
+    """For each kind that occurs, its count in each image."""
     truth, found = joined.truth_table, joined.found_table
-    counts = {}
+    images = {}
     if protocol.iou_type == "bbox":
-        counts["inverted"] = is_inverted(found.boxes, found.box_format).sum()
+        images["inverted"] = joined.found.images[is_inverted(found.boxes, found.box_format)]
     if protocol.rules == "lvis" and truth.absent_classes is None:
-        counts["not federated"] = len(joined.images)
+        images["not federated"] = np.arange(len(joined.images))
+    if protocol.rules != "lvis" and truth.absent_classes is not None:
+        images["federated"] = np.arange(len(joined.images))
     if protocol.rules == "coco":
-        counts["ignored"] = (truth.ignore & ~truth.crowd).sum()
+        images["ignored"] = joined.truth.images[truth.ignore & ~truth.crowd]
+        if protocol.iou_type == "keypoints" and truth.areas is None:
+            images["no areas"] = joined.truth.images
         if (
             protocol.iou_type == "segm"
             and found.has_own_boxes
@@ -50,11 +64,18 @@ def count_oddities(joined: Join, protocol: Protocol) -> Counter[str]:
                 np.searchsorted(ends[ends > 0], each)
                 for each in (found.masks.areas, box_areas(found._xywh))
             )
-            counts["mask areas"] = (by_mask != by_box).sum()
-    return Counter({kind: int(count) for kind, count in counts.items() if count})
+            images["mask areas"] = joined.found.images[by_mask != by_box]
+    return {
+        kind: np.bincount(each, minlength=len(joined.images))
+        for kind, each in images.items()
+        if len(each)
+    }
 
 
-def as_warnings(oddities: Counter[str], unlisted_classes: list[Id]) -> list[str]:
+def as_warnings(batches: list[dict[str, Array]], unlisted_classes: list[Id]) -> list[str]:
+    oddities = {
+        kind: sum(int(each[kind].sum()) for each in batches if kind in each) for kind in WORDING
+    }
     warnings = [
         text.format(counted(oddities[kind], noun))
         for kind, (noun, text) in WORDING.items()

@@ -76,6 +76,10 @@ class Protocol:
         caps = {
             as_count(cap, "max_detections", 1) for cap in np.ravel(self.max_detections).tolist()
         }
+        if max(_listed(self.sigmas, "sigmas")) > 1:
+            raise InputError(
+                "a sigma is above 1: COCO's own are listed times ten, and then divided"
+            )
         vars(self).update(
             iou_thresholds=tuple(thresholds),
             recall_points=tuple(points),
@@ -94,9 +98,13 @@ class Protocol:
             check_choice("protocol", name, PROTOCOLS)
             protocol = PROTOCOLS[name]
         changes = {option: value for option, value in changes.items() if value is not None}
-        if changes.get("iou_type") == "keypoints" and isinstance(name, str):
+        if "sigmas" in changes and changes.get("iou_type", protocol.iou_type) != "keypoints":
+            raise InputError("sigmas are for keypoints: set iou_type='keypoints' (--iou-type) too")
+        if changes.get("iou_type") == "keypoints" != protocol.iou_type:
             ranges = {key: ends for key, ends in protocol.area_ranges.items() if key != "s"}
-            changes = {"area_ranges": ranges, "max_detections": [20]} | changes
+            changes = {"area_ranges": ranges} | changes
+            if protocol.max_detections == Protocol.max_detections:
+                changes.setdefault("max_detections", [20])
         is_same = all(
             np.array_equal(getattr(protocol, key, ()), value) for key, value in changes.items()
         )

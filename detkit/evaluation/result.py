@@ -45,6 +45,10 @@ class Result:
         self.image_ids = roster.images
         self.classes: list[Id] = roster.classes.tolist()
         self.class_names = roster.class_names
+        self.unlisted_classes = roster.unlisted
+        self.sources = (
+            (joined.truth_table.source, joined.found_table.source) if joined else ("", "")
+        )
         self.object_count, self.detection_count = (
             len(matches.truth_classes),
             len(matches.ranking.rows),

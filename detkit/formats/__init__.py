@@ -1,6 +1,8 @@
 """Read and write files."""
 
 from detkit.formats.coco_results import write_detections
-from detkit.formats.reading import read_detections, read_truth
+from detkit.formats.reading_detections import read_detections
+from detkit.formats.reading_truth import read_truth
+from detkit.formats.writing_truth import write_truth
 
-__all__ = ["read_detections", "read_truth", "write_detections"]
+__all__ = ["read_detections", "read_truth", "write_detections", "write_truth"]

@@ -13,7 +13,11 @@ ClassMap: TypeAlias = str | Mapping[int, Id] | Sequence[Id]
 
 # COCO numbers its 80 classes from 1 to 90: ten were planned and never labelled.
 _UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
-NAMED_MAPS = {"coco80": [number for number in range(1, 91) if number not in _UNUSED_COCO_IDS]}
+_COCO_IDS = [number for number in range(1, 91) if number not in _UNUSED_COCO_IDS]
+NAMED_MAPS = {
+    "coco80": dict(enumerate(_COCO_IDS)),
+    "coco91": {key: index for index, key in enumerate(_COCO_IDS)},
+}
 
 
 def renumber(classes: Array, offset: int | None, class_map: ClassMap | None) -> Array:

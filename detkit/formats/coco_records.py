@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -77,22 +78,33 @@ def class_names(categories: list[Category] | None) -> dict[Id, str]:
     return dict(zip(ids, map(str, names), strict=True))
 
 
-def shape_column(column: str, values: Sequence[Any], image_shapes: Array) -> Any:
-    """A table's column from each record's field; None if no record has one."""
-    if not any(values):
+def fields_of(records: Sequence[Any], column: str) -> list[Any]:
+    """Each record's field. Lists of points are packed at once, while they are in the cache."""
+    values = list(map(attrgetter(SHAPE_KEYS[column]), records))
+    return values if column == "masks" else list(map(_packed, values))
+
+
+def _packed(numbers: Any) -> bytes | None:
+    """None for what is no list of numbers."""
+    try:
+        return struct.pack(f"{len(numbers)}d", *numbers) if numbers else b""
+    except (struct.error, TypeError):
         return None
+
+
+def shape_column(column: str, values: Sequence[Any], image_shapes: Array) -> Any:
+    """A table's column from `fields_of`; None if no record has one."""
     if column == "masks":
-        return from_coco(values, image_shapes)
-    key, length = (
-        SHAPE_KEYS[column],
-        max(len(each) if isinstance(each, list) else 0 for each in values),
-    )
-    pack, rows = struct.Struct(f"{length}d").pack, []
-    for row, each in enumerate(values):
-        try:
-            # Objects of a class without keypoints have none labelled.
-            rows.append(pack(*(each or [0] * length * (column == "keypoints"))))
-        except (struct.error, TypeError):
-            raise InputError(f"record {row}, {key}: expected a list of {length} numbers") from None
-    numbers = np.frombuffer(b"".join(rows)).reshape(len(values), length)
+        return from_coco(values, image_shapes) if any(values) else None
+    sizes = np.array([-1 if each is None else len(each) // 8 for each in values], int)
+    if not sizes.any():
+        return None
+    length = max(sizes.max(), 1)
+    # Objects of a class without keypoints have none labelled.
+    if (odd := (sizes != length) & ((sizes != 0) | (column != "keypoints"))).any():
+        raise InputError(
+            f"record {odd.argmax()}, {SHAPE_KEYS[column]}: expected a list of {length} numbers"
+        )
+    blank = bytes(8 * length)
+    numbers = np.frombuffer(b"".join([each or blank for each in values])).reshape(-1, length)
     return shape_columns(**dict.fromkeys(SHAPE_KEYS) | {column: numbers})[column]

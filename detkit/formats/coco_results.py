@@ -2,16 +2,24 @@
 
 from collections.abc import Mapping
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from detkit._core.arrays import MAX_COORDINATE, Array, check_finite
+from detkit._core.arrays import MAX_COORDINATE, Array, as_floats, as_ids, check_finite
+from detkit._core.errors import InputError
 from detkit._core.files import PathLike, atomic_write
-from detkit.formats.coco_records import SHAPE_KEYS, Detection, class_names, data_set_of, with_shapes
+from detkit.formats.arrays import read_arrays
+from detkit.formats.coco_records import (
+    SHAPE_KEYS,
+    Detection,
+    class_names,
+    data_set_of,
+    fields_of,
+    with_shapes,
+)
 from detkit.formats.json_records import (
     PIECE_BYTES,
     box_column,
@@ -57,7 +65,13 @@ def read_coco_results(source: Path | bytes, columns: tuple[str, ...] = ()) -> Re
     if pieces is None:
         whole = read_json(source, data_set_of(record) | list[record])  # type: ignore[valid-type]
         pieces = [to_columns(whole if isinstance(whole, list) else whole.annotations)]
-        categories = None if isinstance(whole, list) else whole.categories
+        if not isinstance(whole, list):
+            categories, names = (
+                whole.categories,
+                {each.id: each.file_name for each in whole.images or ()},
+            )
+            listed = [each.file_name or names.get(each.image_id) for each in whole.annotations]
+            pieces[0] = pieces[0]._replace(file_names=listed)
     boxes = [piece.boxes for piece in pieces if piece.boxes is not None]
     results = ResultColumns(
         np.concatenate(boxes) if len(boxes) == len(pieces) else None,
@@ -72,6 +86,24 @@ def read_coco_results(source: Path | bytes, columns: tuple[str, ...] = ()) -> Re
         check_finite(results.boxes, "bbox", MAX_COORDINATE, "record")
     check_finite(results.scores, "score", unit="record")
     return results
+
+
+def read_array_results(path: Path) -> ResultColumns:
+    """pycocotools' rows of image id, x, y, width, height, score and class."""
+    (rows,) = (as_floats(each, "the array").astype(float) for each in read_arrays(path).values())
+    if rows.ndim != 2 or rows.shape[1] != 7:
+        raise InputError(
+            f"expected (N, 7): image, x, y, width, height, score, class; got {rows.shape}"
+        )
+    check_finite(rows, "a number", MAX_COORDINATE)
+    return ResultColumns(
+        rows[:, 1:5].copy(),
+        rows[:, 5].copy(),
+        as_ids(rows[:, 6], "classes"),
+        as_ids(rows[:, 0], "image ids"),
+        [],
+        {},
+    )
 
 
 def first_without_box(source: Path | bytes) -> int:
@@ -89,7 +121,7 @@ def _as_columns(records: list[Any], columns: tuple[str, ...]) -> ResultColumns:
         ids_of([record.category_id for record in records], "category_id"),
         ids_of([record.image_id for record in records], "image_id"),
         [record.file_name for record in records] if records and records[0].file_name else [],
-        {each: list(map(attrgetter(SHAPE_KEYS[each]), records)) for each in columns},
+        {each: fields_of(records, each) for each in columns},
     )
 
 

@@ -1,7 +1,6 @@
 """COCO's and LVIS's ground-truth files."""
 
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from detkit.formats.coco_records import (
     Image,
     class_names,
     data_set_of,
+    fields_of,
     shape_column,
     with_shapes,
 )
@@ -24,30 +24,36 @@ from detkit.formats.json_records import (
     paused_collector,
     read_json,
 )
+from detkit.geometry import convert_boxes
 from detkit.tables import GroundTruth
 from detkit.tables.ids import find_ids
 from detkit.tables.shapes import Unread
 
 
-def read_coco_truth(content: bytes, name: object, columns: tuple[str, ...] | None) -> GroundTruth:
+def read_coco_truth(
+    content: bytes, name: object, columns: tuple[str, ...] | None, box_format: str = "xywh"
+) -> GroundTruth:
     """`columns` are the shapes to read now. With None, any are read when they are first used."""
-    truth = _read(content, columns or ())
+    truth = _read(content, columns or (), box_format)
     if columns is not None:
         return truth
     present = [column for column, key in SHAPE_KEYS.items() if f'"{key}"'.encode() in content]
     rows = np.arange(len(truth))
     return truth._replace(
-        **{each: Unread(partial(_read_later, content, name, each), rows) for each in present}
+        **{
+            each: Unread(partial(_read_later, content, name, each, box_format), rows)
+            for each in present
+        }
     )
 
 
-def _read_later(content: bytes, name: object, column: str) -> Any:
+def _read_later(content: bytes, name: object, column: str, box_format: str) -> Any:
     with blaming(name):
-        return getattr(_read(content, (column,)), column)
+        return getattr(_read(content, (column,), box_format), column)
 
 
 @paused_collector()
-def _read(content: bytes, columns: tuple[str, ...]) -> GroundTruth:
+def _read(content: bytes, columns: tuple[str, ...], box_format: str) -> GroundTruth:
     data = read_json(content, data_set_of(with_shapes(Annotation, *columns)) | list)
     if isinstance(data, list):
         raise InputError("this is a list, like a results file. The ground truth comes first")
@@ -56,15 +62,16 @@ def _read(content: bytes, columns: tuple[str, ...]) -> GroundTruth:
     listing = _listing(data.images or [Image(each) for each in np.unique(image_ids).tolist()])
     listed = find_ids(image_ids, vars(listing)["all_image_ids"], "image_id") >= 0
     sizes = np.where(listed[:, None], listing.shapes_of(image_ids), 1)
-    shapes = {
-        each: shape_column(each, list(map(attrgetter(SHAPE_KEYS[each]), records)), sizes)
-        for each in columns
-    }
+    shapes = {each: shape_column(each, fields_of(records, each), sizes) for each in columns}
 
-    boxes = _boxes(records)
+    boxes = (
+        _boxes(records)
+        if box_format == "xywh"
+        else convert_boxes(_boxes(records), box_format, "xywh")
+    )
     areas = float_column([record.area or 0 for record in records])
     check_finite(areas, "area", unit="annotations record")
-    own_areas = boxes[:, 2] * boxes[:, 3] if shapes.get("masks") is None else shapes["masks"].areas
+    unstated = np.array([record.area is None for record in records], bool)
     truth = GroundTruth(
         boxes,
         ids_of([record.category_id for record in records], "category_id"),
@@ -72,7 +79,7 @@ def _read(content: bytes, columns: tuple[str, ...]) -> GroundTruth:
         box_format="xywh",
         crowd=float_column([record.iscrowd or 0 for record in records]),
         ignore=float_column([record.ignore or 0 for record in records]),
-        areas=np.where([record.area is None for record in records], own_areas, areas),
+        areas=None if unstated.all() else np.where(unstated, boxes[:, 2] * boxes[:, 3], areas),
         class_names=names,
         class_frequencies={
             key: str(each.frequency)

@@ -14,6 +14,8 @@ from detkit._core.files import check_input
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 20
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -22,21 +24,47 @@ class CsvTable:
 
     rows: list[tuple[int, list[str]]]
     places: dict[str, int]
+    header: list[str]
 
-    def texts(self, column: str) -> list[str]:
+    def texts(self, column: str, may_be_empty: bool = False) -> list[str]:
         place = self.places[column]
         cells = [row[place].strip() if place < len(row) else "" for _, row in self.rows]
-        if not all(cells):
-            raise InputError(f"line {self.rows[cells.index('')][0]}, {column}: the cell is empty")
-        return cells
+        if not may_be_empty and not all(cells):
+            raise InputError(f"{self._where(cells.index(''), column)}: the cell is empty")
+        return [
+            cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell
+            for cell in cells
+        ]
 
     def numbers(self, column: str) -> list[float]:
-        numbers = [_number(text) for text in self.texts(column)]
-        for (line, row), number in zip(self.rows, numbers, strict=True):
+        """With a decimal point or comma."""
+        cells = self.texts(column)
+        numbers = [_number(cell) for cell in cells]
+        with_comma = [row for row, cell in enumerate(cells) if "," in cell]
+        if (
+            with_comma
+            and all(THOUSANDS.fullmatch(cells[row]) for row in with_comma)
+            and not self._has_decimal_commas()
+        ):
+            raise InputError(
+                f"{self._where(with_comma[0], column)}: {cells[with_comma[0]]!r} could be a "
+                "thousand times more or less"
+            )
+        for row, number in enumerate(numbers):
             if not math.isfinite(number):
-                cell = row[self.places[column]]
-                raise InputError(f"line {line}, {column}: {cell!r} is not a finite number")
+                raise InputError(
+                    f"{self._where(row, column)}: {cells[row]!r} is not a finite number"
+                )
         return numbers
+
+    def _has_decimal_commas(self) -> bool:
+        cells = (cell.strip() for _, row in self.rows for cell in row)
+        return any(
+            re.fullmatch(r"-?\d+,\d+", cell) and not THOUSANDS.fullmatch(cell) for cell in cells
+        )
+
+    def _where(self, row: int, column: str) -> str:
+        return f"line {self.rows[row][0]}, {self.header[self.places[column]].strip()}"
 
 
 def _number(text: str) -> float:
@@ -44,6 +72,11 @@ def _number(text: str) -> float:
         return float(text.replace(",", "."))
     except ValueError:
         return math.nan
+
+
+def as_text_cell(text: str) -> str:
+    """With the apostrophe that keeps a spreadsheet from running it as a formula."""
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text
 
 
 def read_text(path: Path) -> str:
@@ -64,18 +97,21 @@ def read_csv(
         for separator in SEPARATORS:
             reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
             for header in islice(reader, MAX_TITLE_LINES):
-                places = _places(header, columns)
+                places = places_in(header, columns)
                 absent = [each for each in columns if each not in places and each not in optional]
                 missing = min(missing, absent, key=len)
                 if not absent:
                     rows = [(reader.line_num, row) for row in reader if "".join(row).strip()]
-                    return CsvTable([each for each in rows if each[1] != header], places)
+                    for line, row in rows:
+                        if "".join(row[len(header) :]).strip():
+                            raise InputError(f"line {line} has more cells than the header")
+                    return CsvTable([each for each in rows if each[1] != header], places, header)
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: {error}") from None
     raise InputError(f"expected a CSV file whose header has a column for: {', '.join(missing)}")
 
 
-def _places(header: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
+def places_in(header: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
     headings = [re.sub(r"\(.*\)|[\W_]", "", cell).casefold() for cell in header]
     places = {}
     for column, spellings in columns.items():

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from detkit._core.errors import counted
 from detkit.evaluation import Result
 from detkit.report.text import cell, printable, table
@@ -12,8 +14,8 @@ COUNT_HEADINGS = ("TP", "FP", "FN", "precision", "recall", "F1")
 def as_data(result: Result, iou_threshold: float, score_threshold: float) -> dict[str, Any]:
     per_class = result.counts_per_class(iou_threshold, score_threshold)
     best_threshold, best_counts = result.best_f1(iou_threshold)
-    warnings = list(result.warnings)
-    if result.detection_count and (top := result._matches.ranking.scores.max()) <= score_threshold:
+    warnings, ranking = list(result.warnings), result._matches.ranking
+    if result.detection_count and (top := ranking.scores.max()) <= score_threshold:
         warnings.append(f"No score is above {score_threshold:g}: the highest is {top:.4g}.")
     return {
         "protocol": result.protocol.name,
@@ -22,6 +24,12 @@ def as_data(result: Result, iou_threshold: float, score_threshold: float) -> dic
         "images": len(result.image_ids),
         "objects": result.object_count,
         "detections": result.detection_count,
+        "read_as": dict(zip(("truth", "detections"), result.sources, strict=True)),
+        "joined": {
+            "images": int(np.count_nonzero(np.bincount(ranking.images))),
+            "classes": int(np.count_nonzero(np.diff(ranking.class_starts)))
+            - len(result.unlisted_classes),
+        },
         "iou_threshold": iou_threshold,
         "score_threshold": score_threshold,
         "metrics": result.metrics,
@@ -43,6 +51,13 @@ def as_data(result: Result, iou_threshold: float, score_threshold: float) -> dic
 def as_text(data: dict[str, Any]) -> str:
     """All of `as_data` but the warnings."""
     sizes = ", ".join(counted(data[f"{noun}s"], noun) for noun in ("image", "object", "detection"))
+    if all(data["read_as"].values()):
+        sizes += (
+            f"\nGround truth: {data['read_as']['truth']}. Detections: "
+            f"{data['read_as']['detections']}.\n"
+            f"The detections join {counted(data['joined']['images'], 'image')} and "
+            f"{counted(data['joined']['classes'], 'class')} of the ground truth."
+        )
     counts, best = data["counts"], data["best_f1"]
     thresholds = f"IoU >= {data['iou_threshold']:g} and score > {data['score_threshold']:g}"
     at_point = f"At {thresholds}:\n{table(COUNT_HEADINGS, [list(counts.values())], left=0)}"

@@ -43,6 +43,8 @@ class Table:
     class_names: dict[Id, str] | None = None
     warnings: tuple[str, ...] = ()
     """What a reader noticed about the file. `evaluate` passes them on."""
+    source: str = ""
+    """How a reader took the file."""
     areas: Array | None = None
     """For the size ranges, where they are not to be the shapes' own."""
     has_own_boxes: bool = True

@@ -54,5 +54,5 @@ def as_truth_classes(
 def _only_one_side_has_names(named: str, numbered: str) -> InputError:
     return InputError(
         f"the classes of the {named} are names, but those of the {numbered} are numbers: give "
-        f"class_names to the {numbered}"
+        f"class_names to the {numbered} (--names, --detection-names)"
     )

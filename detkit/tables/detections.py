@@ -15,11 +15,17 @@ class Detections(Table):
     """Scored boxes on any number of images.
 
     `classes` and `image_ids` are whole numbers or text: one for each box, or one for all. Both
-    default to 0. `class_names` is a list, or a mapping from class to name. With `masks`,
+    default to 0. `box_format` defaults to "xyxy".
+
+    `class_names` is a list, or a mapping from class to name. With `masks`,
     `keypoints` or `polygons`, `boxes` may be None: it then encloses them.
     """
 
     scores: Array = field(kw_only=True)
+    stated: frozenset[str] = frozenset({"box_format", "normalized"})
+    """Which of those two, and "classes", are known and so never doubted by `evaluate`."""
+    ties_by_row: bool = False
+    """From a devkit's per-class files, whose tied scores VOC's rules take in the files' order."""
 
     ROW_COLUMNS: ClassVar[tuple[str, ...]] = (*Table.ROW_COLUMNS, "scores")
 
@@ -30,17 +36,17 @@ class Detections(Table):
         classes: ArrayLike | None = None,
         image_ids: ArrayLike | None = None,
         *,
-        box_format: str = "xyxy",
+        box_format: str | None = None,
         class_names: ClassNames | None = None,
         masks: ArrayLike | None = None,
         keypoints: ArrayLike | None = None,
         polygons: ArrayLike | None = None,
     ) -> None:
         shapes = shape_columns(masks, keypoints, polygons)
-        self._set_common(boxes, classes, image_ids, box_format, class_names, shapes)
+        self._set_common(boxes, classes, image_ids, box_format or "xyxy", class_names, shapes)
         scores = check_column(as_floats(scores, "scores"), "scores", len(self)).copy()
         check_finite(scores, "score")
-        vars(self).update(scores=scores)
+        vars(self).update(scores=scores, stated=frozenset(["box_format"] if box_format else []))
 
     @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:

@@ -28,6 +28,12 @@ def stem_of(name: str) -> str:
     return stem if (dot + suffix).lower() in IMAGE_SUFFIXES else file
 
 
+def image_keys(file_names: list[str]) -> list[str]:
+    """Ids for images that have only names: their stems, unless those repeat."""
+    stems = [stem_of(name) for name in file_names]
+    return stems if len(set(stems)) == len(set(file_names)) else file_names
+
+
 def places_by_name(names: Array, truth: GroundTruth) -> Array:
     """Where each file name is in `truth.all_image_ids`; -1 unless it names exactly one image."""
     places: dict[str, int] = {}

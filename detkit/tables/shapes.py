@@ -7,13 +7,21 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from detkit._core.arrays import MAX_COORDINATE, Array, ArrayLike, as_floats, check_finite
-from detkit._core.errors import InputError
+from detkit._core.errors import InputError, check_choice
 from detkit.geometry.masks import as_masks
 from detkit.geometry.polygons import to_polygons
 
 Column = TypeVar("Column")
 COLUMN_OF = {"segm": "masks", "keypoints": "keypoints", "obb": "polygons"}
 """The column that each iou_type compares."""
+
+
+def columns_for(iou_type: str | None) -> tuple[str, ...] | None:
+    """The columns that a reader must fill; None where that is not known."""
+    if iou_type is None:
+        return None
+    check_choice("iou_type", iou_type, ["bbox", *COLUMN_OF])
+    return (COLUMN_OF[iou_type],) if iou_type in COLUMN_OF else ()
 
 
 @dataclass(frozen=True)
@@ -65,8 +73,9 @@ def _as_keypoints(values: ArrayLike) -> Array:
     if points.ndim != 3 or points.shape[2] not in (2, 3):
         raise InputError(f"keypoints must have shape (N, K, 3) or (N, K, 2), not {points.shape}")
     check_finite(points, "keypoints", MAX_COORDINATE)
-    visible = np.ones((*points.shape[:2], 3 - points.shape[2]), points.dtype)
-    return np.concatenate([points, visible], axis=2)
+    if points.shape[2] == 3:
+        return points.copy()
+    return np.dstack([points, (points != 0).any(axis=2)])  # labels put a missing point at (0, 0)
 
 
 def enclosing_boxes(columns: dict[str, Any]) -> Array:

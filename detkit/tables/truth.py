@@ -48,6 +48,8 @@ class GroundTruth(Table):
     image_shapes: Array | None = None
     """(images, 2), 0 where unknown; or (2,), for every image."""
     image_names: Array | None = None
+    is_normalized: bool = False
+    """True where the boxes are still fractions, because no size of an image was found."""
     absent_classes: dict[Id, list[Id]] | None = None
     unfinished_classes: dict[Id, list[Id]] | None = None
     class_frequencies: dict[Id, str] | None = None

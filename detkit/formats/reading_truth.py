@@ -1,0 +1,180 @@
+"""Any ground truth to a table."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from detkit._core.arrays import Shape
+from detkit._core.errors import InputError, a_few, blaming, check_choice
+from detkit._core.files import PathLike
+from detkit.formats.coco_truth import read_coco_truth
+from detkit.formats.csv_tables import read_text
+from detkit.formats.image_sizes import read_all_sizes, read_image_sizes
+from detkit.formats.labels import Labels
+from detkit.formats.recognition import TRUTH_FORMATS, Source
+from detkit.formats.yolo_layout import (
+    YAML_SUFFIXES,
+    Settings,
+    find_settings,
+    images_beside,
+    labels_of,
+    read_settings,
+)
+from detkit.geometry.boxes import BOX_FORMATS
+from detkit.tables import GroundTruth
+from detkit.tables.ids import ClassNames, as_class_names, find_ids, is_text, plain_id
+from detkit.tables.image_names import as_truth_ids, stem_of
+from detkit.tables.shapes import columns_for
+
+LISTS_ONLY_LABELLED = ("YOLO text", "text", "CSV", "DOTA")
+"""In these, an image without objects need not appear at all."""
+
+
+def read_truth(
+    path: PathLike,
+    *,
+    format: str | None = None,
+    names: PathLike | ClassNames | None = None,
+    image_sizes: PathLike | None = None,
+    box_format: str | None = None,
+    split: str = "val",
+    iou_type: str | None = None,
+) -> GroundTruth:
+    """Read ground truth: a file, a folder, an archive or a YOLO data.yaml.
+
+    - `format` is recognised unless it is given: coco, voc, yolo, cvat, labelme, dota, csv or text.
+    - `names`, a file or a list, names classes that are numbers.
+    - `image_sizes`, a CSV file or a folder of the images, gives the sizes that the labels lack.
+    - `box_format` is for a file that departs from its format's own.
+    - `split` picks the part of a data.yaml.
+    - Masks are decoded when first used. With `iou_type`, just what it compares is read, at once.
+    """
+    if box_format is not None:
+        check_choice("box_format", box_format, BOX_FORMATS)
+    columns, place, settings = columns_for(iou_type), Path(path), Settings(None)
+    if place.suffix.lower() in YAML_SUFFIXES:
+        settings, format = read_settings(place), "yolo"
+        with blaming(path):
+            place = labels_of(place, settings, split)
+    with blaming(place):
+        source = Source(place, format, TRUTH_FORMATS)
+        if source.kind == "coco":
+            truth = read_coco_truth(source.path.read_bytes(), path, columns, box_format or "xywh")
+            return _with_sizes(truth, image_sizes)._replace(source="COCO")
+        near = source.folder if source.is_folder else place.parent
+        if (
+            source.kind in ("rows", "yolo", "text")
+            and not settings.entries
+            and (file := find_settings(near))
+        ):
+            settings = read_settings(file)
+        labels = source.truth_labels(settings.keypoint_shape)
+        if labels.normalized and image_sizes is None and labels.kind != "CSV":
+            image_sizes = images_beside(near)
+        sizes = {} if image_sizes is None else read_all_sizes(Path(image_sizes))
+        if names is None and not is_text(np.asarray(labels.classes)):
+            names = settings.names
+        return _as_table(
+            labels,
+            sizes,
+            read_names(names),
+            box_format,
+            lists_all=source.is_folder or labels.kind == "CSV",
+        )
+
+
+def read_names(names: PathLike | ClassNames | None) -> ClassNames | None:
+    return read_settings(Path(names)).names if isinstance(names, str | Path) else names  # type: ignore[return-value]
+
+
+def _with_sizes(truth: GroundTruth, source: PathLike | None) -> GroundTruth:
+    if source is None or truth.all_image_ids is None or truth.image_names is None:
+        return truth
+    stems = [
+        name or str(key)
+        for key, name in zip(truth.all_image_ids.tolist(), truth.image_names.tolist(), strict=True)
+    ]
+    return truth._replace(
+        image_shapes=np.array(read_image_sizes(Path(source), stems), np.int64).reshape(-1, 2)
+    )
+
+
+def _as_table(
+    labels: Labels,
+    sizes: dict[str, Shape],
+    names: ClassNames | None,
+    box_format: str | None,
+    lists_all: bool,
+) -> GroundTruth:
+    by_key = {plain_id(stem): shape for stem, shape in sizes.items()}
+    images, own = list(labels.images), labels.shapes or [(0, 0)] * len(labels.images)
+    shapes = [
+        by_key.get(plain_id(stem_of(image)), shape)
+        for image, shape in zip(images, own, strict=True)
+    ]
+    file_names = list(labels.file_names or images)
+    if labels.kind in LISTS_ONLY_LABELLED and lists_all:
+        labelled = {plain_id(stem_of(image)) for image in images}
+        background = [stem for stem in sizes if plain_id(stem) not in labelled]
+        images, file_names = images + background, file_names + background
+        shapes += [sizes[stem] for stem in background]
+
+    image_of = np.asarray(labels.image_of, int)
+    row_sizes = np.array(shapes, np.int64).reshape(-1, 2)[image_of]
+    stays_normalized = labels.normalized and not row_sizes.all()
+    if stays_normalized and row_sizes.any():
+        image = images[image_of[row_sizes.min(axis=1).argmin()]]
+        raise InputError(
+            f"the size of image {image!r} is unknown: check --image-sizes (image_sizes=)"
+        )
+    box_format = box_format or labels.box_format
+    labels.refuse_inverted(box_format)
+    columns = labels.shape_columns(np.maximum(row_sizes, 1), labels.normalized)
+    classes = np.asarray(labels.classes)
+    class_names = labels.class_names or as_class_names(names, classes)
+    if (
+        class_names
+        and len(classes)
+        and not is_text(classes)
+        and (odd := find_ids(classes, np.array(list(class_names)), "classes") < 0).any()
+    ):
+        raise InputError(
+            f"{labels.where(int(odd.argmax()))}, class: {classes[odd][0]} is not among the "
+            f"{len(class_names)} names"
+        )
+    truth = GroundTruth(
+        columns.pop("boxes"),
+        classes,
+        np.array(images, str)[image_of],
+        box_format=box_format,
+        crowd=labels.crowd,
+        ignore=labels.ignore,
+        all_image_ids=images,
+        image_shapes=shapes,
+        image_names=file_names,
+        class_names=class_names,
+    )
+    description = labels.kind + (
+        ", in fractions of images of unknown size" if stays_normalized else ""
+    )
+    return truth._replace(
+        **columns,
+        warnings=tuple(labels.warnings),
+        source=description,
+        is_normalized=stays_normalized,
+    )
+
+
+def read_image_list(path: PathLike, truth: GroundTruth) -> list[int | str]:
+    """The truth's ids for a list of images, one a line, such as a VOC image set."""
+    with blaming(path):
+        lines = [line.strip() for line in read_text(Path(path)).splitlines() if line.strip()]
+        # A class's own image set has a flag after each name.
+        stems = np.unique([stem_of(re.sub(r"\s+(-1|0|1)$", "", line)) for line in lines])
+        ids = as_truth_ids(stems, truth)
+        places = find_ids(ids, vars(truth)["all_image_ids"], "images")
+        if (places < 0).any():
+            raise InputError(f"the ground truth has no image {a_few(ids[places < 0].tolist())}")
+        listed: list[int | str] = vars(truth)["all_image_ids"][places].tolist()
+        return listed
