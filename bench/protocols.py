@@ -148,7 +148,10 @@ def streaming(truth, found):
     ]
 
     def torchmetrics():
-        metric = MeanAveragePrecision()
+        coco = detkit.Protocol()  # its own default grids are rounded to float32
+        metric = MeanAveragePrecision(
+            iou_thresholds=list(coco.iou_thresholds), rec_thresholds=list(coco.recall_points)
+        )
         metric.warn_on_many_detections = False
         for targets, outputs in dicts:
             metric.update(outputs, targets)
