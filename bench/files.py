@@ -59,7 +59,7 @@ def main():
                     "hotcoco": lambda: len(
                         hotcoco.COCO.from_yolo(str(flat), images_dir=images).get_ann_ids()
                     ),
-                    "globox": lambda: globox.AnnotationSet.from_darknet(
+                    "globox": lambda: globox.AnnotationSet.from_yolo_darknet(
                         labels, image_folder=images, image_extension=".png"
                     ).nb_boxes(),
                     "supervision": lambda: in_supervision(sets.from_yolo(images, labels, settings)),

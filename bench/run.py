@@ -4,7 +4,7 @@ import importlib
 import sys
 import warnings
 
-SUITES = ["boxes", "suppression", "decoding", "heads", "scoring", "protocols", "files"]
+SUITES = ["boxes", "suppression", "decoding", "heads", "scoring", "protocols", "files", "labels"]
 
 if __name__ == "__main__":
     print("| Work | detkit | Fastest peer | Its time / detkit's | Next peers |")

@@ -5,6 +5,14 @@ from detkit._core.counts import Counts
 from detkit._core.errors import InputError
 from detkit._core.threads import get_num_threads, set_num_threads
 from detkit._warmup import warmup
+from detkit.classification import (
+    ConfusionMatrix,
+    Roc,
+    accuracy_against_coverage,
+    confusion_matrix,
+    evaluate_label_maps,
+    roc,
+)
 from detkit.evaluation import (
     Curve,
     Evaluator,
@@ -14,7 +22,13 @@ from detkit.evaluation import (
     evaluate,
     evaluate_shards,
 )
-from detkit.formats import read_detections, read_truth, write_detections, write_truth
+from detkit.formats import (
+    read_detections,
+    read_label_map,
+    read_truth,
+    write_detections,
+    write_truth,
+)
 from detkit.geometry import (
     Masks,
     box_iou,
@@ -41,12 +55,13 @@ from detkit.postprocessing import (
     postprocess,
     sliding_windows,
 )
-from detkit.report import draw_detections, summary
+from detkit.report import draw_detections, plots, summary
 from detkit.tables import Detections, GroundTruth
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ConfusionMatrix",
     "Counts",
     "Curve",
     "Detections",
@@ -58,7 +73,10 @@ __all__ = [
     "Protocol",
     "Resize",
     "Result",
+    "Roc",
+    "accuracy_against_coverage",
     "box_iou",
+    "confusion_matrix",
     "convert_boxes",
     "decode",
     "detect_tiled",
@@ -66,6 +84,7 @@ __all__ = [
     "draw_detections",
     "encode_targets",
     "evaluate",
+    "evaluate_label_maps",
     "evaluate_shards",
     "fit_anchors",
     "fuse_boxes",
@@ -76,9 +95,12 @@ __all__ = [
     "mask_nms",
     "merge_tiles",
     "nms",
+    "plots",
     "postprocess",
     "read_detections",
+    "read_label_map",
     "read_truth",
+    "roc",
     "rotated_iou",
     "rotated_nms",
     "set_num_threads",

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 
 from detkit import geometry, heads
+from detkit.classification import confusion_matrix, roc
 from detkit.evaluation import Evaluator, evaluate
 from detkit.geometry.rle import from_coco
 from detkit.postprocessing import Resize, detect_tiled, fuse_boxes, postprocess
@@ -25,6 +26,11 @@ def warmup() -> None:
         geometry.soft_nms(boxes, scores)
         evaluate(GroundTruth(boxes), Detections(boxes, scores)).best_f1()
     geometry.rotated_iou([[0, 0, 1, 1, 0]], [[0, 0, 1, 1, 0]])
+
+    for first, second in product((np.uint8, np.int32, np.int64), repeat=2):
+        confusion_matrix(np.zeros(1, first), np.zeros(1, second))
+    for score_type in (np.float32, np.float64):
+        roc([1], np.ones(1, score_type))
 
     square = [[0, 0, 0, 2, 2, 2, 2, 0]]
     masks = from_coco([square, {"size": [2, 2], "counts": "04"}], np.full((2, 2), 2))

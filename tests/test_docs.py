@@ -31,6 +31,11 @@ def files(tmp_path, monkeypatch):
     paths = save(tmp_path, {"images": [image], "annotations": [record]}, [record | {"score": 0.9}])
     for path, name in zip(paths, ("instances_val.json", "results.json"), strict=True):
         path.rename(name)
+    for folder in ("masks", "predictions"):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(np.eye(8, dtype=np.uint8)).save(f"{folder}/a.png")
+    for name in ("validation.csv", "test.csv"):
+        (tmp_path / name).write_text("label,score\nyes,0.9\nno,0.2\nno,0.4\n")
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)

@@ -15,6 +15,8 @@ class Counts:
     tp: int
     fp: int
     fn: int
+    tn: int | None = None
+    """Detection has no true negatives."""
 
     @property
     def precision(self) -> float:
@@ -28,6 +30,23 @@ class Counts:
     def f1(self) -> float:
         return ratio(2 * self.tp, 2 * self.tp + self.fp + self.fn)
 
+    tpr = recall
+
+    @property
+    def fpr(self) -> float:
+        return math.nan if self.tn is None else ratio(self.fp, self.fp + self.tn)
+
+    @property
+    def tnr(self) -> float:
+        return math.nan if self.tn is None else ratio(self.tn, self.fp + self.tn)
+
+    @property
+    def accuracy(self) -> float:
+        if self.tn is None:
+            return math.nan
+        return ratio(self.tp + self.tn, self.tp + self.fp + self.fn + self.tn)
+
     def as_dict(self) -> dict[str, float]:
-        names = ("tp", "fp", "fn", "precision", "recall", "f1")
+        names = ["tp", "fp", "fn", "precision", "recall", "f1"]
+        names += [] if self.tn is None else ["tn", "fpr", "tnr", "accuracy"]
         return {name: getattr(self, name) for name in names}

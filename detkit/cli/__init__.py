@@ -6,7 +6,7 @@ import sys
 import typer
 
 from detkit._core.errors import InputError
-from detkit.cli import bench, convert, demo, evaluate, postprocess
+from detkit.cli import bench, convert, demo, evaluate, postprocess, roc, semantic
 from detkit.cli.console import note, show_compilation
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app = typer.Typer(
 app.command("demo")(demo.run)
 app.command("postprocess")(postprocess.run)
 app.command("eval")(evaluate.run)
+app.command("eval-semantic")(semantic.run)
+app.command("roc")(roc.run)
 app.command("convert")(convert.run)
 app.add_typer(bench.app, name="bench")
 

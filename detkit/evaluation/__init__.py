@@ -1,6 +1,6 @@
 """Match detections to ground truth, and score them."""
 
-from detkit.evaluation.curves import Curve
+from detkit._core.curves import Curve
 from detkit.evaluation.evaluate import evaluate
 from detkit.evaluation.evaluator import Evaluator
 from detkit.evaluation.protocols import Protocol

@@ -7,9 +7,9 @@ import numpy as np
 
 from detkit._core.arrays import Array, as_number
 from detkit._core.counts import Counts
+from detkit._core.curves import Curve
 from detkit._core.errors import InputError, a_few
 from detkit._kernels.sorting import score_order
-from detkit.evaluation.curves import Curve
 from detkit.evaluation.grids import Grids
 from detkit.evaluation.join import Join, Roster
 from detkit.evaluation.matching import Matches, match_tables

@@ -111,8 +111,13 @@ def read_csv(
     raise InputError(f"expected a CSV file whose header has a column for: {', '.join(missing)}")
 
 
+def heading_key(heading: str) -> str:
+    """Without case, punctuation or a unit in brackets."""
+    return re.sub(r"\(.*\)|[\W_]", "", heading).casefold()
+
+
 def places_in(header: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    headings = [re.sub(r"\(.*\)|[\W_]", "", cell).casefold() for cell in header]
+    headings = list(map(heading_key, header))
     places = {}
     for column, spellings in columns.items():
         if spelling := next((each for each in spellings if each in headings), None):

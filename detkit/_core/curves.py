@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,7 +21,6 @@ class Curve:
 
     scores: Array
     """The lowest score that each point includes."""
-    thresholds: Array
     tp: Array
     fp: Array
     object_count: int
@@ -29,13 +29,15 @@ class Curve:
     def from_outcomes(cls, scores: Array, is_true: Array, object_count: int) -> Self:
         """From true and false positives, best score first."""
         last_of_score = np.flatnonzero(np.diff(scores, append=scores.dtype.type(-np.inf)))
-        levels = scores[last_of_score]
-        just_below = np.nextafter(levels, levels.dtype.type(-np.inf))
-        halfway = levels / 2 + np.append(levels[1:], just_below[-1:]) / 2
         tp = np.cumsum(is_true)[last_of_score]
-        return cls(
-            levels, np.minimum(halfway, just_below), tp, last_of_score + 1 - tp, object_count
-        )
+        return cls(scores[last_of_score], tp, last_of_score + 1 - tp, object_count)
+
+    @cached_property
+    def thresholds(self) -> Array:
+        just_below = np.nextafter(self.scores, self.scores.dtype.type(-np.inf))
+        halfway = self.scores / 2 + np.append(self.scores[1:], just_below[-1:]) / 2
+        thresholds: Array = np.minimum(halfway, just_below)
+        return thresholds
 
     @property
     def precision(self) -> Array:

@@ -1,0 +1,175 @@
+"""Score two folders of label maps, a few files at a time."""
+
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detkit._core.errors import InputError, a_few, blaming, counted
+from detkit._core.files import PathLike
+from detkit._core.threads import thread_map
+from detkit.classification.counting import DENSE_UP_TO, confusion_matrix
+from detkit.classification.matrix import ConfusionMatrix
+from detkit.formats.label_maps import (
+    ColourTable,
+    LabelMap,
+    files_by_stem,
+    load_label_map,
+    read_colour_table,
+)
+
+VOID = 255
+FILES_AT_ONCE = 64
+WORST_KEPT = 10
+
+
+class FolderResult(NamedTuple):
+    matrix: ConfusionMatrix
+    images: int
+    worst: list[tuple[float, str]]
+    """The lowest mean IoUs of single images, with their stems."""
+    is_binary: bool
+    """Whether 255 was taken for the object, class 1, and not for void."""
+    warnings: list[str]
+
+
+def evaluate_label_maps(
+    truth: PathLike,
+    predicted: PathLike,
+    *,
+    num_classes: int | None = None,
+    ignore_index: int | str | None = "auto",
+    colors: PathLike | ColourTable | None = None,
+    suffixes: tuple[str, str] = ("", ""),
+    progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
+) -> FolderResult:
+    """Pair the files of two folders by stem, less each side's suffix, and pool their pixels.
+
+    By default 255 is void, unless the truth holds only 0 and 255: it is then the object.
+    """
+    table = (
+        colors if colors is None or isinstance(colors, ColourTable) else read_colour_table(colors)
+    )
+    folders = Path(truth), Path(predicted)
+    names = [
+        files_by_stem(folder, suffix) for folder, suffix in zip(folders, suffixes, strict=True)
+    ]
+    _check_pairs(*names)
+    palettes: tuple[dict[int, int], dict[int, int]] = {}, {}
+
+    def count(stem: str) -> ConfusionMatrix:
+        maps = [
+            load_label_map(folder / own[stem], table)
+            for folder, own in zip(folders, names, strict=True)
+        ]
+        with blaming(stem):
+            return _count(maps, palettes, num_classes)
+
+    # What 255 means is known only at the end, so the worst images are kept under both meanings.
+    void = VOID if ignore_index == "auto" else ignore_index
+    stems, pooled = list(names[0]), confusion_matrix([], [])
+    worst: dict[bool, list[tuple[float, str]]] = {False: [], True: []}
+    for start in progress(range(0, len(stems), FILES_AT_ONCE)):
+        chunk = stems[start : start + FILES_AT_ONCE]
+        matrices = thread_map(count, chunk)
+        pooled = sum(matrices, pooled)
+        for is_binary, so_far in worst.items():
+            scores = (_interpreted(each, is_binary, void).mean_iou for each in matrices)
+            worst[is_binary] = heapq.nsmallest(
+                WORST_KEPT,
+                so_far + [pair for pair in zip(scores, chunk, strict=True) if pair[0] >= 0],
+            )
+
+    _check_palettes_agree(*palettes)
+    is_binary = ignore_index in ("auto", None) and _is_binary(pooled, has_palette=bool(palettes[0]))
+    matrix = _interpreted(pooled, is_binary, void)
+    size = num_classes or (len(table.names) if table else int(matrix.classes.max(initial=0)) + 1)
+    matrix = matrix.over(np.arange(size)) if size <= DENSE_UP_TO or num_classes else matrix
+    warnings = [
+        "The ignored label was predicted for "
+        f"{counted(int(matrix.rejected.sum()), 'labelled pixel')}: they count as missed."
+    ]
+    return FolderResult(
+        matrix, len(stems), worst[is_binary], is_binary, warnings * bool(matrix.rejected.any())
+    )
+
+
+def _check_pairs(truth: dict[str, str], predicted: dict[str, str]) -> None:
+    for lacking, stems in (
+        ("prediction", truth.keys() - predicted.keys()),
+        ("ground truth", predicted.keys() - truth.keys()),
+    ):
+        if stems:
+            raise InputError(
+                f"files are paired by stem, and there is no {lacking} for "
+                f"{a_few(sorted(stems))}. If "
+                "one side's stems have an ending, give it as --truth-suffix or --predicted-suffix"
+            )
+
+
+def _count(
+    maps: list[LabelMap], palettes: Sequence[dict[int, int]], num_classes: int | None
+) -> ConfusionMatrix:
+    truth, predicted = (each.labels for each in maps)
+    if truth.shape != predicted.shape and predicted.ndim != truth.ndim + 1:
+        raise InputError(
+            f"the truth has size {truth.shape}, but the prediction {predicted.shape}: resize the "
+            "prediction to it, by nearest neighbour"
+        )
+    matrix = confusion_matrix(truth, predicted)
+    present = matrix.support > 0, matrix.table.any(axis=0)
+    for own, seen, is_used in zip(maps, palettes, present, strict=True):
+        used = matrix.classes[is_used]
+        if (
+            own.palette is None
+            and (num_classes or 0) < 200
+            and min(np.isin(used, range(1, 9)).sum(), np.isin(used, range(247, 255)).sum()) >= 3
+        ):
+            raise InputError(
+                "the labels crowd around 0 and 255, as if smeared by JPEG or by smooth resizing"
+            )
+        for index in used.tolist() if own.palette else ():
+            if seen.setdefault(index, own.palette[index]) != own.palette[index]:  # type: ignore[index]
+                raise InputError(
+                    f"palette index {index} has another colour than in other files: give the "
+                    "classes' colours (--colors)"
+                )
+    return matrix.over(matrix.classes[present[0] | present[1]])
+
+
+def _check_palettes_agree(truth: dict[int, int], predicted: dict[int, int]) -> None:
+    indices = {colour: index for index, colour in truth.items()}
+    for index, colour in predicted.items():
+        if truth.get(index) != colour and colour in indices:
+            raise InputError(
+                f"colour #{colour:06x} is index {indices[colour]} in the truth, but {index} in the "
+                "predictions: give the classes' colours (--colors)"
+            )
+
+
+def _is_binary(matrix: ConfusionMatrix, has_palette: bool) -> bool:
+    truth, predicted = (
+        set(matrix.classes[used].tolist())
+        for used in (matrix.support > 0, matrix.table.any(axis=0))
+    )
+    is_two_valued = all(side <= {0, VOID} or side <= {0, 1} for side in (truth, predicted))
+    return is_two_valued and (VOID in predicted or (VOID in truth and not has_palette))
+
+
+def _interpreted(
+    matrix: ConfusionMatrix, is_binary: bool, void: int | str | None
+) -> ConfusionMatrix:
+    if is_binary:
+        return matrix.over(np.union1d(np.setdiff1d(matrix.classes, [VOID]), [0, 1]), {VOID: 1})
+    kept = matrix.classes != void
+    rows = matrix.table[kept]
+    return replace(
+        matrix,
+        table=rows[:, kept],
+        classes=matrix.classes[kept],
+        rejected=rows[:, ~kept].sum(axis=1),
+        ignore_index=void,
+    )

@@ -1,0 +1,173 @@
+"""The confusion matrix, and the measures that follow from it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from detkit._core.arrays import Array, as_count
+from detkit._core.counts import Counts, ratio
+from detkit._core.errors import InputError, a_few
+
+MAX_CLASSES = 10_000  # the table then takes 800 MB
+
+
+@dataclass(frozen=True, eq=False)
+class ConfusionMatrix:
+    """Add those of several batches with `+` or `sum`. Measures by class are NaN where undefined."""
+
+    table: Array
+    """(true class, predicted class)."""
+    classes: Array
+    """The label of each row and column."""
+    rejected: Array
+    """By true class: the samples for which no class was predicted. They count as missed."""
+    ignore_index: int | str | None = None
+    true_ranks: Array | None = None
+    """From probabilities: how often the true class came first, second, and so on."""
+
+    def __add__(self, other: Self | int) -> Self:
+        if isinstance(other, int) and other == 0:  # where `sum` starts
+            return self
+        if not isinstance(other, ConfusionMatrix):
+            return NotImplemented
+        if other.ignore_index != self.ignore_index:
+            raise InputError("matrices with different ignore_index cannot be added")
+        if not self.total or not other.total:
+            if (self.classes.dtype.kind == "U") != (other.classes.dtype.kind == "U"):
+                return self if self.total else other
+        elif (self.classes.dtype.kind == "U") != (other.classes.dtype.kind == "U"):
+            raise InputError("one matrix has names for classes, and the other numbers")
+        classes = np.union1d(self.classes, other.classes)
+        first, second = self.over(classes), other.over(classes)
+        ranks = None
+        if self.true_ranks is not None and other.true_ranks is not None:
+            ranks = np.zeros(len(classes), np.int64)
+            for each in (self.true_ranks, other.true_ranks):
+                ranks[: len(each)] += each
+        return replace(
+            first,
+            table=first.table + second.table,
+            rejected=first.rejected + second.rejected,
+            true_ranks=ranks,
+        )
+
+    __radd__ = __add__
+
+    def over(self, classes: Array, relabel: Mapping[Any, Any] | None = None) -> Self:
+        """With these sorted classes, which must include all that occur, perhaps after
+        relabelling."""
+        if relabel is None and np.array_equal(classes, self.classes):
+            return self
+        if len(classes) > MAX_CLASSES:
+            raise InputError(
+                f"there are {len(classes):,} classes, and the limit is {MAX_CLASSES:,}"
+            )
+        used = np.flatnonzero(self.support + self.table.sum(axis=0))
+        labels = np.array(
+            [(relabel or {}).get(each, each) for each in self.classes[used].tolist()],
+            self.classes.dtype,
+        )
+        if len(strays := np.setdiff1d(labels, classes)):
+            raise InputError(
+                f"label {a_few(strays.tolist())} is not among the {len(classes)} classes"
+            )
+        places, table = np.searchsorted(classes, labels), np.zeros((len(classes),) * 2, np.int64)
+        np.add.at(table, np.ix_(places, places), self.table[np.ix_(used, used)])
+        rejected = np.bincount(places, self.rejected[used], len(classes)).astype(np.int64)
+        return replace(self, table=table, classes=classes, rejected=rejected)
+
+    @property
+    def support(self) -> Array:
+        """The samples of each true class."""
+        support: Array = self.table.sum(axis=1) + self.rejected
+        return support
+
+    @property
+    def total(self) -> int:
+        return int(self.support.sum())
+
+    def _outcomes(self) -> tuple[Array, Array, Array, Array]:
+        tp = self.table.diagonal()
+        fp, fn = self.table.sum(axis=0) - tp, self.support - tp
+        return tp, fp, fn, self.total - tp - fp - fn
+
+    def _rate(self, part: Array, whole: Array) -> Array:
+        is_defined = (whole > 0) & (self.classes != self.ignore_index)
+        rates: Array = np.divide(part, whole, out=np.full(len(whole), np.nan), where=is_defined)
+        return rates
+
+    def counts(self, label: int | str) -> Counts:
+        """One class against the rest."""
+        if label not in (labels := self.classes.tolist()):
+            raise InputError(f"there is no class {label!r}, only {a_few(labels)}")
+        return Counts(*(int(each[labels.index(label)]) for each in self._outcomes()))
+
+    @property
+    def iou(self) -> Array:
+        tp, fp, fn, _ = self._outcomes()
+        return self._rate(tp, tp + fp + fn)
+
+    @property
+    def dice(self) -> Array:
+        """The same as F1."""
+        tp, fp, fn, _ = self._outcomes()
+        return self._rate(2 * tp, 2 * tp + fp + fn)
+
+    @property
+    def precision(self) -> Array:
+        return self._rate(self.table.diagonal(), self.table.sum(axis=0))
+
+    @property
+    def recall(self) -> Array:
+        return self._rate(self.table.diagonal(), self.support)
+
+    f1, tpr = dice, recall
+
+    @property
+    def fpr(self) -> Array:
+        _, fp, _, tn = self._outcomes()
+        return self._rate(fp, (fp + tn) * (self.support + fp > 0))
+
+    @property
+    def tnr(self) -> Array:
+        return 1 - self.fpr
+
+    @property
+    def mean_iou(self) -> float:
+        """Over the classes that occur on either side."""
+        return _mean(self.iou)
+
+    @property
+    def mean_dice(self) -> float:
+        return _mean(self.dice)
+
+    @property
+    def frequency_weighted_iou(self) -> float:
+        return ratio(float(np.nansum(self.iou * self.support)), self.total)
+
+    @property
+    def accuracy(self) -> float:
+        """Over all samples, the rejected ones too."""
+        return ratio(int(self.table.trace()), self.total)
+
+    @property
+    def coverage(self) -> float:
+        """The share of samples that were not rejected."""
+        return ratio(int(self.table.sum()), self.total)
+
+    @property
+    def accepted_accuracy(self) -> float:
+        return ratio(int(self.table.trace()), int(self.table.sum()))
+
+    def top_k_accuracy(self, k: int) -> float:
+        """Before any rejection. Of equal probabilities, the lower class ranks first."""
+        if self.true_ranks is None:
+            raise InputError("top-k accuracy needs probabilities, not labels")
+        return ratio(int(self.true_ranks[: as_count(k, "k", least=1)].sum()), self.total)
+
+
+def _mean(values: Array) -> float:
+    return math.nan if np.isnan(values).all() else float(np.nanmean(values))

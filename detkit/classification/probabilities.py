@@ -1,0 +1,86 @@
+"""From a classifier's probabilities to decisions, with the option not to decide."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from detkit._core.arrays import Array, ArrayLike, as_array, as_floats, as_ids, check_finite
+from detkit._core.curves import Curve
+from detkit._core.errors import InputError, check_choice
+
+
+class Decisions(NamedTuple):
+    truth: Array
+    """Flat, without the ignored samples, like the rest."""
+    scores: Array
+    """(sample, class)."""
+    predicted: Array
+
+    def sureness(self, by: str) -> Array:
+        """The best probability, or its lead over the second."""
+        check_choice("by", by, ("confidence", "margin"))
+        best = np.partition(self.scores, -2, axis=1)[:, -2:]
+        sureness: Array = best[:, 1] - best[:, 0] if by == "margin" else best[:, 1]
+        return sureness
+
+    def true_ranks(self) -> Array:
+        own = np.take_along_axis(self.scores, self.truth[:, None], axis=1)
+        is_earlier = np.arange(self.scores.shape[1]) < self.truth[:, None]
+        ahead = ((self.scores > own) | ((self.scores == own) & is_earlier)).sum(axis=1)
+        return np.bincount(ahead, minlength=self.scores.shape[1])
+
+
+def decide(
+    truth: Array, scores: ArrayLike, class_axis: int | None, ignore_index: object
+) -> Decisions:
+    values = as_floats(scores, "the probabilities")
+    axes = range(values.ndim) if class_axis is None else [class_axis % max(values.ndim, 1)]
+    fitting = [
+        axis for axis in axes if values.shape[:axis] + values.shape[axis + 1 :] == truth.shape
+    ]
+    fitting = fitting[-1:] if values.ndim == 2 else fitting
+    if len(fitting) != 1 or values.shape[fitting[0]] < 2:
+        raise InputError(
+            f"probabilities of shape {values.shape} must have one axis of two or more classes "
+            f"beside those of the truth, {truth.shape}. If several could be it, give class_axis"
+        )
+    rows, labels = (
+        np.moveaxis(values, fitting[0], -1).reshape(-1, values.shape[fitting[0]]),
+        as_ids(truth, "truth").ravel(),
+    )
+    if labels.dtype.kind == "U":
+        raise InputError("with probabilities, the truth must be class numbers")
+    if ignore_index is not None:
+        rows, labels = rows[labels != ignore_index], labels[labels != ignore_index]
+    check_finite(rows, "probability")
+    if (odd := (labels < 0) | (labels >= rows.shape[1])).any():
+        raise InputError(
+            f"the truth has label {labels[odd][0]}, but the classes are 0 to {rows.shape[1] - 1}"
+        )
+    return Decisions(labels, rows, rows.argmax(axis=1))
+
+
+class Coverage(NamedTuple):
+    """Accepting the samples whose sureness is greater than `thresholds[i]`."""
+
+    thresholds: Array
+    coverage: Array
+    accuracy: Array
+    """Of those accepted."""
+
+
+def accuracy_against_coverage(
+    truth: ArrayLike,
+    probabilities: ArrayLike,
+    *,
+    by: str = "confidence",
+    ignore_index: int | None = None,
+    class_axis: int | None = None,
+) -> Coverage:
+    """What each threshold on the "confidence" or the "margin" would accept, from the highest
+    down."""
+    decisions = decide(as_array(truth, "truth"), probabilities, class_axis, ignore_index)
+    sureness = decisions.sureness(by)
+    order = np.argsort(-sureness)
+    curve = Curve.from_outcomes(sureness[order], (decisions.predicted == decisions.truth)[order], 0)
+    return Coverage(curve.thresholds, (curve.tp + curve.fp) / max(len(order), 1), curve.precision)

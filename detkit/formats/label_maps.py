@@ -1,0 +1,178 @@
+"""Images whose pixels are classes."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._core.errors import InputError, a_few, blaming
+from detkit._core.files import PathLike, check_input
+from detkit.formats.arrays import read_arrays
+from detkit.formats.csv_tables import read_text
+from detkit.formats.json_records import read_json
+
+SUFFIXES = {".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".npy", ".jpg", ".jpeg"}
+_CHANNEL = r"(\d{1,3})[\s,;]+"
+_COLOUR = re.compile(
+    rf"#([0-9a-f]{{6}})\b|(?<![\w.]){_CHANNEL}{_CHANNEL}(\d{{1,3}})(?![\w.]|[\s,;]+\d)",
+    re.IGNORECASE,
+)
+
+
+class ColourTable(NamedTuple):
+    """A class for each entry, in order."""
+
+    names: list[str]
+    colours: list[int]
+    """As 0xRRGGBB."""
+
+
+class LabelMap(NamedTuple):
+    labels: Array
+    palette: list[int] | None = None
+    """The colour of each index, where the labels are a palette image's indices."""
+
+
+def read_colour_table(path: PathLike) -> ColourTable:
+    """From lines with a name and `r, g, b` or `#rrggbb`, or from JSON entries with both."""
+    with blaming(path):
+        text = read_text(Path(path))
+        lines = (
+            _json_lines(read_json(Path(path), Any))
+            if text.lstrip().startswith(("{", "["))
+            else text.splitlines()
+        )
+        table, is_reversed = ColourTable([], []), False
+        for line in lines:
+            if not (match := _COLOUR.search(line)):
+                is_reversed |= bool(
+                    re.search(r"\bb(lue)?\W+g(reen)?\W+r(ed)?\b", line, re.IGNORECASE)
+                )
+                continue
+            channels = (
+                bytes.fromhex(match[1]) if match[1] else [int(each) for each in match.groups()[1:]]
+            )
+            if max(channels) > 255:
+                raise InputError(f"{line!r} is no colour")
+            name = re.sub(
+                r"^\d+[,;\s]+(?=\D)",
+                "",
+                (line[: match.start()] + line[match.end() :]).strip(" \t,;:\"'()[]"),
+            )
+            table.names.append(name or str(len(table.names)))
+            table.colours.append(
+                int.from_bytes(bytes(channels), "little" if is_reversed else "big")
+            )
+        if not table.colours or len(set(table.colours)) < len(table.colours):
+            raise InputError(
+                "expected a different colour for each class, as in: road, 128, 64, 128"
+            )
+        return table
+
+
+def _json_lines(document: Any) -> list[str]:
+    entries = document.get("classes", document) if isinstance(document, dict) else document
+    if isinstance(entries, dict):
+        return [f"{name}: {colour}" for name, colour in entries.items()]
+    listed = (
+        [each for each in entries if isinstance(each, dict)] if isinstance(entries, list) else []
+    )
+    return [f"{each.get('title', each.get('name', ''))}: {each.get('color')}" for each in listed]
+
+
+def read_label_map(path: PathLike, colours: PathLike | ColourTable | None = None) -> Array:
+    """(height, width) classes: a palette image's indices, a grey image's values or an array's; or,
+    with a table of `colours`, each colour's place in it."""
+    return load_label_map(
+        Path(path),
+        colours
+        if colours is None or isinstance(colours, ColourTable)
+        else read_colour_table(colours),
+    ).labels
+
+
+def load_label_map(path: Path, table: ColourTable | None) -> LabelMap:
+    with blaming(path):
+        if path.suffix.lower() == ".npy":
+            return LabelMap(next(iter(read_arrays(path).values()), np.empty(0)).squeeze())
+        pixels, palette = _decode(path)
+        if palette is not None and table is None:
+            return LabelMap(pixels, palette)
+        if palette is not None:
+            used = np.bincount(pixels.ravel(), minlength=1) > 0
+            lookup = np.zeros(len(used), np.int32)
+            lookup[used] = _classes_of(np.array(palette)[: len(used)][used], table)
+            return LabelMap(lookup[pixels])
+        if pixels.ndim == 2 or pixels.shape[2] < 3:
+            return LabelMap(pixels if pixels.ndim == 2 else pixels[..., 0])
+        if table is None and (pixels[..., :2] == pixels[..., 1:3]).all():
+            return LabelMap(pixels[..., 0])  # grey, saved as colour
+        red, green, blue = (pixels[..., channel].astype(np.int32) for channel in range(3))
+        return LabelMap(_classes_of(red << 16 | green << 8 | blue, table))
+
+
+def _decode(path: Path) -> tuple[Array, list[int] | None]:
+    from PIL import Image
+
+    check_input(path)
+    try:
+        with Image.open(path) as image:
+            if image.format in ("JPEG", "MPO"):
+                raise InputError(
+                    "JPEG smears labels into other values at every edge: save them as PNG"
+                )
+            frames = range(getattr(image, "n_frames", 1))
+            if len(frames) > 1:
+                raise InputError(
+                    f"it has {len(frames)} pages: save each alone, or all as one .npy array"
+                )
+            colours = (
+                bytes(image.getpalette() or ()).ljust(768, b"\0") if image.mode == "P" else None
+            )
+            palette = colours and [int.from_bytes(colours[at : at + 3]) for at in range(0, 768, 3)]
+            pixels = (
+                np.asarray(image.convert("L")) // 255 if image.mode == "1" else np.asarray(image)
+            )
+            return pixels, palette or None
+    except InputError:
+        raise
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"it cannot be read as an image: {error}") from None
+
+
+def _classes_of(colours: Array, table: ColourTable | None) -> Array:
+    known = np.array([] if table is None else table.colours, np.int32)
+    order = np.argsort(known)
+    places = np.searchsorted(known[order], colours)
+    if (unknown := np.append(known[order], -1)[places] != colours).any():
+        strays = [f"#{each:06x}" for each in np.unique(colours[unknown]).tolist()]
+        cause = (
+            "Was it resized with smoothing, or once saved as JPEG?"
+            if len(strays) > 256
+            else "Give a table of the classes' colours (--colors)"
+        )
+        raise InputError(f"it has colours that stand for no class: {a_few(strays)}. {cause}")
+    classes: Array = order.astype(np.int32)[places]
+    return classes
+
+
+def files_by_stem(folder: Path, suffix: str = "") -> dict[str, str]:
+    """File names, by their stem without `suffix`. With a suffix, other files are passed over."""
+    with blaming(folder):
+        files: dict[str, str] = {}
+        for path in sorted(folder.iterdir()):
+            if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
+                if not path.stem.endswith(suffix):
+                    continue
+                if (
+                    other := files.setdefault(path.stem.removesuffix(suffix), path.name)
+                ) != path.name:
+                    raise InputError(f"{other} and {path.name} have the same stem")
+        if not files:
+            raise InputError(
+                "the folder has no label maps"
+                + (f" whose stem ends in {suffix!r}" if suffix else "")
+            )
+        return files

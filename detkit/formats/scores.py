@@ -1,0 +1,143 @@
+"""Files of labels and scores."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from detkit._core.arrays import Array, as_floats
+from detkit._core.errors import InputError, blaming
+from detkit.formats.arrays import read_arrays
+from detkit.formats.csv_tables import heading_key, read_csv, read_text
+from detkit.formats.labels import number
+
+LABEL_HEADINGS = (
+    "label",
+    "labels",
+    "ytrue",
+    "truth",
+    "target",
+    "decision",
+    "class",
+    "actual",
+    "same",
+    "match",
+    "genuine",
+    "y",
+)
+SCORE_HEADINGS = (
+    "score",
+    "scores",
+    "yscore",
+    "probability",
+    "prob",
+    "confidence",
+    "similarity",
+    "prediction",
+    "ypred",
+)
+DISTANCE_HEADINGS = ("distance", "distances", "dist")
+
+
+class Samples(NamedTuple):
+    labels: Array
+    scores: Array
+    are_distances: bool = False
+    """Whether the file says so."""
+
+
+def read_samples(
+    paths: list[Path], label_column: str | None = None, score_column: str | None = None
+) -> Samples:
+    """One CSV or array file with both; a file of labels and one of scores; or genuine, then
+    impostor."""
+    if len(paths) > 2:
+        raise InputError("give one file, or two: labels and scores, or genuine and impostor scores")
+    if len(paths) == 1:
+        with blaming(paths[0]):
+            if _is_array(paths[0]):
+                return _from_arrays(read_arrays(paths[0]), label_column, score_column)
+            return _from_csv(paths[0], label_column, score_column)
+    first, second = map(_column, paths)
+    for labels, scores in ((first, second), (second, first)):
+        is_whole = (
+            labels.ndim == 1 and len(labels) == len(scores) and (labels == labels.round()).all()
+        )
+        if is_whole and (
+            scores.ndim == 2 or (np.isin(labels, (-1, 0, 1)).all() and labels.min() < labels.max())
+        ):
+            return Samples(labels.astype(np.int64), scores)
+    if (
+        first.ndim != 1
+        or second.ndim != 1
+        or any(set(np.unique(each)[:3]) == {0, 1} for each in (first, second))
+    ):
+        raise InputError(
+            f"{paths[0]} and {paths[1]} look like labels and scores, but have shapes "
+            f"{first.shape} and {second.shape}"
+        )
+    return Samples(
+        np.arange(len(first) + len(second)) < len(first), np.concatenate([first, second])
+    )
+
+
+def _is_array(path: Path) -> bool:
+    return path.suffix.lower() in (".npy", ".npz")
+
+
+def _column(path: Path) -> Array:
+    with blaming(path):
+        if _is_array(path):
+            values = as_floats(next(iter(read_arrays(path).values()), []), "the array")
+            return np.atleast_1d(values.squeeze())
+        # Score files often name the pair first, and may have a heading.
+        lines = [
+            (index + 1, line.split()[-1])
+            for index, line in enumerate(read_text(path).splitlines())
+            if line.strip()
+        ]
+        lines = (
+            lines[1:]
+            if lines
+            and lines[0][1].strip("_").isalpha()
+            and lines[0][1].lower() not in ("nan", "inf")
+            else lines
+        )
+        if not lines:
+            raise InputError("there are no numbers in it")
+        return np.array([number(word, f"line {line}") for line, word in lines])
+
+
+def _from_arrays(
+    arrays: dict[str, Array], label_name: str | None, score_name: str | None
+) -> Samples:
+    if len(arrays) == 1 and (rows := next(iter(arrays.values()))).ndim == 2 and rows.shape[1] == 2:
+        is_label = [bool(np.isin(column, (-1, 0, 1)).all()) for column in rows.T]
+        if any(is_label):
+            return Samples(rows[:, is_label.index(True)], rows[:, 1 - is_label.index(True)])
+    by_key = {heading_key(name): name for name in arrays}
+    wanted = [
+        [heading_key(label_name)] if label_name else LABEL_HEADINGS,
+        [heading_key(score_name)] if score_name else SCORE_HEADINGS + DISTANCE_HEADINGS,
+    ]
+    labels, scores = (next((key for key in keys if key in by_key), None) for keys in wanted)
+    if labels is None or scores is None:
+        raise InputError(
+            "expected arrays called labels and scores, or rows of label and score; there are "
+            f"{list(arrays)}"
+        )
+    return Samples(arrays[by_key[labels]], arrays[by_key[scores]], scores in DISTANCE_HEADINGS)
+
+
+def _from_csv(path: Path, label_column: str | None, score_column: str | None) -> Samples:
+    columns = {
+        "the label (--label-column)": [heading_key(label_column)]
+        if label_column
+        else LABEL_HEADINGS,
+        "the score (--score-column)": [heading_key(score_column)]
+        if score_column
+        else SCORE_HEADINGS + DISTANCE_HEADINGS,
+    }
+    table, (label, score) = read_csv(path, columns), columns
+    are_distances = heading_key(table.header[table.places[score]]) in DISTANCE_HEADINGS
+    return Samples(np.array(table.texts(label), str), np.array(table.numbers(score)), are_distances)

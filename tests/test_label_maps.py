@@ -1,0 +1,123 @@
+import io
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import detkit
+from detkit.formats.label_maps import ColourTable
+
+TRUTH, PREDICTED = np.uint8([[0, 0, 1, 1]] * 2), np.uint8([[0, 1, 1, 1]] * 2)
+COLOURS = np.uint8([[0, 0, 0], [200, 10, 30]])
+
+
+def with_palette(labels, colours=COLOURS):
+    image = Image.fromarray(labels).convert("P")
+    image.putpalette(colours.ravel().tolist())
+    return image
+
+
+@pytest.fixture
+def score(tmp_path, cli):
+    def run(truth, predicted, *options, names=("a.png", "a.PNG")):
+        for folder, content, name in zip("tp", (truth, predicted), names, strict=True):
+            (tmp_path / folder).mkdir(exist_ok=True)
+            path = tmp_path / folder / name
+            if name.endswith("npy"):
+                np.save(path, content)
+            else:
+                (Image.fromarray(content) if isinstance(content, np.ndarray) else content).save(
+                    path
+                )
+        return cli("eval-semantic", tmp_path / "t", tmp_path / "p", *options, "--json")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "name"),
+    [
+        (with_palette(TRUTH), PREDICTED, "a.png"),
+        (TRUTH * 255, PREDICTED * 255, "a.bmp"),
+        (TRUTH * 255, PREDICTED, "a.npy"),
+        (TRUTH, np.dstack([PREDICTED * 255] * 3), "a.png"),
+        (TRUTH.astype(bool), np.eye(2)[PREDICTED], "a.npy"),
+        (TRUTH * np.uint16(26_000), PREDICTED * np.uint16(26_000), "a.tif"),
+        (np.hstack([TRUTH, [[255]] * 2]).astype("u1"), np.hstack([PREDICTED, [[0]] * 2]), "a.npy"),
+    ],
+)
+def test_every_form_of_a_mask(score, truth, predicted, name):
+    data = score(truth, predicted, names=("a.png", name)).json
+    assert [each["iou"] for each in data["classes"]] == [1 / 2, 2 / 3]
+    assert (data["metrics"]["accuracy"], data["worst_images"][0]["mean_iou"]) == (
+        0.75,
+        data["metrics"]["mean_iou"],
+    )
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "name,r,g,b\nsky, 0, 0, 0\nroad 2, 200, 10, 30",
+        "# label:color_rgb:parts\nsky:0,0,0::\nroad 2:200,10,30::",
+        "id;name;blue;green;red\n0;sky;0;0;0\n1;road 2;30;10;200",
+        '{"classes": [{"title": "sky", "color": "#000000"},'
+        ' {"title": "road 2", "color": "#C80A1E"}]}',
+    ],
+)
+def test_colour_masks(score, tmp_path, table):
+    (tmp_path / "colours").write_text(table)
+    data = score(
+        COLOURS[TRUTH], with_palette(1 - PREDICTED, COLOURS[::-1]), "--colors", tmp_path / "colours"
+    ).json
+    assert [(each["name"], each["iou"]) for each in data["classes"]] == [
+        ("sky", 1 / 2),
+        ("road 2", 2 / 3),
+    ]
+
+
+def smeared():
+    mask, stream = (np.hypot(*np.indices((64, 64)) - 30) < 20).astype(np.uint8) * 255, io.BytesIO()
+    Image.fromarray(mask).save(stream, "JPEG")
+    return np.asarray(Image.open(stream))
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "name", "message"),
+    [
+        (TRUTH, PREDICTED, "b.png", "no prediction for 'a'"),
+        (TRUTH, PREDICTED[:, :3], "a.png", "nearest neighbour"),
+        (TRUTH, PREDICTED, "a.jpg", "JPEG"),
+        (smeared(), smeared(), "a.png", "JPEG"),
+        (COLOURS[TRUTH], PREDICTED, "a.png", "--colors"),
+        (with_palette(TRUTH), with_palette(PREDICTED, COLOURS[::-1]), "a.png", "--colors"),
+    ],
+)
+def test_the_cause_is_named(score, truth, predicted, name, message):
+    assert message in score(truth, predicted, names=("a.png", name)).error
+
+
+def test_real_predictions(shared, cli):
+    folder = shared / "corpus/seg_voc_pspnet"
+    expected = json.loads((folder / "expected.json").read_text())
+    data = cli("eval-semantic", folder / "gt", folder / "pred", "--json").json
+    assert data["metrics"]["accuracy"] == pytest.approx(expected["pixel_accuracy"], abs=1e-12)
+    assert data["metrics"]["mean_iou"] == pytest.approx(
+        expected["mIoU_classes_in_gt_or_pred"], abs=1e-12
+    )
+    result = detkit.evaluate_label_maps(folder / "gt", folder / "pred", num_classes=21)
+    assert result.matrix.table.tolist() == expected["confusion_rows_gt"]
+
+
+def test_real_forms(shared):
+    folder = shared / "corpus/seg_label_forms"
+    for name, facts in json.loads((folder / "expected.json").read_text())["files"].items():
+        pixels, table = facts["pixels_by_value"], None
+        if facts["mode"] == "RGB":
+            table = ColourTable(
+                list(pixels), [int.from_bytes(bytes(json.loads(key))) for key in pixels]
+            )
+        values, counts = np.unique(detkit.read_label_map(folder / name, table), return_counts=True)
+        keys = table.names if table else map(str, values.tolist())
+        assert dict(zip(keys, counts.tolist(), strict=True)) == pixels
