@@ -172,6 +172,14 @@ def test_the_roc_command(cli, tmp_path, monkeypatch):
     data = cli("roc", "a.csv", "--test", "b.npz", "--plot", "roc.png", "--json").json
     assert (data["threshold"], data["test"]["counts"]["fp"]) == (0.6, 1)
     assert "distance < 0.6" in cli("roc", "a.csv").out
+    np.savez("s.npz", labels=["spam", "ham", "Spam"], scores=[0.9, 0.5, 0.8])
+    assert cli("roc", "s.npz", "--positive", "spam", "--json").json["positives"] == 2
+    np.savez("s.npz", labels=[1, 0], scores=[0.9, 0.5])
+    assert "no threshold" in cli("roc", "a.csv", "--test", "s.npz").error
+    np.savetxt("y.txt", [1, 2, 1, 2])
+    np.savetxt("s.txt", [0.1, 0.9, 0.2, 0.8])
+    assert "--positive" in cli("roc", "y.txt", "s.txt").error
+    assert cli("roc", "y.txt", "s.txt", "--positive", "2", "--json").json["metrics"]["auc"] == 1
     np.save("c.npy", [[1, 0.1], [0, 0.9]])
     assert "--distances" in cli("roc", "c.npy").err
     assert "--score-column" in cli("roc", "a.csv", "--score-column", "other").error

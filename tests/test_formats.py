@@ -135,7 +135,7 @@ def test_a_damaged_file_gives_a_result_or_an_input_error(tmp_path, side, kind):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("a.txt", "0 .5 .5 .1 .1\n\n0 .5 x .1 .1", "a.txt: line 3, y: expected a finite number"),
+        ("a.txt", "0 .5 .5 .1 .1\n\n0 .5 x .1 .1", "a.txt: line 3, y: 'x' is not a finite number"),
         ("a.txt", "0 .5 .5 .1 .1\n0 .5 .5 .1", "a.txt: line 2: expected a class and four"),
         ("a.txt", "cat 5 5 9 9\ncat 5 5 2 2", "line 2, box: .* --truth-box-format xywh"),
         ("a.txt", "cat 0.9 5 5 9 9", "comes first"),
@@ -286,6 +286,48 @@ def test_convert_and_back(tmp_path, cli, target):
             tmp_path / "sizes.csv",
         ).error
     )
+
+
+def test_convert_spares_all_that_it_read_and_mixes_no_labels(tmp_path, cli):
+    for folder in ("labels/val", "images/val"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "data.yaml").write_text("val: images/val\nnames: [cat]")
+    for stem in ("a", "test"):
+        (tmp_path / f"labels/val/{stem}.txt").write_text("0 .5 .5 .5 .5")
+        Image.new("L", (80, 40)).save(tmp_path / f"images/val/{stem}.png")
+    for source, target, kind in [
+        ("data.yaml", "labels/val/a.txt", "csv"),
+        ("labels/val", ".", "yolo"),
+    ]:
+        run = cli("convert", tmp_path / source, tmp_path / target, "--to", kind, "--force")
+        assert "the source" in run.error
+    truth = read_truth(tmp_path / "data.yaml")
+    assert len(truth) == 2
+    detkit.write_truth(truth, tmp_path / "out", "voc")
+    with pytest.raises(InputError, match=r"other labels, 'test\.xml'"):
+        detkit.write_truth(GroundTruth([BOX], [0], ["a"]), tmp_path / "out", "voc", overwrite=True)
+
+
+def test_doubtful_labels(tmp_path):
+    def read(name, text):
+        (tmp_path / name).write_text(text, "utf-8")
+        return read_truth(tmp_path / name)
+
+    assert len(read("a.xml", VOC.replace("object", "Object"))) == 1
+    with pytest.raises(InputError, match="a thousand times"):
+        read("a.xml", VOC.replace("60", "1,200"))
+    rows = "a,cat,1,2,3,4\na,cat,1,2,3,4\na,Cat,1,2,3,5"
+    repeated, twins = read("a.csv", f"image,class,xmin,ymin,xmax,ymax\n{rows}").warnings
+    assert "1 repeated" in repeated
+    assert "'Cat' and 'cat'" in twins
+    for rows in ("0 .1 .4 .6 .4 .3 .9", "0 .1 .4 .6 .4 .3 .9\n0 .5 .5 .5 .5"):
+        assert "read as boxes" in read("a.txt", rows).warnings[0]
+
+
+def test_stating_yolo_s_own_box_format_changes_nothing(tmp_path):
+    (tmp_path / "a.txt").write_text("0 .3 .3 .2 .2 .9")
+    truth = GroundTruth([BOX], [0], ["a"], all_image_ids=["a"], image_shapes=[(100, 100)])
+    assert read_detections(tmp_path / "a.txt", truth, box_format="cxcywh").scores.tolist() == [0.9]
 
 
 def test_coco_keeps_masks_and_keypoints(tmp_path):

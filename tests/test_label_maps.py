@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import detkit
-from detkit.formats.label_maps import ColourTable
+from detkit.formats.colour_tables import ColourTable
 
 TRUTH, PREDICTED = np.uint8([[0, 0, 1, 1]] * 2), np.uint8([[0, 1, 1, 1]] * 2)
 COLOURS = np.uint8([[0, 0, 0], [200, 10, 30]])
@@ -91,11 +91,27 @@ def smeared():
         (TRUTH, PREDICTED, "a.jpg", "JPEG"),
         (smeared(), smeared(), "a.png", "JPEG"),
         (COLOURS[TRUTH], PREDICTED, "a.png", "--colors"),
+        (TRUTH * 255, PREDICTED * 200 + 20, "a.png", "--ignore-index 255"),
+        (np.dstack([TRUTH * 0] * 3 + [TRUTH * 255]), PREDICTED, "a.png", "alpha"),
         (with_palette(TRUTH), with_palette(PREDICTED, COLOURS[::-1]), "a.png", "--colors"),
     ],
 )
 def test_the_cause_is_named(score, truth, predicted, name, message):
     assert message in score(truth, predicted, names=("a.png", name)).error
+
+
+def test_colour_tables_are_not_guessed_at(score, tmp_path):
+    def with_table(text):
+        (tmp_path / "colours").write_text(text)
+        return score(TRUTH * 90, np.dstack([TRUTH * 90] * 3), "--colors", tmp_path / "colours")
+
+    assert with_table("road,90,90,90\nsky,0,0,0").json["metrics"]["mean_iou"] == 1
+    assert "fourth number" in with_table("road,90,90,90,255").error
+    assert "in order" in with_table("1,road,90,90,90\n0,sky,0,0,0").error
+
+
+def test_a_stray_label_names_its_file(score):
+    assert "a: the prediction has label 30" in score(TRUTH, PREDICTED * 30, "--names", "voc").error
 
 
 def test_real_predictions(shared, cli):

@@ -13,13 +13,8 @@ from detkit._core.files import PathLike
 from detkit._core.threads import thread_map
 from detkit.classification.counting import DENSE_UP_TO, confusion_matrix
 from detkit.classification.matrix import ConfusionMatrix
-from detkit.formats.label_maps import (
-    ColourTable,
-    LabelMap,
-    files_by_stem,
-    load_label_map,
-    read_colour_table,
-)
+from detkit.formats.colour_tables import ColourTable, as_colour_table
+from detkit.formats.label_maps import LabelMap, files_by_stem, load_label_map
 
 VOID = 255
 FILES_AT_ONCE = 64
@@ -50,9 +45,7 @@ def evaluate_label_maps(
 
     By default 255 is void, unless the truth holds only 0 and 255: it is then the object.
     """
-    table = (
-        colors if colors is None or isinstance(colors, ColourTable) else read_colour_table(colors)
-    )
+    table = as_colour_table(colors)
     folders = Path(truth), Path(predicted)
     names = [
         files_by_stem(folder, suffix) for folder, suffix in zip(folders, suffixes, strict=True)
@@ -66,7 +59,7 @@ def evaluate_label_maps(
             for folder, own in zip(folders, names, strict=True)
         ]
         with blaming(stem):
-            return _count(maps, palettes, num_classes)
+            return _count(maps, palettes, num_classes, void)
 
     # What 255 means is known only at the end, so the worst images are kept under both meanings.
     void = VOID if ignore_index == "auto" else ignore_index
@@ -85,6 +78,12 @@ def evaluate_label_maps(
 
     _check_palettes_agree(*palettes)
     is_binary = ignore_index in ("auto", None) and _is_binary(pooled, has_palette=bool(palettes[0]))
+    true_labels = set(pooled.classes[pooled.support > 0].tolist())
+    if ignore_index == "auto" and not is_binary and true_labels - {0} == {VOID}:
+        raise InputError(
+            "the truth has only 0 and 255. If 255 is the object, save both sides as grey masks of "
+            "two values; if it is void, pass --ignore-index 255"
+        )
     matrix = _interpreted(pooled, is_binary, void)
     size = num_classes or (len(table.names) if table else int(matrix.classes.max(initial=0)) + 1)
     matrix = matrix.over(np.arange(size)) if size <= DENSE_UP_TO or num_classes else matrix
@@ -111,7 +110,7 @@ def _check_pairs(truth: dict[str, str], predicted: dict[str, str]) -> None:
 
 
 def _count(
-    maps: list[LabelMap], palettes: Sequence[dict[int, int]], num_classes: int | None
+    maps: list[LabelMap], palettes: Sequence[dict[int, int]], num_classes: int | None, void: object
 ) -> ConfusionMatrix:
     truth, predicted = (each.labels for each in maps)
     if truth.shape != predicted.shape and predicted.ndim != truth.ndim + 1:
@@ -121,7 +120,9 @@ def _count(
         )
     matrix = confusion_matrix(truth, predicted)
     present = matrix.support > 0, matrix.table.any(axis=0)
-    for own, seen, is_used in zip(maps, palettes, present, strict=True):
+    for side, own, seen, is_used in zip(
+        ("truth", "prediction"), maps, palettes, present, strict=True
+    ):
         used = matrix.classes[is_used]
         if (
             own.palette is None
@@ -130,6 +131,10 @@ def _count(
         ):
             raise InputError(
                 "the labels crowd around 0 and 255, as if smeared by JPEG or by smooth resizing"
+            )
+        if num_classes and (strays := set(used[used >= num_classes].tolist()) - {VOID, void}):
+            raise InputError(
+                f"the {side} has label {min(strays)}, but the classes are 0 to {num_classes - 1}"
             )
         for index in used.tolist() if own.palette else ():
             if seen.setdefault(index, own.palette[index]) != own.palette[index]:  # type: ignore[index]

@@ -193,7 +193,11 @@ def roc(
 
 def _as_booleans(labels: Array, positive: object) -> Array:
     if positive is not None:
-        matches: Array = labels == positive
+        matches: Array = (
+            np.char.lower(np.char.strip(labels.astype(str))) == positive.strip().lower()
+            if isinstance(positive, str)
+            else labels == positive
+        )
         if len(labels) and not matches.any():
             raise InputError(
                 f"no label is {positive!r}: they are "

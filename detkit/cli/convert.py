@@ -43,9 +43,7 @@ def run(
             split=split,
         )
     with step(f"Writing {target}"):
-        losses = write_truth(
-            truth, target, to, overwrite=force, inputs=[source, *filter(None, [names, image_sizes])]
-        )
+        losses = write_truth(truth, target, to, overwrite=force)
     images = len(vars(truth)["all_image_ids"])
     data = {
         "read_as": truth.source,

@@ -123,7 +123,9 @@ def run(
             f"An AUC below 0.5 is worse than chance. {advice} Or are the labels swapped?"
         ]
     if test:
-        data["test"] = _figures(curve := curve_of(test), threshold, fpr)
+        if (curve := curve_of(test)).distances != data["distances"]:
+            raise InputError("one file has scores and the other distances: they share no threshold")
+        data["test"] = _figures(curve, threshold, fpr)
     if plot:
         figure = new_figure(11, 4.5)
         left, right = figure.subplots(1, 2, width_ratios=(4, 6))

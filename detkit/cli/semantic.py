@@ -10,7 +10,7 @@ from detkit._core.errors import InputError, counted
 from detkit._core.files import check_output
 from detkit.classification.folders import FolderResult, evaluate_label_maps
 from detkit.cli.console import Json, finish, track
-from detkit.formats.label_maps import read_colour_table
+from detkit.formats.colour_tables import as_colour_table
 from detkit.formats.yolo_layout import read_settings
 from detkit.report import plots
 from detkit.report.figures import check_picture_name, new_figure, save_figure
@@ -71,7 +71,7 @@ def run(
         check_output(plot)
         if plot.resolve().parent in (truth.resolve(), predicted.resolve()):
             raise InputError(f"{plot}: write the plot outside the folders of label maps")
-    colour_table = read_colour_table(colors) if colors else None
+    colour_table = as_colour_table(colors)
     listed = _names(names) or (colour_table.names if colour_table else None)
     result = evaluate_label_maps(
         truth,

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,11 +10,11 @@ from pathlib import Path
 
 from detkit._core.errors import InputError
 from detkit._core.files import check_input
+from detkit.formats.numbers import has_decimal_commas, number
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 20
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True)
@@ -39,39 +38,18 @@ class CsvTable:
     def numbers(self, column: str) -> list[float]:
         """With a decimal point or comma."""
         cells = self.texts(column)
-        numbers = [_number(cell) for cell in cells]
-        with_comma = [row for row, cell in enumerate(cells) if "," in cell]
-        if (
-            with_comma
-            and all(THOUSANDS.fullmatch(cells[row]) for row in with_comma)
-            and not self._has_decimal_commas()
-        ):
-            raise InputError(
-                f"{self._where(with_comma[0], column)}: {cells[with_comma[0]]!r} could be a "
-                "thousand times more or less"
-            )
-        for row, number in enumerate(numbers):
-            if not math.isfinite(number):
-                raise InputError(
-                    f"{self._where(row, column)}: {cells[row]!r} is not a finite number"
-                )
-        return numbers
-
-    def _has_decimal_commas(self) -> bool:
-        cells = (cell.strip() for _, row in self.rows for cell in row)
-        return any(
-            re.fullmatch(r"-?\d+,\d+", cell) and not THOUSANDS.fullmatch(cell) for cell in cells
+        commas = "," in "".join(cells) and has_decimal_commas(
+            cell for _, row in self.rows for cell in row
         )
+        numbers: list[float] = []
+        try:
+            numbers.extend(number(cell, "", commas) for cell in cells)
+        except InputError as error:
+            raise InputError(f"{self._where(len(numbers), column)}{error}") from None
+        return numbers
 
     def _where(self, row: int, column: str) -> str:
         return f"line {self.rows[row][0]}, {self.header[self.places[column]].strip()}"
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return math.nan
 
 
 def as_text_cell(text: str) -> str:

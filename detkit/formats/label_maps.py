@@ -1,8 +1,7 @@
 """Images whose pixels are classes."""
 
-import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,23 +9,10 @@ from detkit._core.arrays import Array
 from detkit._core.errors import InputError, a_few, blaming
 from detkit._core.files import PathLike, check_input
 from detkit.formats.arrays import read_arrays
-from detkit.formats.csv_tables import read_text
-from detkit.formats.json_records import read_json
+from detkit.formats.colour_tables import ColourTable, as_colour_table
 
 SUFFIXES = {".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".npy", ".jpg", ".jpeg"}
-_CHANNEL = r"(\d{1,3})[\s,;]+"
-_COLOUR = re.compile(
-    rf"#([0-9a-f]{{6}})\b|(?<![\w.]){_CHANNEL}{_CHANNEL}(\d{{1,3}})(?![\w.]|[\s,;]+\d)",
-    re.IGNORECASE,
-)
-
-
-class ColourTable(NamedTuple):
-    """A class for each entry, in order."""
-
-    names: list[str]
-    colours: list[int]
-    """As 0xRRGGBB."""
+GREY = 0x010101
 
 
 class LabelMap(NamedTuple):
@@ -35,62 +21,10 @@ class LabelMap(NamedTuple):
     """The colour of each index, where the labels are a palette image's indices."""
 
 
-def read_colour_table(path: PathLike) -> ColourTable:
-    """From lines with a name and `r, g, b` or `#rrggbb`, or from JSON entries with both."""
-    with blaming(path):
-        text = read_text(Path(path))
-        lines = (
-            _json_lines(read_json(Path(path), Any))
-            if text.lstrip().startswith(("{", "["))
-            else text.splitlines()
-        )
-        table, is_reversed = ColourTable([], []), False
-        for line in lines:
-            if not (match := _COLOUR.search(line)):
-                is_reversed |= bool(
-                    re.search(r"\bb(lue)?\W+g(reen)?\W+r(ed)?\b", line, re.IGNORECASE)
-                )
-                continue
-            channels = (
-                bytes.fromhex(match[1]) if match[1] else [int(each) for each in match.groups()[1:]]
-            )
-            if max(channels) > 255:
-                raise InputError(f"{line!r} is no colour")
-            name = re.sub(
-                r"^\d+[,;\s]+(?=\D)",
-                "",
-                (line[: match.start()] + line[match.end() :]).strip(" \t,;:\"'()[]"),
-            )
-            table.names.append(name or str(len(table.names)))
-            table.colours.append(
-                int.from_bytes(bytes(channels), "little" if is_reversed else "big")
-            )
-        if not table.colours or len(set(table.colours)) < len(table.colours):
-            raise InputError(
-                "expected a different colour for each class, as in: road, 128, 64, 128"
-            )
-        return table
-
-
-def _json_lines(document: Any) -> list[str]:
-    entries = document.get("classes", document) if isinstance(document, dict) else document
-    if isinstance(entries, dict):
-        return [f"{name}: {colour}" for name, colour in entries.items()]
-    listed = (
-        [each for each in entries if isinstance(each, dict)] if isinstance(entries, list) else []
-    )
-    return [f"{each.get('title', each.get('name', ''))}: {each.get('color')}" for each in listed]
-
-
 def read_label_map(path: PathLike, colours: PathLike | ColourTable | None = None) -> Array:
     """(height, width) classes: a palette image's indices, a grey image's values or an array's; or,
     with a table of `colours`, each colour's place in it."""
-    return load_label_map(
-        Path(path),
-        colours
-        if colours is None or isinstance(colours, ColourTable)
-        else read_colour_table(colours),
-    ).labels
+    return load_label_map(Path(path), as_colour_table(colours)).labels
 
 
 def load_label_map(path: Path, table: ColourTable | None) -> LabelMap:
@@ -105,12 +39,28 @@ def load_label_map(path: Path, table: ColourTable | None) -> LabelMap:
             lookup = np.zeros(len(used), np.int32)
             lookup[used] = _classes_of(np.array(palette)[: len(used)][used], table)
             return LabelMap(lookup[pixels])
+        if pixels.ndim == 3 and pixels.shape[2] in (2, 4):
+            pixels, alpha = pixels[..., :-1], pixels[..., -1]
+            if np.ptp(alpha) and (pixels == pixels[0, 0]).all():
+                raise InputError("the mask is in its alpha channel: save that as a grey image")
         if pixels.ndim == 2 or pixels.shape[2] < 3:
-            return LabelMap(pixels if pixels.ndim == 2 else pixels[..., 0])
+            return LabelMap(_from_grey(pixels.reshape(pixels.shape[:2]), table))
         if table is None and (pixels[..., :2] == pixels[..., 1:3]).all():
             return LabelMap(pixels[..., 0])  # grey, saved as colour
         red, green, blue = (pixels[..., channel].astype(np.int32) for channel in range(3))
         return LabelMap(_classes_of(red << 16 | green << 8 | blue, table))
+
+
+def _from_grey(pixels: Array, table: ColourTable | None) -> Array:
+    """Its values are the classes, unless each is one of the table's greys."""
+    if table is None or pixels.dtype != np.uint8:
+        return pixels
+    used = np.unique(pixels).astype(np.int32)
+    if not np.isin(used * GREY, table.colours).all():
+        return pixels
+    if used[-1] < len(table.names) and (_classes_of(used * GREY, table) != used).any():
+        raise InputError("its values could be classes or the table's greys: save it in colour")
+    return _classes_of(pixels.astype(np.int32) * GREY, table)
 
 
 def _decode(path: Path) -> tuple[Array, list[int] | None]:
@@ -151,6 +101,8 @@ def _classes_of(colours: Array, table: ColourTable | None) -> Array:
         cause = (
             "Was it resized with smoothing, or once saved as JPEG?"
             if len(strays) > 256
+            else "Add them to the table of colours"
+            if table
             else "Give a table of the classes' colours (--colors)"
         )
         raise InputError(f"it has colours that stand for no class: {a_few(strays)}. {cause}")

@@ -1,6 +1,5 @@
 """What every reader but COCO's gives, and the step from that to a table."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from detkit._core.arrays import MAX_COORDINATE, Array, ArrayLike, Shape
-from detkit._core.errors import InputError
+from detkit._core.errors import InputError, counted
 from detkit.geometry.boxes import is_inverted
 from detkit.geometry.rle import from_coco
 from detkit.tables.ids import Id
@@ -66,6 +65,30 @@ class Labels:
                 f"read as {box_format}{advice}"
             )
 
+    def doubts(self) -> list[str]:
+        """Warnings about ground truth that reads well, but is hardly what was meant."""
+        boxes, classes = self.checked_boxes(), np.asarray(self.classes)
+        images, doubts = np.asarray(self.image_of, int), []
+        order = np.argsort(boxes @ np.sqrt([2, 3, 5, 7]) + images * 1e4, kind="stable")
+        earlier, later = order[:-1], order[1:]
+        repeats = later[
+            (images[earlier] == images[later])
+            & (classes[earlier] == classes[later])
+            & (boxes[earlier] == boxes[later]).all(axis=1)
+        ]
+        if len(repeats):
+            doubts.append(
+                f"Kept: {counted(len(repeats), 'repeated label row')}, the first at "
+                f"{self.where(int(repeats.min()))}. Ultralytics would drop them."
+            )
+        for what, names in (("classes", map(str, set(classes.tolist()))), ("images", self.images)):
+            seen: dict[str, str] = {}
+            for name in sorted(names):
+                if (other := seen.setdefault(name.casefold(), name)) != name:
+                    doubts.append(f"{other!r} and {name!r} count as different {what}.")
+                    break
+        return doubts
+
     def shape_columns(self, sizes: Array, normalized: bool) -> dict[str, Any]:
         """In pixels, given each row's (height, width)."""
         scale = sizes[:, ::-1] if normalized else np.ones_like(sizes)
@@ -91,17 +114,6 @@ def _masks(outlines: list[Outline], scale: Array, sizes: Array) -> Any:
         for outline, own in zip(outlines, scale, strict=True)
     ]
     return from_coco(scaled, sizes)
-
-
-def number(text: str | None, name: str) -> float:
-    """Also with a decimal comma."""
-    try:
-        value = float((text or "").replace(",", "."))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(f"{name}: expected a finite number, got {text!r}")
-    return value
 
 
 def enclosing(polygon: Sequence[float]) -> list[float]:

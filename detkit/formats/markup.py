@@ -1,6 +1,7 @@
 """PASCAL VOC and ImageNet XML, CVAT's XML, and LabelMe's JSON."""
 
 import math
+import re
 from collections import Counter
 from typing import Any
 from xml.etree import ElementTree
@@ -11,12 +12,14 @@ import numpy as np
 
 from detkit._core.errors import InputError, blaming, counted
 from detkit.formats.json_records import read_json
-from detkit.formats.labels import Labels, Outline, as_size, ellipse, enclosing, number, rectangle
+from detkit.formats.labels import Labels, Outline, as_size, ellipse, enclosing, rectangle
+from detkit.formats.numbers import number
 from detkit.formats.sources import File
 from detkit.geometry.polygons import rectangles
 from detkit.tables.image_names import image_keys, stem_of
 
 MAX_DEPTH = 1000
+CAPITAL_TAG = re.compile(rb"</[a-z]*[A-Z]")
 VOC_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 TRUE_WORDS = {
     "1": True,
@@ -40,9 +43,13 @@ def parse_xml(content: bytes) -> Element:
     ):
         raise InputError(f"the XML is nested more than {MAX_DEPTH} deep")
     try:
-        return ElementTree.fromstring(content.lstrip())
+        root = ElementTree.fromstring(content.lstrip())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise InputError(f"not valid XML: {error}") from None
+        raise InputError(f"not valid XML in UTF-8: {error}") from None
+    if CAPITAL_TAG.search(content):
+        for element in root.iter():
+            element.tag = element.tag.lower()
+    return root
 
 
 def _depth(content: bytes) -> int:

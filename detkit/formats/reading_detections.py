@@ -117,7 +117,7 @@ def _read(
     )
     poses = truth.keypoints if truth and iou_type == "keypoints" else None
     labels = source.detection_labels(
-        known, box_format is not None, None if poses is None else (poses.shape[1], 3)
+        known, box_format, None if poses is None else (poses.shape[1], 3)
     )
     return _from_labels(labels, truth, box_format, normalized)
 

@@ -57,11 +57,17 @@ def read_truth(
         settings, format = read_settings(place), "yolo"
         with blaming(path):
             place = labels_of(place, settings, split)
+    inputs = [
+        place,
+        *(Path(each) for each in (path, names, image_sizes) if isinstance(each, str | Path)),
+    ]
     with blaming(place):
         source = Source(place, format, TRUTH_FORMATS)
         if source.kind == "coco":
             truth = read_coco_truth(source.path.read_bytes(), path, columns, box_format or "xywh")
-            return _with_sizes(truth, image_sizes)._replace(source="COCO")
+            return _with_sizes(truth, image_sizes)._replace(
+                source="COCO", read_from=_resolved(inputs)
+            )
         near = source.folder if source.is_folder else place.parent
         if (
             source.kind in ("rows", "yolo", "text")
@@ -69,6 +75,7 @@ def read_truth(
             and (file := find_settings(near))
         ):
             settings = read_settings(file)
+            inputs.append(file)
         labels = source.truth_labels(settings.keypoint_shape)
         if labels.normalized and image_sizes is None and labels.kind != "CSV":
             image_sizes = images_beside(near)
@@ -81,7 +88,11 @@ def read_truth(
             read_names(names),
             box_format,
             lists_all=source.is_folder or labels.kind == "CSV",
-        )
+        )._replace(read_from=_resolved(inputs))
+
+
+def _resolved(paths: list[Path]) -> tuple[Path, ...]:
+    return tuple(path.resolve() for path in paths)
 
 
 def read_names(names: PathLike | ClassNames | None) -> ClassNames | None:
@@ -128,6 +139,8 @@ def _as_table(
         raise InputError(
             f"the size of image {image!r} is unknown: check --image-sizes (image_sizes=)"
         )
+    if stays_normalized and labels.outlines and labels.polygons is None:
+        labels.warnings.append("Without --image-sizes, the polygons are read as boxes.")
     box_format = box_format or labels.box_format
     labels.refuse_inverted(box_format)
     columns = labels.shape_columns(np.maximum(row_sizes, 1), labels.normalized)
@@ -160,7 +173,7 @@ def _as_table(
     )
     return truth._replace(
         **columns,
-        warnings=tuple(labels.warnings),
+        warnings=(*labels.warnings, *labels.doubts()),
         source=description,
         is_normalized=stays_normalized,
     )

@@ -57,7 +57,7 @@ class Source:
         )
         if suffix in YAML_SUFFIXES:
             return "yolo"
-        if start.startswith(b"<"):
+        if start.startswith(b"<") or suffix == ".xml":
             return "cvat" if b"<annotations" in start else "voc"
         if start.startswith((b"{", b"[")) or suffix == ".json":
             is_labelme = b'"shapes"' in start or b'"imagePath"' in start
@@ -89,7 +89,7 @@ class Source:
     def detection_labels(
         self,
         known_images: set[str] | None,
-        is_format_stated: bool,
+        box_format: str | None,
         keypoint_shape: Sequence[int] | None,
     ) -> Labels:
         if self.kind == "csv":
@@ -100,7 +100,7 @@ class Source:
                 "first"
             )
         rows = text_rows.Rows(self.files)
-        dialect = self.stated or text_rows.detection_dialect(rows, known_images, is_format_stated)
+        dialect = self.stated or text_rows.detection_dialect(rows, known_images, box_format)
         if dialect == "yolo":
             return text_rows.read_yolo(rows, True, keypoint_shape)
         return (

@@ -9,7 +9,7 @@ from detkit._core.arrays import Array, as_floats
 from detkit._core.errors import InputError, blaming
 from detkit.formats.arrays import read_arrays
 from detkit.formats.csv_tables import heading_key, read_csv, read_text
-from detkit.formats.labels import number
+from detkit.formats.numbers import has_decimal_commas, number
 
 LABEL_HEADINGS = (
     "label",
@@ -63,9 +63,7 @@ def read_samples(
         is_whole = (
             labels.ndim == 1 and len(labels) == len(scores) and (labels == labels.round()).all()
         )
-        if is_whole and (
-            scores.ndim == 2 or (np.isin(labels, (-1, 0, 1)).all() and labels.min() < labels.max())
-        ):
+        if is_whole and (scores.ndim == 2 or len(np.unique(labels)) == 2 or (scores % 1).any()):
             return Samples(labels.astype(np.int64), scores)
     if (
         first.ndim != 1
@@ -105,7 +103,8 @@ def _column(path: Path) -> Array:
         )
         if not lines:
             raise InputError("there are no numbers in it")
-        return np.array([number(word, f"line {line}") for line, word in lines])
+        commas = has_decimal_commas(word for _, word in lines)
+        return np.array([number(word, f"line {line}", commas) for line, word in lines])
 
 
 def _from_arrays(

@@ -1,6 +1,7 @@
 """A file, a folder or an archive, as a list of files."""
 
 import os
+import re
 import tarfile
 import zipfile
 import zlib
@@ -86,7 +87,7 @@ def _commonest(files: list[File]) -> list[File]:
     for file in files:
         stem, _, suffix = file.name.lower().rpartition(".")
         is_stray = suffix in ("txt", "json") and (stem in STRAY_STEMS or stem.startswith("readme."))
-        if f".{suffix}" in by_suffix and not is_stray:
+        if f".{suffix}" in by_suffix and (not is_stray or _holds_labels(file)):
             by_suffix[f".{suffix}"].append(file)
     chosen = max(by_suffix.values(), key=len)
     chosen.sort(key=lambda file: file.name)
@@ -94,6 +95,15 @@ def _commonest(files: list[File]) -> list[File]:
         if count > 1:
             raise InputError(f"{count} files are called {stem!r}")
     return chosen
+
+
+def _holds_labels(file: File) -> bool:
+    """An image may be called `test` too."""
+    start = file.read()[:4096].lstrip()
+    numbers = [
+        word for word in start.partition(b"\n")[0].split() if re.fullmatch(rb"[-\d.,e]+", word)
+    ]
+    return b'"shapes"' in start if start.startswith(b"{") else len(numbers) >= 4
 
 
 def _archive_members(path: Path) -> list[File]:

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._core.errors import InputError, counted
-from detkit.formats.labels import LARGEST_FRACTION, Labels, as_classes, enclosing, number
+from detkit._core.errors import InputError
+from detkit.formats.labels import LARGEST_FRACTION, Labels, as_classes, enclosing
+from detkit.formats.numbers import float_or_nan, has_decimal_commas, number
 from detkit.formats.sources import File
 from detkit.tables.shapes import shape_columns
 
@@ -63,10 +64,11 @@ class Rows:
         except ValueError:
             pass
         slowly: list[float] = []  # with decimal commas, or to find the word at fault
+        commas = has_decimal_commas(chain.from_iterable(parts))
         for row, part in enumerate(parts):
             try:
                 slowly += [
-                    number(word, fields[min(index, len(fields) - 1)])
+                    number(word, fields[min(index, len(fields) - 1)], commas)
                     for index, word in enumerate(part)
                 ]
             except InputError as error:
@@ -90,13 +92,6 @@ def _is_row(line: str) -> bool:
     return bool(line) and not line.isspace() and not line.startswith(DOTA_HEADER)
 
 
-def _value(word: str) -> float:
-    try:
-        return float(word.replace(",", "."))
-    except ValueError:
-        return math.nan
-
-
 def _mostly(flags: Sequence[bool]) -> bool:
     """A few broken rows must not change what the files are taken for."""
     return 2 * sum(flags) >= len(flags)
@@ -106,7 +101,7 @@ def _are_fractions(rows: Rows) -> bool:
     return _mostly(
         [
             words[0][0].isdecimal()
-            and not any(_value(word) > LARGEST_FRACTION for word in words[1:5])
+            and not any(float_or_nan(word) > LARGEST_FRACTION for word in words[1:5])
             for words in rows.sample()
         ]
     )
@@ -116,12 +111,13 @@ def truth_dialect(rows: Rows) -> str:
     if _are_fractions(rows):
         return "yolo"
     is_dota = [
-        len(words) > 8 and not math.isnan(sum(map(_value, words[:8]))) for words in rows.sample()
+        len(words) > 8 and not math.isnan(sum(map(float_or_nan, words[:8])))
+        for words in rows.sample()
     ]
     return "dota" if _mostly(is_dota) else "text"
 
 
-def detection_dialect(rows: Rows, known_images: set[str] | None, is_format_stated: bool) -> str:
+def detection_dialect(rows: Rows, known_images: set[str] | None, box_format: str | None) -> str:
     stems = [file.stem for file in rows.files]
     if (
         rows.words
@@ -139,12 +135,12 @@ def detection_dialect(rows: Rows, known_images: set[str] | None, is_format_state
     if not rows.words or (rows.widths != 6).any():
         return "yolo"
     # All six are fractions, and the score comes second or last: real boxes lie within their image.
-    values = np.array([list(map(_value, words[1:])) for words in rows.sample()])
+    values = np.array([list(map(float_or_nan, words[1:])) for words in rows.sample()])
     last, second = (
         (np.abs(box[:, :2] - 0.5) + box[:, 2:] / 2 < 0.52).all(axis=1).mean()
         for box in (values[:, :4], values[:, 1:])
     )
-    return "text" if second > last or is_format_stated else "yolo"
+    return "text" if second > last or box_format not in (None, "cxcywh") else "yolo"
 
 
 def read_yolo(rows: Rows, has_scores: bool, keypoint_shape: Sequence[int] | None) -> Labels:
@@ -197,14 +193,14 @@ def read_yolo(rows: Rows, has_scores: bool, keypoint_shape: Sequence[int] | None
         labels.outlines = (
             [[polygon] for polygon in outlines.values()] if len(outlines) == len(boxes) else None
         )
+        if labels.outlines is None:
+            labels.warnings.append("Some rows are boxes, so the polygons are read as boxes too.")
         labels.polygons = (
             np.reshape(labels.outlines or [], (-1, 4, 2)) if (widths == 8).all() else None
         )
     rows.refuse(
         (np.abs(boxes) > LARGEST_FRACTION).any(axis=1), "fractions of the image, from 0 to 1"
     )
-    if not has_scores:
-        _warn_of_repeats(rows, labels)
     return labels
 
 
@@ -218,22 +214,6 @@ def _look_like_poses(further: Array, has_scores: bool) -> bool:
         if has_scores
         else bool(np.isin(further[:, 2::3], (0, 1, 2)).all())
     )
-
-
-def _warn_of_repeats(rows: Rows, labels: Labels) -> None:
-    keys = labels.boxes @ np.sqrt([2, 3, 5, 7]) + labels.classes * math.pi + rows.file_of * 1e3
-    order = np.argsort(keys, kind="stable")
-    alike = np.flatnonzero(np.diff(keys[order]) == 0)
-    repeats = sorted(
-        b
-        for a, b in zip(order[alike], order[alike + 1], strict=True)
-        if rows.words[a] == rows.words[b] and rows.file_of[a] == rows.file_of[b]
-    )
-    if repeats:
-        labels.warnings.append(
-            f"Kept: {counted(len(repeats), 'repeated label row')}, the first at "
-            f"{rows.where(repeats[0])}. Ultralytics would drop them."
-        )
 
 
 def read_dota(rows: Rows) -> Labels:
@@ -266,7 +246,9 @@ def read_plain(rows: Rows, has_scores: bool) -> Labels:
     names = [" ".join(each[: -len(fields)]) for each in words]
     if not has_scores:
         rows.refuse(
-            np.array([" " in name and 0 < _value(name.rpartition(" ")[2]) < 1 for name in names]),
+            np.array(
+                [" " in name and 0 < float_or_nan(name.rpartition(" ")[2]) < 1 for name in names]
+            ),
             "no score: the ground truth comes first",
         )
     scores = values[:, 0] if has_scores else None
@@ -282,7 +264,7 @@ def read_plain(rows: Rows, has_scores: bool) -> Labels:
 
 def _is_flag(words: list[str]) -> bool:
     """No box ends at y = 0 or 1 after five numbers, but a flag does."""
-    return len(words) > 5 and words[-1] in ("0", "1") and not math.isnan(_value(words[-5]))
+    return len(words) > 5 and words[-1] in ("0", "1") and not math.isnan(float_or_nan(words[-5]))
 
 
 def read_per_class(rows: Rows) -> Labels:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._core.errors import InputError, blaming, check_choice
+from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike, atomic_write, check_output
 from detkit.formats.coco_records import SHAPE_KEYS
 from detkit.formats.coco_results import shape_fields
@@ -46,11 +46,10 @@ def write_truth(
     format: str | None = None,
     *,
     overwrite: bool = False,
-    inputs: Iterable[Path] = (),
 ) -> list[str]:
     """Write "coco" or "csv" to a file, or "yolo" or "voc" to a folder; a suffix can stand for the
-    format. Gives a sentence for each thing that the format cannot hold. `inputs` are never
-    written."""
+    format. Gives a sentence for each thing that the format cannot hold. What the table was
+    read from is never written."""
     target = Path(path)
     format = (format or {".json": "coco", ".csv": "csv"}.get(target.suffix.lower(), "")).lower()
     check_choice("the format (--to)", format, HOLDS)
@@ -66,8 +65,9 @@ def write_truth(
         for each in paths:
             if not each.resolve().is_relative_to(target.resolve()):
                 raise InputError(f"{each} is a link that leads out of the target")
-            if any(each.resolve().is_relative_to(source.resolve()) for source in inputs):
+            if any(each.resolve().is_relative_to(source) for source in truth.read_from):
                 raise InputError("it is, or lies in, the source: write somewhere else")
+        _refuse_leftovers(paths, target)
         for folder in sorted({each.parent for each in paths if each != target}):
             folder.mkdir(parents=True, exist_ok=True)
     for each in paths:
@@ -80,6 +80,14 @@ def write_truth(
         for what in data.extras()
         if what not in HOLDS[format]
     ] + data.notes
+
+
+def _refuse_leftovers(paths: list[Path], target: Path) -> None:
+    """Older labels would be read as part of the new data set, and under its class names."""
+    kinds = {(each.parent, each.suffix) for each in paths if each != target}
+    present = {each for folder, suffix in kinds for each in folder.glob(f"*{suffix}")}
+    if leftovers := sorted(each.name for each in present.difference(paths)):
+        raise InputError(f"it holds other labels, {a_few(leftovers)}: move them away first")
 
 
 class _Data:
