@@ -3,45 +3,47 @@
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._kernels.jit import helper, kernel
+from detkit._kernels.jit import kernel
 
-BLOCK = 64
-
-
-@helper
-def _add(table: Array, true: int, predicted: int, ignored: int, count: int) -> bool:
-    """Whether the pair has a place in the table, or needs none."""
-    if true == ignored:
-        return True
-    size = np.uint64(len(table))
-    column = size if predicted == ignored else np.uint64(predicted)
-    if np.uint64(true) >= size or (predicted != ignored and column >= size):
-        return False
-    table[np.uint64(true), column] += count
-    return True
+BLOCK = 2048
+STRIDE = 16
 
 
 @kernel
 def count_pairs(truth: Array, predicted: Array, ignored: int, table: Array) -> bool:
-    """Add to a (K, K + 1) table, whose last column is for predictions of the ignored label.
+    """Add to a (K + 1, K + 1) table, whose last row and column are for the ignored label.
 
-    False if a label does not fit. Label maps are mostly long runs, so one vector comparison often
-    settles a whole block.
+    False if a label does not fit. Each block's cells are found first, without a branch. Label maps
+    are mostly long runs, so one vector comparison then often settles a whole stride.
     """
-    fits = True
+    size, counts = np.uint32(len(table) - 1), table.reshape(-1)
+    cells = np.empty(BLOCK, np.uint32)
     for start in range(0, len(truth), BLOCK):
-        true, guess = truth[np.uint64(start)], predicted[np.uint64(start)]
-        is_run = start + BLOCK <= len(truth)
-        if is_run:
-            for lane in range(BLOCK):
-                at = np.uint64(start + lane)
-                is_run &= (truth[at] == true) & (predicted[at] == guess)
-        if is_run:
-            fits &= _add(table, np.int64(true), np.int64(guess), ignored, BLOCK)  # type: ignore[arg-type]
-        else:
-            for index in range(np.uint64(start), np.uint64(min(start + BLOCK, len(truth)))):
-                fits &= _add(table, np.int64(truth[index]), np.int64(predicted[index]), ignored, 1)  # type: ignore[arg-type]
-    return fits
+        length, misfits = min(BLOCK, len(truth) - start), False
+        for lane in range(length):
+            true, guess = truth[np.uint64(start + lane)], predicted[np.uint64(start + lane)]
+            is_kept, is_class = true != ignored, (true != ignored) & (guess != ignored)
+            misfits |= is_kept & (np.uint64(true) >= size) | is_class & (np.uint64(guess) >= size)
+            row, column = (
+                np.uint32(true) if is_kept else size,
+                np.uint32(guess) if is_class else size,
+            )
+            cells[lane] = np.uint32(row * np.uint32(size + 1)) + column
+        if misfits:
+            return False
+        whole = length - length % STRIDE
+        for first in range(0, whole, STRIDE):
+            cell, differences = cells[np.uint64(first)], np.uint32(0)
+            for lane in range(STRIDE):
+                differences = np.uint32(differences | cells[np.uint64(first + lane)] ^ cell)
+            if differences:
+                for lane in range(STRIDE):
+                    counts[cells[np.uint64(first + lane)]] += 1
+            else:
+                counts[cell] += STRIDE
+        for lane in range(whole, length):
+            counts[cells[lane]] += 1
+    return True
 
 
 @kernel

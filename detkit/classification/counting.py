@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
+from operator import add
 
 import numpy as np
 
@@ -63,23 +65,16 @@ def confusion_matrix(
         ignore_index = as_count(ignore_index, "ignore_index", least=NOTHING + 1)
 
     def count(rows: slice) -> ConfusionMatrix:
-        return sum(
-            (
-                _count(*pair, num_classes, ignore_index)
-                for pair in _flat_chunks(truth[rows], predicted[rows])
-            ),
-            empty,
-        )
+        pairs = _flat_chunks(truth[rows], predicted[rows])
+        return reduce(add, (_count(*pair, num_classes, ignore_index) for pair in pairs))
 
-    empty = _as_matrix(np.zeros((num_classes or 0, (num_classes or 0) + 1), INT64), ignore_index)
+    if not truth.size:
+        return _count(np.empty(0, INT64), np.empty(0, INT64), num_classes, ignore_index)
     truth, predicted = (np.atleast_1d(each.squeeze()) for each in (truth, predicted))
     # A few parts for each thread, but not many: each has a table of its own.
     step = max(len(truth) // min(max(truth.size // CHUNK, 1), 16), 1)
-    whole: ConfusionMatrix = sum(
-        thread_map(count, [slice(start, start + step) for start in range(0, len(truth), step)]),
-        empty,
-    )
-    return whole
+    parts = [slice(start, start + step) for start in range(0, len(truth), step)]
+    return reduce(add, thread_map(count, parts))
 
 
 def _flat_chunks(truth: Array, predicted: Array) -> Iterator[tuple[Array, Array]]:
@@ -116,7 +111,7 @@ def _count(
     for side in (truth := truth.view(), predicted := predicted.view()):
         side.setflags(write=False)  # always, so that read-only inputs need no second compilation
     size = num_classes or FIRST_GUESS
-    while not count_pairs(truth, predicted, ignored, table := np.zeros((size, size + 1), INT64)):
+    while not count_pairs(truth, predicted, ignored, table := np.zeros((size + 1,) * 2, INT64)):
         kept = truth != ignored
         extremes = {
             name: side[kept & (side != ignored)]
@@ -129,10 +124,13 @@ def _count(
             size = max(size, high + 1)
         if size > DENSE_UP_TO and not num_classes:
             return _sparse(truth, predicted, ignore_index)
+    table = table[:-1]
     if num_classes and table[:, -1].any() and ignored >= num_classes:
         _refuse("predictions", ignored, num_classes)
+    if num_classes:
+        return _as_matrix(table, ignore_index)
     used = np.flatnonzero(table.sum(axis=1) + table[:, :-1].sum(axis=0))
-    size = num_classes or int(used.max(initial=-1)) + 1
+    size = int(used.max(initial=-1)) + 1
     return _as_matrix(np.hstack([table[:size, :size], table[:size, -1:]]), ignore_index)
 
 
