@@ -20,6 +20,7 @@ from detkit.formats.coco_results import (
     shapes_in,
 )
 from detkit.formats.columns import labels_of_columns
+from detkit.formats.json_records import paused_collector
 from detkit.formats.labels import Labels
 from detkit.formats.reading_truth import read_names
 from detkit.formats.recognition import DETECTION_FORMATS, Source
@@ -56,7 +57,7 @@ def read_detections(
         check_choice("box_format", box_format, BOX_FORMATS)
     is_renumbered = class_offset is not None or class_map is not None
     if isinstance(path, str | os.PathLike):
-        with blaming(path):
+        with blaming(path), paused_collector():
             found = _read(
                 Source(Path(path), format, DETECTION_FORMATS),
                 truth,

@@ -11,6 +11,7 @@ from detkit._core.files import PathLike
 from detkit.formats.coco_truth import read_coco_truth
 from detkit.formats.csv_tables import read_text
 from detkit.formats.image_sizes import read_all_sizes, read_image_sizes
+from detkit.formats.json_records import paused_collector
 from detkit.formats.labels import Labels
 from detkit.formats.recognition import TRUTH_FORMATS, Source
 from detkit.formats.yolo_layout import (
@@ -61,7 +62,7 @@ def read_truth(
         place,
         *(Path(each) for each in (path, names, image_sizes) if isinstance(each, str | Path)),
     ]
-    with blaming(place):
+    with blaming(place), paused_collector():
         source = Source(place, format, TRUTH_FORMATS)
         if source.kind == "coco":
             truth = read_coco_truth(source.path.read_bytes(), path, columns, box_format or "xywh")
