@@ -89,6 +89,7 @@ def plot_class_iou(
         ax.barh(range(len(rows)), matrix.iou[rows][order], color=BLUE),
         fmt="%.2f",
         padding=2,
+        bbox={"facecolor": "white", "linewidth": 0, "pad": 0.5},  # over the lines below
         size=7,
     )
     ax.set_yticks(range(len(rows)), [labels[index] for index in order], size=8, parse_math=False)
