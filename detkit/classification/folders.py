@@ -77,23 +77,17 @@ def evaluate_label_maps(
             )
 
     _check_palettes_agree(*palettes)
-    is_binary = ignore_index in ("auto", None) and _is_binary(pooled, has_palette=bool(palettes[0]))
-    true_labels = set(pooled.classes[pooled.support > 0].tolist())
-    if ignore_index == "auto" and not is_binary and true_labels - {0} == {VOID}:
-        raise InputError(
-            "the truth has only 0 and 255. If 255 is the object, save both sides as grey masks of "
-            "two values; if it is void, pass --ignore-index 255"
-        )
+    is_binary = ignore_index in ("auto", None) and _is_binary(
+        pooled, bool(palettes[0]), ignore_index
+    )
     matrix = _interpreted(pooled, is_binary, void)
     size = num_classes or (len(table.names) if table else int(matrix.classes.max(initial=0)) + 1)
     matrix = matrix.over(np.arange(size)) if size <= DENSE_UP_TO or num_classes else matrix
-    warnings = [
-        "The ignored label was predicted for "
-        f"{counted(int(matrix.rejected.sum()), 'labelled pixel')}: they count as missed."
-    ]
-    return FolderResult(
-        matrix, len(stems), worst[is_binary], is_binary, warnings * bool(matrix.rejected.any())
-    )
+    warnings = []
+    if missed := int(matrix.rejected.sum()):
+        pixels = counted(missed, "labelled pixel")
+        warnings.append(f"The ignored label was predicted for {pixels}: they count as missed.")
+    return FolderResult(matrix, len(stems), worst[is_binary], is_binary, warnings)
 
 
 def _check_pairs(truth: dict[str, str], predicted: dict[str, str]) -> None:
@@ -155,13 +149,20 @@ def _check_palettes_agree(truth: dict[int, int], predicted: dict[int, int]) -> N
             )
 
 
-def _is_binary(matrix: ConfusionMatrix, has_palette: bool) -> bool:
+def _is_binary(matrix: ConfusionMatrix, has_palette: bool, ignore_index: object) -> bool:
     truth, predicted = (
         set(matrix.classes[used].tolist())
         for used in (matrix.support > 0, matrix.table.any(axis=0))
     )
     is_two_valued = all(side <= {0, VOID} or side <= {0, 1} for side in (truth, predicted))
-    return is_two_valued and (VOID in predicted or (VOID in truth and not has_palette))
+    if is_two_valued and (VOID in predicted or (VOID in truth and not has_palette)):
+        return True
+    if ignore_index == "auto" and truth - {0} == {VOID}:
+        raise InputError(
+            "the truth has only 0 and 255. If 255 is the object, save both sides as grey masks of "
+            "two values; if it is void, pass --ignore-index 255"
+        )
+    return False
 
 
 def _interpreted(

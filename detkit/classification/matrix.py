@@ -35,11 +35,10 @@ class ConfusionMatrix:
             return NotImplemented
         if other.ignore_index != self.ignore_index:
             raise InputError("matrices with different ignore_index cannot be added")
-        if not self.total or not other.total:
-            if (self.classes.dtype.kind == "U") != (other.classes.dtype.kind == "U"):
-                return self if self.total else other
-        elif (self.classes.dtype.kind == "U") != (other.classes.dtype.kind == "U"):
-            raise InputError("one matrix has names for classes, and the other numbers")
+        if (self.classes.dtype.kind == "U") != (other.classes.dtype.kind == "U"):
+            if self.total and other.total:
+                raise InputError("one matrix has names for classes, and the other numbers")
+            return self if self.total else other
         classes = np.union1d(self.classes, other.classes)
         first, second = self.over(classes), other.over(classes)
         ranks = None

@@ -73,11 +73,8 @@ def _decode(path: Path) -> tuple[Array, list[int] | None]:
                 raise InputError(
                     "JPEG smears labels into other values at every edge: save them as PNG"
                 )
-            frames = range(getattr(image, "n_frames", 1))
-            if len(frames) > 1:
-                raise InputError(
-                    f"it has {len(frames)} pages: save each alone, or all as one .npy array"
-                )
+            if (pages := getattr(image, "n_frames", 1)) > 1:
+                raise InputError(f"it has {pages} pages: save each alone, or all as one .npy array")
             colours = (
                 bytes(image.getpalette() or ()).ljust(768, b"\0") if image.mode == "P" else None
             )
@@ -115,12 +112,10 @@ def files_by_stem(folder: Path, suffix: str = "") -> dict[str, str]:
     with blaming(folder):
         files: dict[str, str] = {}
         for path in sorted(folder.iterdir()):
-            if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
-                if not path.stem.endswith(suffix):
-                    continue
-                if (
-                    other := files.setdefault(path.stem.removesuffix(suffix), path.name)
-                ) != path.name:
+            is_map = path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
+            if is_map and path.stem.endswith(suffix):
+                other = files.setdefault(path.stem.removesuffix(suffix), path.name)
+                if other != path.name:
                     raise InputError(f"{other} and {path.name} have the same stem")
         if not files:
             raise InputError(

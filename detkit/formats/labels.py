@@ -47,7 +47,7 @@ class Labels:
     where: Callable[[int], str] = "row {}".format
 
     def checked_boxes(self) -> Array:
-        boxes = np.asarray(self.boxes, float).reshape(-1, 4)
+        boxes = self.boxes = np.asarray(self.boxes, float).reshape(-1, 4)  # lists convert once
         if (odd := ~(np.abs(boxes) < MAX_COORDINATE)).any():
             row = int(odd.argmax()) // 4
             raise InputError(f"{self.where(row)}, box: {boxes[row].tolist()} is not finite")

@@ -107,6 +107,13 @@ def _column(path: Path) -> Array:
         return np.array([number(word, f"line {line}", commas) for line, word in lines])
 
 
+def _headings(label: str | None, score: str | None) -> dict[str, tuple[str, ...]]:
+    """What the label, and then the score, may be called."""
+    labels = (heading_key(label),) if label else LABEL_HEADINGS
+    scores = (heading_key(score),) if score else SCORE_HEADINGS + DISTANCE_HEADINGS
+    return {"the label (--label-column)": labels, "the score (--score-column)": scores}
+
+
 def _from_arrays(
     arrays: dict[str, Array], label_name: str | None, score_name: str | None
 ) -> Samples:
@@ -115,10 +122,7 @@ def _from_arrays(
         if any(is_label):
             return Samples(rows[:, is_label.index(True)], rows[:, 1 - is_label.index(True)])
     by_key = {heading_key(name): name for name in arrays}
-    wanted = [
-        [heading_key(label_name)] if label_name else LABEL_HEADINGS,
-        [heading_key(score_name)] if score_name else SCORE_HEADINGS + DISTANCE_HEADINGS,
-    ]
+    wanted = _headings(label_name, score_name).values()
     labels, scores = (next((key for key in keys if key in by_key), None) for keys in wanted)
     if labels is None or scores is None:
         raise InputError(
@@ -129,14 +133,7 @@ def _from_arrays(
 
 
 def _from_csv(path: Path, label_column: str | None, score_column: str | None) -> Samples:
-    columns = {
-        "the label (--label-column)": [heading_key(label_column)]
-        if label_column
-        else LABEL_HEADINGS,
-        "the score (--score-column)": [heading_key(score_column)]
-        if score_column
-        else SCORE_HEADINGS + DISTANCE_HEADINGS,
-    }
+    columns = _headings(label_column, score_column)
     table, (label, score) = read_csv(path, columns), columns
     are_distances = heading_key(table.header[table.places[score]]) in DISTANCE_HEADINGS
     return Samples(np.array(table.texts(label), str), np.array(table.numbers(score)), are_distances)

@@ -62,10 +62,12 @@ def write_truth(
         if is_taken and not overwrite:
             raise InputError("it exists already: to write over it, pass --force (overwrite=True)")
         paths = [target / name if name else target for name in files]
+        home = target.resolve()
         for each in paths:
-            if not each.resolve().is_relative_to(target.resolve()):
+            real = each.resolve()
+            if not real.is_relative_to(home):
                 raise InputError(f"{each} is a link that leads out of the target")
-            if any(each.resolve().is_relative_to(source) for source in truth.read_from):
+            if any(real.is_relative_to(source) for source in truth.read_from):
                 raise InputError("it is, or lies in, the source: write somewhere else")
         _refuse_leftovers(paths, target)
         for folder in sorted({each.parent for each in paths if each != target}):
