@@ -12,8 +12,7 @@ from detkit.evaluation.join import Join, Side, join
 from detkit.evaluation.matching import Matches, match_tables
 from detkit.evaluation.protocols import Protocol
 from detkit.formats.class_maps import NAMED_MAPS
-from detkit.formats.labels import LARGEST_FRACTION
-from detkit.geometry.boxes import BOX_FORMATS
+from detkit.geometry.boxes import BOX_FORMATS, LARGEST_FRACTION
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import is_text
 

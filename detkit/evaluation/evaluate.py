@@ -12,7 +12,7 @@ from detkit.evaluation.oddities import as_warnings, count_oddities
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result
 from detkit.formats import read_detections, read_truth
-from detkit.formats.labels import LARGEST_FRACTION
+from detkit.geometry.boxes import LARGEST_FRACTION
 from detkit.tables import Detections, GroundTruth
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from detkit._core.arrays import Array, as_array, as_floats, check_finite
 from detkit._core.errors import InputError
 from detkit.formats.csv_tables import CsvTable, places_in, read_csv
-from detkit.formats.labels import LARGEST_FRACTION, Labels, as_classes, as_size
+from detkit.formats.labels import Labels, as_classes, as_size
 from detkit.formats.markup import TRUE_WORDS
+from detkit.geometry.boxes import LARGEST_FRACTION
 from detkit.tables.image_names import image_keys
 
 COLUMNS = {

@@ -16,7 +16,6 @@ from detkit.tables.shapes import Unread
 
 Outline = list[list[float]]
 """An object's polygons, each as x, y, x, y, ..."""
-LARGEST_FRACTION = 1.5  # boxes may reach beyond their image
 
 
 @dataclass

@@ -11,9 +11,10 @@ import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
-from detkit.formats.labels import LARGEST_FRACTION, Labels, as_classes, enclosing
+from detkit.formats.labels import Labels, as_classes, enclosing
 from detkit.formats.numbers import float_or_nan, has_decimal_commas, number
 from detkit.formats.sources import File
+from detkit.geometry.boxes import LARGEST_FRACTION
 from detkit.tables.shapes import shape_columns
 
 PER_CLASS = "a file for each class"

@@ -7,6 +7,7 @@ from detkit._core.errors import InputError, check_choice
 from detkit._kernels import boxes as kernels
 
 BOX_FORMATS = {"xyxy": kernels.XYXY, "xywh": kernels.XYWH, "cxcywh": kernels.CXCYWH}
+LARGEST_FRACTION = 1.5  # normalised boxes may reach beyond their image
 
 
 def convert_boxes(boxes: ArrayLike, source: str, target: str) -> Array:

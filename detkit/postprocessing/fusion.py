@@ -9,7 +9,7 @@ from detkit._core.errors import InputError, check_choice
 from detkit._kernels.blending import fuse_clusters
 from detkit._kernels.grouping import group_rows
 from detkit._kernels.sorting import score_order
-from detkit.geometry.boxes import refuse_inverted
+from detkit.geometry.boxes import LARGEST_FRACTION, refuse_inverted
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections
 
@@ -43,7 +43,7 @@ def fuse_boxes(
         m._replace(masks=None, keypoints=None, polygons=None) for m in models
     )
     extents = [model.boxes.max() for model in models if len(model)]
-    if extents and min(extents) <= 1.5 and max(extents) > 4:
+    if extents and min(extents) <= LARGEST_FRACTION and max(extents) > 4:
         raise InputError("one model's boxes are normalised, and another's are in pixels")
     refuse_inverted(found.boxes, found.box_format, "box")
     if found.scores.min(initial=0) < 0:

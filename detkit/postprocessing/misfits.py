@@ -4,9 +4,9 @@ import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
+from detkit.geometry.boxes import LARGEST_FRACTION
 
 PROBABILITY_RANGE = (-0.05, 1.05)  # quantisation strays a few steps past 0 and 1
-LARGEST_FRACTION = 1.5  # boxes may reach beyond the input
 SMALLEST_PIXELS = 4.0
 LARGEST_OFFSET = 12.0  # in cells, or the log of a size in cells
 LARGEST = {"fractions": SMALLEST_PIXELS, "offsets": LARGEST_OFFSET, "cells": 64.0}

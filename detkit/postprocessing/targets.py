@@ -15,6 +15,7 @@ from detkit._core.arrays import (
 )
 from detkit._core.errors import InputError
 from detkit.geometry import convert_boxes
+from detkit.geometry.boxes import LARGEST_FRACTION
 from detkit.heads import Volume
 from detkit.heads.base import known
 from detkit.postprocessing.anchors import shape_ious
@@ -72,7 +73,7 @@ def encode_targets(
             images, axis=0, mode="clip"
         )[..., ::-1]
         centres, sizes = centres * own[:, 0] + own[:, 1], sizes * own[:, 0]
-    if len(rows) and np.max(centres + sizes / 2) <= 1.5 < min(input_shape) / 8:
+    if len(rows) and np.max(centres + sizes / 2) <= LARGEST_FRACTION < min(input_shape) / 8:
         raise InputError("the boxes must be in pixels, but they are normalised")
     unfit = ((centres < 0) | (centres > input_shape[::-1]) | (sizes <= 0)).any(axis=1)
     if unfit.any():

@@ -138,16 +138,8 @@ class GroundTruth(Table):
         return self._replace(all_image_ids=image_ids, image_shapes=shapes, image_names=names)
 
     def renamed(self, old_ids: Array, new_ids: Array) -> Self:
-        return (
-            super()
-            .renamed(old_ids, new_ids)
-            ._replace(
-                **{
-                    name: vars(self.listing(old_ids))[name]
-                    for name in ("image_shapes", "image_names")
-                },
-                all_image_ids=new_ids,
-            )
+        return Table.renamed(self.listing(old_ids), old_ids, new_ids)._replace(
+            all_image_ids=new_ids
         )
 
     @classmethod
