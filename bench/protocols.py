@@ -14,7 +14,7 @@ from torchmetrics.detection import MeanAveragePrecision
 
 import detkit
 from harness import SHARED, has_real_data, row
-from scoring import PEERS, as_coco, data_set, figures, load, same, save, score, score_files
+from scoring import PEERS, as_coco, as_rows, data_set, figures, load, same, save, score, score_files
 
 IMAGES = 5000
 
@@ -113,7 +113,7 @@ def streaming(truth, found):
     theirs = []
     for objects, guesses in batches:
         coco = as_coco(objects._replace(class_names={}))
-        rows = np.column_stack([guesses.image_ids, guesses.xywh, guesses.scores, guesses.classes])
+        rows = as_rows(guesses)
         theirs.append((coco["images"], coco["annotations"], rows))
 
     def peer():

@@ -4,7 +4,17 @@ import importlib
 import sys
 import warnings
 
-SUITES = ["boxes", "suppression", "decoding", "heads", "scoring", "protocols", "files", "labels"]
+SUITES = [
+    "boxes",
+    "suppression",
+    "decoding",
+    "heads",
+    "scoring",
+    "protocols",
+    "decisions",
+    "files",
+    "labels",
+]
 
 if __name__ == "__main__":
     print("| Work | detkit | Fastest peer | Its time / detkit's | Next peers |")

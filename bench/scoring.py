@@ -80,6 +80,10 @@ def as_coco(truth):
     }
 
 
+def as_rows(found):
+    return np.column_stack([found.image_ids, found.xywh, found.scores, found.classes])
+
+
 def save(folder, truth, found):
     paths = str(Path(folder, "truth.json")), str(Path(folder, "found.json"))
     Path(paths[0]).write_text(json.dumps(as_coco(truth)))

@@ -5,6 +5,21 @@ from detkit._core.counts import Counts
 from detkit._core.errors import InputError
 from detkit._core.threads import get_num_threads, set_num_threads
 from detkit._warmup import warmup
+from detkit.analysis import (
+    Comparison,
+    DetectionConfusion,
+    ErrorBreakdown,
+    Thresholds,
+    Tuning,
+    choose_thresholds,
+    compare,
+    compare_results,
+    confidence_interval,
+    detection_confusion,
+    error_breakdown,
+    tune_nms,
+    worst_images,
+)
 from detkit.classification import (
     ConfusionMatrix,
     Roc,
@@ -55,16 +70,19 @@ from detkit.postprocessing import (
     postprocess,
     sliding_windows,
 )
-from detkit.report import draw_detections, plots, summary
+from detkit.report import draw_detections, draw_errors, export, plots, summary, write_report
 from detkit.tables import Detections, GroundTruth
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Comparison",
     "ConfusionMatrix",
     "Counts",
     "Curve",
+    "DetectionConfusion",
     "Detections",
+    "ErrorBreakdown",
     "Evaluator",
     "GroundTruth",
     "InputError",
@@ -74,18 +92,28 @@ __all__ = [
     "Resize",
     "Result",
     "Roc",
+    "Thresholds",
+    "Tuning",
     "accuracy_against_coverage",
     "box_iou",
+    "choose_thresholds",
+    "compare",
+    "compare_results",
+    "confidence_interval",
     "confusion_matrix",
     "convert_boxes",
     "decode",
     "detect_tiled",
+    "detection_confusion",
     "diou_nms",
     "draw_detections",
+    "draw_errors",
     "encode_targets",
+    "error_breakdown",
     "evaluate",
     "evaluate_label_maps",
     "evaluate_shards",
+    "export",
     "fit_anchors",
     "fuse_boxes",
     "get_num_threads",
@@ -109,7 +137,10 @@ __all__ = [
     "summary",
     "to_polygons",
     "to_rotated_boxes",
+    "tune_nms",
     "warmup",
+    "worst_images",
     "write_detections",
+    "write_report",
     "write_truth",
 ]

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 
 from detkit import geometry, heads
+from detkit.analysis import error_breakdown
 from detkit.classification import confusion_matrix, roc
 from detkit.evaluation import Evaluator, evaluate
 from detkit.geometry.rle import from_coco
@@ -24,7 +25,9 @@ def warmup() -> None:
         geometry.nms(boxes, scores, classes=[0])
         geometry.diou_nms(boxes, scores)
         geometry.soft_nms(boxes, scores)
-        evaluate(GroundTruth(boxes), Detections(boxes, scores)).best_f1()
+        result = evaluate(GroundTruth(boxes), Detections(boxes, scores))
+        result.best_f1()
+        error_breakdown(result)
     geometry.rotated_iou([[0, 0, 1, 1, 0]], [[0, 0, 1, 1, 0]])
 
     for first, second in product((np.uint8, np.int32, np.int64), repeat=2):

@@ -343,3 +343,12 @@ def test_coco_keeps_masks_and_keypoints(tmp_path):
         detkit.write_truth(
             GroundTruth([], image_names={1: "a/x.jpg", 2: "b/X.png"}), tmp_path / "voc", "voc"
         )
+
+
+def test_joined_tables_spare_all_their_sources(tmp_path):
+    paths = [tmp_path / "a.json", tmp_path / "b.json"]
+    for image, path in enumerate(paths):
+        detkit.write_truth(GroundTruth([BOX], [0], [image]), path)
+    whole = GroundTruth.concatenate(map(detkit.read_truth, paths))
+    with pytest.raises(InputError, match="input|source"):
+        detkit.write_truth(whole, paths[1], overwrite=True)

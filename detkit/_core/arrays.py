@@ -93,6 +93,12 @@ def as_ids(values: ArrayLike, name: str) -> Array:
     raise InputError(f"{name} must be whole numbers below 2**63 or text, not {ids.dtype}")
 
 
+def mean_of(values: Array) -> float:
+    """Over the classes that have a value."""
+    defined = values[~np.isnan(values)]
+    return float(defined.mean()) if len(defined) else np.nan
+
+
 def as_number(value: Any, name: str) -> float:
     try:
         number = float(value)
@@ -107,6 +113,12 @@ def as_fraction(value: Any, name: str) -> float:
     number = value if type(value) is float else as_number(value, name)
     if not 0 <= number <= 1:
         raise InputError(f"{name} must be between 0 and 1; got {value}")
+    return number
+
+
+def as_confidence(value: Any) -> float:
+    if not 0.5 <= (number := as_number(value, "confidence")) < 1:
+        raise InputError(f"confidence must be from 0.5 to below 1, such as 0.9; got {value}")
     return number
 
 

@@ -57,14 +57,18 @@ class Curve:
         """A threshold with the best F1, in few digits, and its counts. NaN if nothing is right."""
         if not self.tp.any():
             return math.nan, Counts(0, 0, self.object_count)
-        best = self.f1.argmax()
-        tp, fp = int(self.tp[best]), int(self.fp[best])
-        return self.short_threshold(int(best)), Counts(tp, fp, self.object_count - tp)
+        return self.cut_at(int(self.f1.argmax()))
+
+    def cut_at(self, point: int) -> tuple[float, Counts]:
+        tp, fp = int(self.tp[point]), int(self.fp[point])
+        return self.short_threshold(point), Counts(tp, fp, self.object_count - tp)
 
     def short_threshold(self, point: int) -> float:
         """The shortest decimal that cuts the scores where `thresholds[point]` does."""
         exact, lowest_in = float(self.thresholds[point]), self.scores[point]
-        highest_out = self.scores[point + 1 : point + 2].max(initial=-np.inf)
+        # Past the last score lies all that the detector left out, so the cut stays close to it.
+        is_last = point + 1 == len(self.scores)
+        highest_out = lowest_in - abs(lowest_in) / 20 if is_last else self.scores[point + 1]
         for digits in range(2, 18):
             rounded = round(exact, digits)
             for threshold in (rounded, round(rounded - 10**-digits, digits)):

@@ -9,47 +9,50 @@ from detkit._kernels.matching import ALL_BITS, WORD_BITS
 
 @helper
 def _condense(
-    true_bits: Array, ignored_bits: Array, ranks: Array, cap: int, positions: Array, misses: Array
+    true_bits: Array, ignored_bits: Array, weights: Array, positions: Array, misses: Array
 ) -> int:
     """List the detections that matched anything, each with the plain misses that come before it.
 
     Most detections match nothing at any threshold, so each threshold's pass can skip them.
     """
     count = plain_misses = 0
-    for position in range(len(ranks)):
-        within_cap, ignored = ranks[position] < cap, ignored_bits[position]
+    for position in range(len(weights)):
+        weight, ignored = weights[position], ignored_bits[position]
         plain = (true_bits[position] | ignored) == 0
         positions[np.uint32(count)], misses[np.uint32(count)] = position, plain_misses
-        count += within_cap & ~plain & (ignored != ALL_BITS)
-        plain_misses += within_cap & plain
+        count += (weight != 0) & ~plain & (ignored != ALL_BITS)
+        plain_misses += weight * plain
     return count
 
 
 @helper
 def _sample(
-    misses_at_hit: Array,
+    hits: Array,
+    misses: Array,
     object_count: int,
     points: Array,
     rule: tuple[float, bool],
     out: Array,
-    hits_before: Array,
+    short_of: Array,
 ) -> float:
     """The best precision at or beyond each recall, and the area under that whole envelope.
 
-    Only true positives can hold the best. `rule` is what to add to the denominator, and whether a
-    recall must lie strictly beyond a point.
+    Only true positives can hold the best: `hits` and `misses` are the totals after each, behind a
+    leading zero. `rule` is what to add to the denominator, and whether a recall must lie strictly
+    beyond a point. `short_of` gets the number of true positives that fall short of each point.
     """
-    hits, best, area = len(misses_at_hit), 0.0, 0.0
-    for point in range(len(points) - 1, -2, -1):  # a last step takes the hits below the first point
+    step, best, area = np.uint32(len(hits) - 1), 0.0, 0.0
+    recall = hits[step] / object_count
+    for point in range(len(points) - 1, -2, -1):  # a last turn takes the hits below the first point
         least = points[point] if point >= 0 else -1.0
-        while hits > 0 and (
-            hits / object_count > least or (hits / object_count == least and not rule[1])
-        ):
-            best = max(best, hits / (misses_at_hit[np.uint32(hits - 1)] + hits + rule[0]))
-            area += best
-            hits -= 1
+        while step > 0 and (recall > least or (recall == least and not rule[1])):
+            total = hits[step]
+            best = max(best, total / (misses[step] + total + rule[0]))
+            step = np.uint32(step - 1)
+            area += best * (total - hits[step])
+            recall = hits[step] / object_count
         if point >= 0:
-            out[point], hits_before[point] = best, hits
+            out[point], short_of[point] = best, step
     return area / object_count
 
 
@@ -57,51 +60,59 @@ def _sample(
 def sample_curves(
     true_bits: Array,
     ignored_bits: Array,
-    ranks: Array,
-    cap: int,
+    weights: Array,
     class_starts: Array,
     object_counts: Array,
     recall_points: Array,
     rule: tuple[float, bool],
     out: tuple[Array, Array, Array, Array],
 ) -> None:
-    """Fill the four arrays of a `Slice`, the last only if there is room."""
+    """Fill the four arrays of a `Slice`, the last only if there is room.
+
+    Each detection counts as often as its uint8 weight says.
+    """
     precision, recall, area, reached_at = out
-    hits_before = np.empty(len(recall_points), np.int64)
-    longest = 0
+    short_of = np.empty(len(recall_points), np.int64)
+    room = 2
     for label in range(len(object_counts)):
-        longest = max(longest, class_starts[label + 1] - class_starts[label])
-    positions, misses = np.empty(longest + 1, np.int32), np.empty(longest + 1, np.int32)
-    misses_at_hit, hit_positions = np.empty(longest + 1, np.int32), np.empty(longest + 1, np.int32)
+        room = max(room, class_starts[label + 1] - class_starts[label] + 2)
+    positions, plain_misses = np.empty(room, np.int32), np.empty(room, np.int32)
+    hits, misses = np.empty(room, np.int32), np.empty(room, np.int32)
+    hit_positions = np.empty(room, np.int32)
+    hits[0] = 0
 
     for label in range(len(object_counts)):
         if object_counts[label] == 0:
             continue
         start, stop = class_starts[label], class_starts[label + 1]
+        own_weights = weights[start:stop]
         for word in range(len(true_bits)):
             true, ignored = true_bits[word, start:stop], ignored_bits[word, start:stop]
-            count = _condense(true, ignored, ranks[start:stop], cap, positions, misses)
+            count = _condense(true, ignored, own_weights, positions, plain_misses)
             for bit in range(min(WORD_BITS, len(recall) - word * WORD_BITS)):
-                hits = near_misses = 0
+                steps, total, near_misses = 1, 0, 0
                 for index in range(count):
-                    position = np.uint32(positions[index])
-                    misses_at_hit[np.uint32(hits)] = misses[index] + near_misses
-                    hit_positions[np.uint32(hits)] = position
-                    hits += (true[position] >> bit) & 1
-                    near_misses += 1 - (((true[position] | ignored[position]) >> bit) & 1)
+                    position, step = np.uint32(positions[index]), np.uint32(steps)
+                    is_hit, weight = (true[position] >> bit) & 1, own_weights[position]
+                    total += weight * is_hit
+                    hits[step], misses[step] = total, plain_misses[index] + near_misses
+                    hit_positions[step] = position
+                    steps += is_hit
+                    near_misses += weight * (~(true[position] | ignored[position]) >> bit & 1)
                 threshold = word * WORD_BITS + bit
-                recall[threshold, label] = hits / object_counts[label]
+                recall[threshold, label] = total / object_counts[label]
                 sampled = precision[threshold, label]
                 area[threshold, label] = _sample(
-                    misses_at_hit[:hits],
+                    hits[:steps],
+                    misses,
                     object_counts[label],
                     recall_points,
                     rule,
                     sampled,
-                    hits_before,
+                    short_of,
                 )
                 for point in range(len(recall_points) if len(reached_at) else 0):
-                    hit = hits_before[point]
+                    reaching = short_of[point] + 1
                     reached_at[threshold, label, point] = (
-                        start + hit_positions[hit] if hit < hits else -1
+                        start + hit_positions[reaching] if reaching < steps else -1
                     )

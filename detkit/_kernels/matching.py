@@ -73,12 +73,12 @@ def box_pairs(
 
 
 @kernel
-def rank_pairs(ranked_rows: Array, pair_found: Array) -> tuple[Array, Array, Array]:
+def rank_pairs(ranked_rows: Array, row_count: int, pair_found: Array) -> tuple[Array, Array, Array]:
     """The positions of the detections that have pairs, where their pairs start, and those pairs.
 
     Putting the pairs in the order of matching once spares every pass its jumps through memory.
     """
-    first_pair = np.empty(len(ranked_rows), np.int32)
+    first_pair = np.empty(row_count, np.int32)
     first_pair.fill(-1)
     for pair in range(len(pair_found) - 1, -1, -1):
         first_pair[np.uint32(pair_found[pair])] = pair
@@ -100,7 +100,7 @@ def rank_pairs(ranked_rows: Array, pair_found: Array) -> tuple[Array, Array, Arr
             order[np.uint32(total)] = pair
             total, pair = total + 1, pair + 1
     starts[count] = total
-    return positions[:count], starts[: count + 1], order
+    return positions[:count], starts[: count + 1], order[:total]
 
 
 @kernel
@@ -190,3 +190,19 @@ def rank_within_images(images: Array, class_starts: Array, image_count: int, ran
             seen[image] += 1
         for position in range(start, stop):
             seen[np.uint32(images[position])] = 0
+
+
+@kernel
+def closest_objects(
+    pairs: tuple[Array, Array, Array],
+    found_classes: Array,
+    truth_classes: Array,
+    objects: Array,
+    similarities: Array,
+) -> None:
+    """Each detection's likest object: in row 0 among its own class, and in row 1 among the rest."""
+    for pair in range(len(pairs[0])):
+        row, target = np.uint32(pairs[0][pair]), np.uint32(pairs[1][pair])
+        is_other = np.uint32(found_classes[row] != truth_classes[target])
+        if pairs[2][pair] > similarities[is_other, row]:
+            objects[is_other, row], similarities[is_other, row] = target, pairs[2][pair]

@@ -74,6 +74,7 @@ def grid_scene(image_count: int = 16, seed: int = 0) -> GridScene:
         images,
         box_format="cxcywh",
         all_image_ids=range(image_count),
+        image_shapes=resize.image_shape,
         class_names=names,
     )
 
@@ -101,3 +102,17 @@ def grid_scene(image_count: int = 16, seed: int = 0) -> GridScene:
             volume[*place, 5 + classes] = rng.normal(3, 1, len(images))
         outputs.append(volume.astype(FLOAT32))
     return GridScene(truth, outputs, head, resize)
+
+
+def paintings(truth: GroundTruth) -> dict[int, Array]:
+    """Stand-ins for a generated scene's photos: an ellipse for each object, shaded by class."""
+    from PIL import Image, ImageDraw
+
+    pictures = {}
+    for image in np.unique(truth.image_ids).tolist():
+        height, width = truth.shapes_of(np.array([image]))[0].tolist()
+        picture, own = Image.new("L", (width, height), 45), truth.for_image(image)
+        for box, label in zip(own.xyxy.tolist(), own.classes.tolist(), strict=True):
+            ImageDraw.Draw(picture).ellipse(box, 100 + 25 * label)
+        pictures[image] = np.asarray(picture)
+    return pictures

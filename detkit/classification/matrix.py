@@ -1,13 +1,12 @@
 """The confusion matrix, and the measures that follow from it."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_count
+from detkit._core.arrays import Array, as_count, mean_of
 from detkit._core.counts import Counts, ratio
 from detkit._core.errors import InputError, a_few
 
@@ -137,11 +136,11 @@ class ConfusionMatrix:
     @property
     def mean_iou(self) -> float:
         """Over the classes that occur on either side."""
-        return _mean(self.iou)
+        return mean_of(self.iou)
 
     @property
     def mean_dice(self) -> float:
-        return _mean(self.dice)
+        return mean_of(self.dice)
 
     @property
     def frequency_weighted_iou(self) -> float:
@@ -166,7 +165,3 @@ class ConfusionMatrix:
         if self.true_ranks is None:
             raise InputError("top-k accuracy needs probabilities, not labels")
         return ratio(int(self.true_ranks[: as_count(k, "k", least=1)].sum()), self.total)
-
-
-def _mean(values: Array) -> float:
-    return math.nan if np.isnan(values).all() else float(np.nanmean(values))

@@ -6,8 +6,21 @@ import sys
 import typer
 
 from detkit._core.errors import InputError
-from detkit.cli import bench, convert, demo, evaluate, postprocess, roc, semantic
+from detkit.cli import (
+    bench,
+    compare,
+    convert,
+    demo,
+    errors,
+    evaluate,
+    postprocess,
+    roc,
+    semantic,
+    thresholds,
+    tune,
+)
 from detkit.cli.console import note, show_compilation
+from detkit.cli.groups import with_groups
 
 app = typer.Typer(
     help="Post-process detector outputs, score detections and benchmark NMS.",
@@ -17,17 +30,25 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command("demo")(demo.run)
-app.command("postprocess")(postprocess.run)
-app.command("eval")(evaluate.run)
-app.command("eval-semantic")(semantic.run)
-app.command("roc")(roc.run)
-app.command("convert")(convert.run)
+COMMANDS = {
+    "demo": demo,
+    "postprocess": postprocess,
+    "eval": evaluate,
+    "thresholds": thresholds,
+    "tune": tune,
+    "compare": compare,
+    "errors": errors,
+    "eval-semantic": semantic,
+    "roc": roc,
+    "convert": convert,
+}
+for name, module in COMMANDS.items():
+    app.command(name)(with_groups(module.run))
 app.add_typer(bench.app, name="bench")
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exits with 0 when done, and with 2 on bad input."""
+    """Exits with 0 when done, 1 if a gate failed, and 2 on bad input."""
     if isinstance(
         sys.stdout, io.TextIOWrapper
     ):  # a class name need not fit the terminal's encoding

@@ -24,11 +24,21 @@ def note(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
-def finish(data: dict[str, Any], text: str, as_json: bool) -> None:
+def finish(
+    data: dict[str, Any], text: str, as_json: bool, failures: Sequence[str] | None = None
+) -> None:
+    """`failures` are those of the gates, if any were set."""
+    data = data if failures is None else data | {"failures": failures}
     # msgspec turns NaN into null; the standard encoder then escapes all but ASCII.
-    print(json.dumps(msgspec.json.decode(msgspec.json.encode(data))) if as_json else text)
+    print(
+        json.dumps(msgspec.json.decode(msgspec.json.encode(data))) if as_json else text, flush=True
+    )
     for warning in data.get("warnings", ()):
         note(f"Warning: {warning}")
+    for failure in failures or ():
+        note(f"Failed: {failure}")
+    if failures:
+        raise typer.Exit(1)
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from detkit._core.errors import InputError, blaming
 from detkit._core.files import check_output
 from detkit.classification import Roc, roc
-from detkit.cli import values
+from detkit.cli import gates, values
 from detkit.cli.console import Json, finish, step
 from detkit.formats.scores import read_samples
 from detkit.report import plots
@@ -58,6 +58,7 @@ def run(
     plot: Annotated[
         Path | None, Option(help="Draw the ROC and the densities to this file.")
     ] = None,
+    fail_under: gates.FailUnder = None,
     as_json: Json = False,
 ) -> None:
     """ROC, AUC and equal error rate of scores or distances, and a threshold.
@@ -68,6 +69,7 @@ def run(
       detkit roc labels.npy probabilities.npy --plot roc.png
       detkit roc genuine.txt impostor.txt --distances
     """
+    demands = gates.parse(fail_under)
     if plot:
         check_picture_name(plot)
         check_output(plot, [*files, *(test or ())])
@@ -132,7 +134,7 @@ def run(
         plots.plot_roc(curve, threshold, left)
         plots.plot_densities(curve, threshold, right)
         save_figure(figure, plot)
-    finish(data, _as_text(data), as_json)
+    finish(data, _as_text(data), as_json, gates.failures(demands, data.get("test", data)))
 
 
 def _figures(curve: Roc, threshold: float, fpr: float) -> dict[str, Any]:

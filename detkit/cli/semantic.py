@@ -9,6 +9,7 @@ from typer import Argument, Option
 from detkit._core.errors import InputError, counted
 from detkit._core.files import check_output
 from detkit.classification.folders import FolderResult, evaluate_label_maps
+from detkit.cli import gates
 from detkit.cli.console import Json, finish, track
 from detkit.formats.colour_tables import as_colour_table
 from detkit.formats.yolo_layout import read_settings
@@ -57,6 +58,7 @@ def run(
     plot: Annotated[
         Path | None, Option(help="Draw the IoUs and the confusion to this file.")
     ] = None,
+    fail_under: gates.FailUnder = None,
     as_json: Json = False,
 ) -> None:
     """Score semantic segmentation: per-class IoU beside pixel accuracy, and the worst images.
@@ -66,6 +68,7 @@ def run(
       detkit eval-semantic SegmentationClass/ predictions/ --names voc
       detkit eval-semantic masks/ predictions/ --colors class_dict.csv --plot iou.png
     """
+    demands = gates.parse(fail_under)
     if plot:
         check_picture_name(plot)
         check_output(plot)
@@ -89,7 +92,7 @@ def run(
         plots.plot_confusion(result.matrix, listed, right)
         save_figure(figure, plot)
     data = _as_data(result, listed)
-    finish(data, _as_text(data), as_json)
+    finish(data, _as_text(data), as_json, gates.failures(demands, data))
 
 
 def _names(given: str | None) -> list[str] | None:

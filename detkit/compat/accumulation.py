@@ -91,7 +91,8 @@ def matches_of(by_class: Sequence[Sequence[Record | None]], protocol: Protocol) 
     classes = np.arange(len(counts)).repeat(counts)
     ranking = Ranking(rows, starts, scores[rows], rows, ranks[rows])
     bits = _packed((matched & ~ignored)[:, rows]), _packed(ignored[:, rows])
-    return Matches(protocol, ranking, *bits, classes, np.ones((1, len(classes)), bool))
+    images = np.zeros_like(classes)  # nothing here asks for them
+    return Matches(protocol, ranking, *bits, images, classes, np.ones((1, len(classes)), bool))
 
 
 def _packed(outcomes: Array) -> Array:

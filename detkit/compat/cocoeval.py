@@ -80,7 +80,7 @@ class COCOeval:
         else:
             truth, found = (frozen(coco, params) for coco in (self.cocoGt, self.cocoDt))
             joined = join(*tables_of(truth, found, params), is_whole=False)
-            self._matches, self.eval = match_tables(joined, as_protocol(params)[0])[0], {}
+            self._matches, self.eval = match_tables(joined, as_protocol(params)[0]), {}
             for name in DETAILS:
                 vars(self).pop(name, None)
             self._evaluated = copy.copy(self)

@@ -10,7 +10,7 @@ from detkit._core.errors import InputError
 from detkit.compat.coco import COCO
 from detkit.compat.params import Params
 from detkit.compat.results import Record
-from detkit.evaluation.similarities import box_areas
+from detkit.geometry.boxes import box_areas
 from detkit.geometry.ids import number_ids
 from detkit.geometry.rle import from_coco
 from detkit.tables import Detections, GroundTruth

@@ -45,7 +45,7 @@ def check_conventions(joined: Join, matches: Matches) -> None:
             box_format=boxes.options.get("box_format", found.box_format),
         )
         scores[index] = np.count_nonzero(
-            match_tables(join(truth, changed), PLAIN_BOXES)[0].true_bits[0, 0]
+            match_tables(join(truth, changed), PLAIN_BOXES).true_bits[0, 0]
         )
     best = max(scores, key=scores.__getitem__)
     if scores[best] >= 1.5 * scores[0] and scores[best] - scores[0] >= max(3, 0.15 * len(truth)):

@@ -43,9 +43,8 @@ def evaluate(
 
 
 def score(joined: Join, protocol: Protocol, check_conventions: bool = False) -> Result:
-    if joined.truth_table.is_normalized:
-        protocol = _without_sizes(joined, protocol)
-    matches, _ = match_tables(joined, protocol)
+    protocol = fitted(joined, protocol)
+    matches = match_tables(joined, protocol)
     if check_conventions:
         conventions.check_conventions(joined, matches)
     warnings = as_warnings([count_oddities(joined, protocol)], joined.roster.unlisted)
@@ -53,8 +52,10 @@ def score(joined: Join, protocol: Protocol, check_conventions: bool = False) -> 
     return Result(matches, joined.roster, joined, notes + warnings)
 
 
-def _without_sizes(joined: Join, protocol: Protocol) -> Protocol:
+def fitted(joined: Join, protocol: Protocol) -> Protocol:
     """IoU is the same in fractions as in pixels, but nothing else is."""
+    if not joined.truth_table.is_normalized:
+        return protocol
     in_pixels = joined.found_table.boxes.max(initial=0) > LARGEST_FRACTION
     if (
         in_pixels
@@ -68,13 +69,18 @@ def _without_sizes(joined: Join, protocol: Protocol) -> Protocol:
     return Protocol.named(protocol, area_ranges={})
 
 
+def as_truth(truth: GroundTruth | PathLike, protocol: Protocol) -> GroundTruth:
+    if isinstance(truth, str | os.PathLike):
+        return read_truth(truth, iou_type=protocol.iou_type)
+    if not isinstance(truth, GroundTruth):
+        raise InputError(f"truth must be a GroundTruth or a path, not {type(truth).__name__}")
+    return truth
+
+
 def as_tables(
     truth: GroundTruth | PathLike, found: Detections | PathLike, protocol: Protocol
 ) -> tuple[GroundTruth, Detections]:
-    if isinstance(truth, str | os.PathLike):
-        truth = read_truth(truth, iou_type=protocol.iou_type)
-    if not isinstance(truth, GroundTruth):
-        raise InputError(f"truth must be a GroundTruth or a path, not {type(truth).__name__}")
+    truth = as_truth(truth, protocol)
     if not isinstance(found, Detections):
         found = read_detections(found, truth, iou_type=protocol.iou_type)
     return truth, found

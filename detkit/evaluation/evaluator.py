@@ -115,7 +115,7 @@ class Evaluator:
             raise InputError("the ground truth is in fractions: read it with its image_sizes")
         found = found._replace(ties_by_row=False)  # no order of rows outlasts a split
         joined = join(truth, found, self.protocol.class_agnostic, is_whole=False)
-        records = Records.of(match_tables(joined, self.protocol)[0], joined)
+        records = Records.of(match_tables(joined, self.protocol), joined)
         marks = fingerprints(joined, self.protocol.iou_type) if has_ids else None
         tables = joined.tables() if self.keep_tables else None
         own_names = None if len(joined.listed) else found.class_names or {}

@@ -11,7 +11,7 @@ from detkit._core.threads import thread_map
 from detkit._kernels.curves import sample_curves
 from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.matching import Matches
-from detkit.evaluation.protocols import Figure
+from detkit.evaluation.protocols import Figure, Protocol
 
 EPSILON = 2.0**-52  # COCO adds it to the denominator of precision, which shows in the last bit
 
@@ -27,21 +27,32 @@ class Slice(NamedTuple):
     """(threshold, class): under the whole interpolated curve."""
     reached_at: Array
     """Like `precision`, if asked for: the ranked detection that reaches each point, or -1."""
+    object_counts: Array
 
 
-def sample(matches: Matches, area_range: int, cap: int, with_positions: bool = False) -> Slice:
+def sample(
+    matches: Matches,
+    area_range: int,
+    cap: int,
+    image_weights: Array | None = None,
+    with_positions: bool = False,
+) -> Slice:
+    """Each image counts once, or as often as its uint8 weight says."""
     protocol, object_counts = matches.protocol, matches.object_counts[area_range]
+    weights = (matches.ranking.ranks < min(cap, 2**31 - 1)).view(np.uint8)
+    if image_weights is not None:
+        weights *= image_weights.take(matches.ranking.images, mode="clip")
+        objects = image_weights.take(matches.truth_images) * matches.truth_counted[area_range]
+        object_counts = np.bincount(matches.truth_classes, objects, len(object_counts)).astype(int)
     shape = len(protocol.iou_thresholds), len(object_counts), len(protocol.recall_points)
     positions = np.full(shape if with_positions else (0, 0, 0), -1, np.int32)
-    sampled = Slice(
-        np.empty(shape), np.full(shape[:2], np.nan), np.full(shape[:2], np.nan), positions
-    )
+    recall, area = np.full(shape[:2], np.nan), np.full(shape[:2], np.nan)
+    sampled = Slice(np.empty(shape), recall, area, positions, object_counts)
     sampled.precision[:, object_counts == 0] = np.nan
     sample_curves(
         matches.true_bits[area_range],
         matches.ignored_bits[area_range],
-        matches.ranking.ranks,
-        min(cap, NO_CAP),
+        weights,
         matches.ranking.class_starts,
         object_counts,
         np.array(protocol.recall_points),
@@ -49,9 +60,31 @@ def sample(matches: Matches, area_range: int, cap: int, with_positions: bool = F
             EPSILON if protocol.rules in ("coco", "lvis") else 0.0,
             protocol.interpolation == "trapezoid",
         ),
-        (*sampled,),
+        sampled[:4],
     )
     return sampled
+
+
+def _values(sampled: Slice, figure: Figure, protocol: Protocol) -> Array:
+    """What a figure averages, as (threshold, class, point)."""
+    if figure.statistic == "recall":
+        values = sampled.recall[..., None]
+    elif protocol.interpolation == "points":
+        values = sampled.precision
+    elif protocol.interpolation == "area":
+        values = sampled.area[..., None]
+    else:
+        values = np.asarray(np.trapezoid(sampled.precision, protocol.recall_points))[..., None]
+    if figure.iou_threshold is None:
+        return values
+    return values[protocol.threshold_index(figure.iou_threshold), None]
+
+
+def by_class(matches: Matches, figure: Figure, image_weights: Array | None = None) -> Array:
+    """One figure alone, for each class; NaN for those without objects."""
+    sampled = sample(matches, figure.area_range, figure.cap, image_weights)
+    means: Array = _values(sampled, figure, matches.protocol).mean(axis=(0, 2))
+    return means
 
 
 class Grids:
@@ -73,41 +106,28 @@ class Grids:
         )
         self._slices.update(zip(missing, slices, strict=True))
 
-    def _values(self, figure: Figure) -> tuple[Array, Array]:
-        """What a figure averages, as (threshold, class, point), and the classes that it covers."""
-        sampled, interpolation = (
-            self._slices[figure.area_range, figure.cap],
-            self.protocol.interpolation,
+    def covered(self, figure: Figure) -> Array:
+        """The classes that a figure averages."""
+        has_objects: Array = self.matches.object_counts[figure.area_range] > 0
+        return (
+            has_objects & (self.frequencies == figure.frequency)
+            if figure.frequency
+            else has_objects
         )
-        if figure.statistic == "recall":
-            values = sampled.recall[..., None]
-        elif interpolation == "points":
-            values = sampled.precision
-        elif interpolation == "area":
-            values = sampled.area[..., None]
-        else:
-            values = np.asarray(np.trapezoid(sampled.precision, self.protocol.recall_points))[
-                ..., None
-            ]
-        if figure.iou_threshold is not None:
-            values = values[self.protocol.threshold_index(figure.iou_threshold), None]
-        covered = self.matches.object_counts[figure.area_range] > 0
-        return values, covered & (
-            self.frequencies == figure.frequency
-        ) if figure.frequency else covered
+
+    def values(self, figure: Figure) -> Array:
+        return _values(self._slices[figure.area_range, figure.cap], figure, self.protocol)
 
     def overall(self, figure: Figure) -> float:
-        values, covered = self._values(figure)
+        values, covered = self.values(figure), self.covered(figure)
         # Summed in the order (threshold, point, class), on which COCO's last bit depends.
         values = values.compress(covered, axis=1).swapaxes(1, 2).ravel()
         return float(values.mean()) if values.size else math.nan
 
     def per_class(self, figure: Figure) -> Array:
-        values, covered = self._values(figure)
-        by_class = values.transpose(1, 0, 2).reshape(
-            len(covered), values.shape[0] * values.shape[2]
-        )
-        return np.where(covered, by_class.mean(axis=1), np.nan)
+        values, covered = self.values(figure), self.covered(figure)
+        rows = values.transpose(1, 0, 2).reshape(len(covered), values.shape[0] * values.shape[2])
+        return np.where(covered, rows.mean(axis=1), np.nan)
 
     def whole(self, statistic: str) -> Array:
         """(threshold, [recall point,] class, area range, cap), as pycocotools lays them out."""

@@ -1,6 +1,6 @@
 """Put ground truth and detections on common numbers for images and classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -28,6 +28,12 @@ class Side(NamedTuple):
     by_image: Array
     """The rows in order of image."""
     image_starts: Array
+
+    def only(self, rows: Array) -> "Side":
+        """With the rows that a mask picks, under the numbers that they have now."""
+        places = np.flatnonzero(rows.take(self.by_image))
+        starts = np.searchsorted(places, self.image_starts).astype(np.int32)
+        return self._replace(by_image=self.by_image.take(places), image_starts=starts)
 
 
 class Roster(NamedTuple):
@@ -64,6 +70,32 @@ class Join:
         names = names_of(self.classes, truth.class_names or found.class_names or {})
         return Roster(self.images, self.classes, self.listed, names, truth.class_frequencies or {})
 
+    def only(self, wanted: Array) -> "Join":
+        """Of the images that a mask picks. The classes stay as they are."""
+        images, new_images = self.images[wanted], np.cumsum(wanted, dtype=np.int32) - 1
+        objects, guesses = wanted[self.truth.images], wanted[self.found.images]
+        truth, found = (
+            (new_images[side.images[rows]], side.classes[rows])
+            for side, rows in ((self.truth, objects), (self.found, guesses))
+        )
+        return Join(
+            self.truth_table[objects].listing(images),
+            self.found_table[guesses],
+            *_sides(truth, found, len(images), len(self.classes)),
+            images,
+            self.classes,
+            self.listed,
+        )
+
+    def across_classes(self, truth_rows: Array, found_rows: Array | None = None) -> "Join":
+        """For comparing the rows that the masks pick as if all were of one class."""
+        sides = (
+            self.truth.only(truth_rows),
+            self.found if found_rows is None else self.found.only(found_rows),
+        )
+        truth, found = (side._replace(classes=np.zeros_like(side.classes)) for side in sides)
+        return replace(self, truth=truth, found=found)
+
     def tables(self) -> tuple[GroundTruth, Detections]:
         """The tables, spelling their ids as they were joined."""
         truth, found = (
@@ -90,16 +122,21 @@ def join(
         lambda: _join_classes(truth, found),
         worthwhile=len(found) >= THREADS_FROM,
     )
-    by_class, _ = group_rows(np.arange(len(truth), dtype=np.int32), truth_classes, len(classes))
-    in_order = np.arange(len(found), dtype=np.int32)
-    return Join(
-        truth,
-        found,
-        Side(truth_images, truth_classes, *group_rows(by_class, truth_images, len(images))),
-        Side(found_images, found_classes, *group_rows(in_order, found_images, len(images))),
-        images,
-        classes,
-        listed,
+    sides = _sides(
+        (truth_images, truth_classes), (found_images, found_classes), len(images), len(classes)
+    )
+    return Join(truth, found, *sides, images, classes, listed)
+
+
+def _sides(
+    truth: tuple[Array, Array], found: tuple[Array, Array], image_count: int, class_count: int
+) -> tuple[Side, Side]:
+    """From each row's image and class. The truth's rows go by class within an image."""
+    by_class, _ = group_rows(np.arange(len(truth[0]), dtype=np.int32), truth[1], class_count)
+    in_order = np.arange(len(found[0]), dtype=np.int32)
+    return (
+        Side(*truth, *group_rows(by_class, truth[0], image_count)),
+        Side(*found, *group_rows(in_order, found[0], image_count)),
     )
 
 

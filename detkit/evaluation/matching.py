@@ -1,7 +1,7 @@
 """Run the matcher, and hold what it decides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
 from typing import NamedTuple
@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from detkit._core.arrays import FLOAT64, Array
+from detkit._core.curves import Curve
 from detkit._core.threads import both, get_num_threads, thread_map
 from detkit._kernels import matching as kernels
 from detkit._kernels.grouping import group_rows
-from detkit._kernels.sorting import sort_by_score
+from detkit._kernels.sorting import score_order, sort_by_score
 from detkit.evaluation.join import THREADS_FROM, Join, Side
 from detkit.evaluation.protocols import Protocol
-from detkit.evaluation.rules import contest_of
-from detkit.evaluation.similarities import HIGHEST_THRESHOLD, similarities_of
+from detkit.evaluation.rules import Contest, contest_of
+from detkit.evaluation.similarities import HIGHEST_THRESHOLD
 
 
 class Ranking(NamedTuple):
@@ -44,6 +45,7 @@ class Matches:
     """(area range, word, ranked detection): a bit for each threshold at which it is a TP."""
     ignored_bits: Array
     """Likewise, for being neither a TP nor an FP."""
+    truth_images: Array
     truth_classes: Array
     truth_counted: Array
     """(area range, object): whether it must be found."""
@@ -61,6 +63,42 @@ class Matches:
         true, ignored = self.true_bits[0, word], self.ignored_bits[0, word]
         return true & (1 << bit) != 0, (true | ignored) & (1 << bit) == 0
 
+    def curve(self, outcomes: tuple[Array, Array], class_index: int | None) -> tuple[Curve, Array]:
+        """Of one class or of all pooled; and the ranked detections that it counts, in its order."""
+        (true, false), ranking, object_counts = outcomes, self.ranking, self.object_counts[0]
+        if class_index is None:
+            order, object_count = score_order(ranking.scores), object_counts.sum()
+        else:
+            order = np.arange(*ranking.class_starts[class_index : class_index + 2])
+            object_count = object_counts[class_index]
+        order = order[true.take(order) | false.take(order)]
+        scores = ranking.scores.take(order)
+        return Curve.from_outcomes(scores, true.take(order), int(object_count)), order
+
+    def only(self, wanted: Array) -> "Matches":
+        """Of the images that a mask picks, with images and rows numbered afresh."""
+        ranking, new_images = self.ranking, np.cumsum(wanted, dtype=np.int32) - 1
+        kept, objects = np.flatnonzero(wanted[ranking.images]), wanted[self.truth_images]
+        is_kept = np.zeros(len(ranking.rows), bool)
+        is_kept[ranking.rows[kept]] = True
+        starts = np.searchsorted(kept, ranking.class_starts).astype(np.int32)
+        by_class = self.protocol.cap_scope == "class"
+        return replace(
+            self,
+            ranking=Ranking(
+                (np.cumsum(is_kept, dtype=np.int32) - 1)[ranking.rows[kept]],
+                starts,
+                ranking.scores[kept],
+                new_images[ranking.images[kept]],
+                _places_in_groups(starts) if by_class else ranking.ranks[kept],
+            ),
+            true_bits=self.true_bits.take(kept, axis=-1),
+            ignored_bits=self.ignored_bits.take(kept, axis=-1),
+            truth_images=new_images[self.truth_images[objects]],
+            truth_classes=self.truth_classes[objects],
+            truth_counted=self.truth_counted.compress(objects, axis=1),
+        )
+
 
 def rank(
     found: Side,
@@ -71,7 +109,9 @@ def rank(
 ) -> Ranking:
     rows, starts = group_rows(found.by_image, found.classes, class_count)
     wide_scores, image_count = scores.astype(FLOAT64, copy=False), len(found.image_starts) - 1
-    ranking = Ranking(rows, starts, np.empty_like(scores), np.empty_like(rows), np.empty_like(rows))
+    ranking = Ranking(
+        rows, starts, np.empty(len(rows), scores.dtype), np.empty_like(rows), np.empty_like(rows)
+    )
 
     def rank_classes(bounds: Array) -> None:
         part = slice(bounds[0], bounds[-1])
@@ -92,7 +132,7 @@ def rank(
         ranking.ranks[:] = _places_in_groups(starts)
     elif protocol.cap_scope == "image":
         if known_ranks is None:
-            by_score, known_ranks = found.by_image.copy(), np.empty_like(rows)
+            by_score, known_ranks = found.by_image.copy(), np.empty(len(scores), np.int32)
             sort_by_score(wide_scores, by_score, found.image_starts)
             known_ranks[by_score] = _places_in_groups(found.image_starts)
         ranking.ranks[:] = known_ranks.take(rows)
@@ -104,27 +144,33 @@ def _places_in_groups(starts: Array) -> Array:
     return places
 
 
-def match_tables(
-    joined: Join, protocol: Protocol, ranking: Ranking | None = None
-) -> tuple[Matches, Array]:
-    """The matches, and each ranked detection's object at the first threshold (-1 for none)."""
-    is_large, found = len(joined.found_table) >= THREADS_FROM, joined.found
+def rank_table(joined: Join, protocol: Protocol) -> Ranking:
+    found = joined.found
     if joined.found_table.ties_by_row and protocol.rules == "voc" and protocol.cap_scope != "image":
         found = found._replace(by_image=np.arange(len(found.images), dtype=np.int32))
-    similarities, ranked = both(
-        lambda: similarities_of(joined, protocol),
-        lambda: ranking or rank(found, joined.found_table.scores, len(joined.classes), protocol),
-        worthwhile=is_large,
+    return rank(found, joined.found_table.scores, len(joined.classes), protocol)
+
+
+def match_tables(joined: Join, protocol: Protocol) -> Matches:
+    contest, ranking = both(
+        lambda: contest_of(joined, protocol),
+        lambda: rank_table(joined, protocol),
+        worthwhile=len(joined.found_table) >= THREADS_FROM,
     )
-    contest, ranges = contest_of(joined, similarities, protocol), protocol.all_ranges
-    matchable, starts, order = kernels.rank_pairs(ranked.rows, contest.pairs.found_rows)
+    return match(contest, ranking, protocol)[0]
+
+
+def match(contest: Contest, ranked: Ranking, protocol: Protocol) -> tuple[Matches, Array]:
+    """The matches, and each ranked detection's object at the first threshold (-1 for none)."""
+    is_large, ranges = len(ranked.rows) >= THREADS_FROM, protocol.all_ranges
+    matchable, starts, order = kernels.rank_pairs(
+        ranked.rows, len(contest.found_areas), contest.pairs.found_rows
+    )
     targets, values = contest.pairs.truth_rows.take(order), contest.pairs.values.take(order)
     reached = _thresholds_reached(values, protocol.iou_thresholds)
-    areas = similarities.found_areas.take(ranked.rows)
+    areas = contest.found_areas.take(ranked.rows)
     excused = None if contest.excused is None else contest.excused.take(ranked.rows)
-    counted = np.array(
-        [contest.regular & _within(similarities.truth_areas, ends) for ends in ranges]
-    )
+    counted = np.array([contest.regular & _within(contest.truth_areas, ends) for ends in ranges])
     true_bits = np.zeros((len(ranges), len(reached), len(areas)), np.uint16)
     ignored_bits = np.empty_like(true_bits)
     first_partners = np.full((len(matchable), 1), -1, np.int32)
@@ -148,9 +194,8 @@ def match_tables(
     )
     partners = np.full(len(areas), -1, np.int32)
     partners[matchable] = first_partners[:, 0]
-    return Matches(
-        protocol, ranked, true_bits, ignored_bits, joined.truth.classes, counted
-    ), partners
+    objects = contest.truth.images, contest.truth.classes, counted
+    return Matches(protocol, ranked, true_bits, ignored_bits, *objects), partners
 
 
 def match_matrix(

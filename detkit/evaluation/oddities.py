@@ -6,8 +6,7 @@ from detkit._core.arrays import Array
 from detkit._core.errors import a_few, counted
 from detkit.evaluation.join import Join
 from detkit.evaluation.protocols import Protocol
-from detkit.evaluation.similarities import box_areas
-from detkit.geometry.boxes import is_inverted
+from detkit.geometry.boxes import box_areas, is_inverted
 from detkit.tables.ids import Id
 
 WORDING = {

@@ -103,6 +103,7 @@ def combine(
         ranking,
         true_bits,
         ignored_bits,
+        placed("truth_places", 0),
         placed("truth_places", 1),
         stacked("truth_counted"),
     )

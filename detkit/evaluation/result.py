@@ -1,21 +1,25 @@
 """What an evaluation found, and the questions that can be asked of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_number
+from detkit._core.arrays import Array, as_ids, as_number
 from detkit._core.counts import Counts
 from detkit._core.curves import Curve
 from detkit._core.errors import InputError, a_few
-from detkit._kernels.sorting import score_order
+from detkit._core.shown import Shown
 from detkit.evaluation.grids import Grids
 from detkit.evaluation.join import Join, Roster
-from detkit.evaluation.matching import Matches, match_tables
+from detkit.evaluation.matching import Matches, match
 from detkit.evaluation.protocols import as_match_threshold
+from detkit.evaluation.rules import contest_of
 from detkit.tables import Detections, GroundTruth
-from detkit.tables.ids import Id
+from detkit.tables.ids import Id, find_ids
+from detkit.tables.image_names import as_truth_ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +37,13 @@ class Matching:
     """A mask over the objects."""
 
 
-class Result:
+class Result(Shown):
     """The outcome of `evaluate`. An undefined figure is NaN."""
 
     def __init__(
         self, matches: Matches, roster: Roster, joined: Join | None, warnings: list[str]
     ) -> None:
-        self._matches, self._kept = matches, joined
+        self._matches, self._roster, self._kept, self._notes = matches, roster, joined, warnings
         self._rematched: tuple[Matches, Array] | None = None
         self.protocol = matches.protocol
         self.image_ids = roster.images
@@ -76,6 +80,10 @@ class Result:
                 "own IoU thresholds: make it with keep_tables=True"
             )
         return self._kept
+
+    @property
+    def _inputs(self) -> tuple[Path, ...]:
+        return (*self.truth.read_from, *self.found.read_from) if self._kept else ()
 
     @property
     def truth(self) -> GroundTruth:
@@ -116,16 +124,8 @@ class Result:
 
     def curve(self, iou_threshold: float = 0.5, class_id: Id | None = None) -> Curve:
         """The precision-recall curve of one class (by id or name), or of all of them pooled."""
-        true, false = self._outcomes(iou_threshold)
-        ranking, object_counts = self._matches.ranking, self._matches.object_counts[0]
-        if class_id is None:
-            order, object_count = score_order(ranking.scores), object_counts.sum()
-        else:
-            index = self._class_index(class_id)
-            order = np.arange(*ranking.class_starts[index : index + 2])
-            object_count = object_counts[index]
-        order = order[true[order] | false[order]]
-        return Curve.from_outcomes(ranking.scores[order], true[order], int(object_count))
+        index = None if class_id is None else self._class_index(class_id)
+        return self._matches.curve(self._outcomes(iou_threshold), index)[0]
 
     def best_f1(
         self, iou_threshold: float = 0.5, class_id: Id | None = None
@@ -147,6 +147,36 @@ class Result:
         tp, fp = ((outcome & passes)[place] for outcome in matches.outcomes(0))
         missed = matches.truth_counted[0] & (found_row < 0)
         return Matching(partners[place].astype(np.int64), found_row, tp, fp, missed)
+
+    def for_images(self, image_ids: Iterable[Id]) -> "Result":
+        """The result on a slice of the images, without matching again."""
+        ids = np.unique(as_ids(list(image_ids), "image_ids"))
+        ids = ids if self._kept is None else as_truth_ids(ids, self.truth)
+        places = find_ids(ids, self.image_ids, "image_ids")
+        if (places < 0).any():
+            raise InputError(f"the result has no image {a_few(ids[places < 0].tolist())}")
+        wanted = np.isin(np.arange(len(self.image_ids)), places)
+        roster = self._roster._replace(images=self.image_ids[wanted])
+        joined = self._kept and self._kept.only(wanted)
+        return Result(self._matches.only(wanted), roster, joined, self._notes)
+
+    def counts_per_image(
+        self, iou_threshold: float = 0.5, score_threshold: float = 0.25
+    ) -> dict[Id, Counts]:
+        rows = self._count_by_image(iou_threshold, score_threshold).tolist()
+        return {key: Counts(*row) for key, row in zip(self.image_ids.tolist(), rows, strict=True)}
+
+    def _count_by_image(self, iou_threshold: float, score_threshold: float) -> Array:
+        """(image, 3): TP, FP and FN."""
+        matches, passes = self._matches, self._passes(score_threshold)
+        true, false = (
+            matches.ranking.images[each & passes] for each in self._outcomes(iou_threshold)
+        )
+        tp, fp, objects = (
+            np.bincount(images, minlength=len(self.image_ids))
+            for images in (true, false, matches.truth_images[matches.truth_counted[0]])
+        )
+        return np.column_stack([tp, fp, objects - tp])
 
     def _count(self, iou_threshold: float, score_threshold: float) -> Array:
         """(class, 3): TP, FP and FN."""
@@ -173,7 +203,8 @@ class Result:
         protocol = replace(self.protocol, iou_thresholds=[threshold], area_ranges={})
         latest = self._rematched
         if latest is None or latest[0].protocol != protocol:
-            self._rematched = latest = match_tables(self._joined, protocol, self._matches.ranking)
+            contest = contest_of(self._joined, protocol)
+            self._rematched = latest = match(contest, self._matches.ranking, protocol)
         return latest
 
     def _class_index(self, class_id: Id) -> int:

@@ -11,16 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit.evaluation.join import Join
+from detkit.evaluation.join import Join, Side
 from detkit.evaluation.protocols import Protocol
-from detkit.evaluation.similarities import Pairs, Similarities
+from detkit.evaluation.similarities import Pairs, similarities_of
 from detkit.tables.ids import Id, find_ids
 
 
 class Contest(NamedTuple):
-    """Who may match whom, and what counts."""
+    """Who may match whom, and what counts. It holds for any scores, and any subset of
+    detections."""
 
     pairs: Pairs
+    found_areas: Array
+    truth_areas: Array
+    truth: Side
     regular: Array
     """For each object: whether it must be found."""
     reusable: Array
@@ -29,20 +33,18 @@ class Contest(NamedTuple):
     """For each detection: whether it is ignored, and not wrong, if it matches nothing."""
 
 
-def contest_of(joined: Join, similarities: Similarities, protocol: Protocol) -> Contest:
-    truth, pairs = joined.truth_table, similarities.pairs
+def contest_of(joined: Join, protocol: Protocol) -> Contest:
+    truth = joined.truth_table
     regular = ~(truth.crowd | truth.ignore)
-    if protocol.rules == "voc":  # only the best object is tried, be it taken or not
-        return Contest(_best_of_each(pairs), regular, ~regular)
-    if protocol.rules == "ultralytics":  # its labels lack the others, and the first of equals wins
-        return Contest(
-            pairs.take(np.flatnonzero(regular[pairs.truth_rows])[::-1]), regular, ~regular
-        )
-    if protocol.rules == "lvis":
-        return _federated(joined, similarities, protocol)
     if protocol.iou_type == "keypoints" and truth.keypoints is not None:
         regular &= (truth.keypoints[..., 2] > 0).any(axis=1)
-    return Contest(pairs, regular, truth.crowd)
+    contest = Contest(*similarities_of(joined, protocol), joined.truth, regular, truth.crowd)
+    pairs = contest.pairs
+    if protocol.rules == "voc":  # only the best object is tried, be it taken or not
+        return contest._replace(pairs=_best_of_each(pairs), reusable=~regular)
+    if protocol.rules == "ultralytics":  # its labels lack the others, and the first of equals wins
+        return contest._replace(pairs=pairs.take(np.flatnonzero(regular[pairs.truth_rows])[::-1]))
+    return _federated(contest, joined, protocol) if protocol.rules == "lvis" else contest
 
 
 def _best_of_each(pairs: Pairs) -> Pairs:
@@ -56,19 +58,23 @@ def _best_of_each(pairs: Pairs) -> Pairs:
     return pairs.take(best[np.diff(owners[best], prepend=-1) != 0])
 
 
-def _federated(joined: Join, similarities: Similarities, protocol: Protocol) -> Contest:
+def _federated(contest: Contest, joined: Join, protocol: Protocol) -> Contest:
     """A miss counts only where the image is known to lack the class, or to have it all labelled."""
-    truth, pairs = joined.truth_table, similarities.pairs
-    exists = similarities.truth_areas > 0
-    excused = similarities.found_areas <= 0
+    truth, pairs = joined.truth_table, contest.pairs
+    exists = contest.truth_areas > 0
+    excused = contest.found_areas <= 0
     if truth.absent_classes is not None and not protocol.class_agnostic:
         present = joined.truth.images.astype(np.int64) * len(joined.classes) + joined.truth.classes
         verified = np.append(present[exists], _keys(joined, truth.absent_classes))
         verified = verified[~np.isin(verified, _keys(joined, truth.unfinished_classes or {}))]
         keys = joined.found.images.astype(np.int64) * len(joined.classes) + joined.found.classes
         excused |= ~np.isin(keys, verified)
-    regular = exists & ~(truth.crowd | truth.ignore)
-    return Contest(pairs.take(exists[pairs.truth_rows]), regular, np.zeros_like(exists), excused)
+    return contest._replace(
+        pairs=pairs.take(exists[pairs.truth_rows]),
+        regular=exists & contest.regular,
+        reusable=np.zeros_like(exists),
+        excused=excused,
+    )
 
 
 def _keys(joined: Join, classes_by_image: Mapping[Id, Sequence[Id]]) -> Array:

@@ -12,6 +12,7 @@ from detkit._kernels.shapes import Shapes
 from detkit.evaluation.join import Join
 from detkit.evaluation.protocols import Protocol
 from detkit.geometry import convert_boxes
+from detkit.geometry.boxes import box_areas
 from detkit.geometry.iou import ious_of_pairs
 from detkit.geometry.keypoints import oks_of_pairs
 from detkit.geometry.masks import Masks
@@ -54,11 +55,6 @@ def similarities_of(joined: Join, protocol: Protocol) -> Similarities:
         found_areas if found.areas is None else found.areas,
         truth_areas if truth.areas is None else truth.areas,
     )
-
-
-def box_areas(xywh: Array) -> Array:
-    areas: Array = xywh[:, 2] * xywh[:, 3]
-    return np.abs(areas, out=areas)  # a box with a negative side must still fall in some range
 
 
 def _box_pairs(

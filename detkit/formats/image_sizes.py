@@ -42,14 +42,14 @@ def read_all_sizes(source: Path) -> dict[str, Shape]:
     """By the stem of every image there."""
     with blaming(source):
         names = (
-            [path.name for path in _images_in(source)]
+            [path.name for path in images_in(source)]
             if source.is_dir()
             else read_csv(source, COLUMNS, ["id"]).texts("image")
         )
     return dict(zip(map(stem_of, names), read_image_sizes(source, names), strict=True))
 
 
-def _images_in(folder: Path) -> list[Path]:
+def images_in(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.iterdir()
@@ -65,7 +65,7 @@ def _listing(entries: Iterable[tuple[str, Path | Shape]]) -> dict[Id, list[Path 
 
 
 def _folder_listing(folder: Path) -> list[dict[Id, list[Path | Shape]]]:
-    return [_listing((path.name, path) for path in _images_in(folder))]
+    return [_listing((path.name, path) for path in images_in(folder))]
 
 
 def _csv_listings(path: Path) -> list[dict[Id, list[Path | Shape]]]:

@@ -64,7 +64,7 @@ def read_detections(
                 iou_type,
                 box_format,
                 normalized,
-            )
+            )._replace(read_from=(Path(path).resolve(),))
             if (
                 found.source == "COCO results"
                 and truth

@@ -185,10 +185,15 @@ def read_image_list(path: PathLike, truth: GroundTruth) -> list[int | str]:
     with blaming(path):
         lines = [line.strip() for line in read_text(Path(path)).splitlines() if line.strip()]
         # A class's own image set has a flag after each name.
-        stems = np.unique([stem_of(re.sub(r"\s+(-1|0|1)$", "", line)) for line in lines])
-        ids = as_truth_ids(stems, truth)
-        places = find_ids(ids, vars(truth)["all_image_ids"], "images")
-        if (places < 0).any():
-            raise InputError(f"the ground truth has no image {a_few(ids[places < 0].tolist())}")
-        listed: list[int | str] = vars(truth)["all_image_ids"][places].tolist()
-        return listed
+        return listed_ids([re.sub(r"\s+(-1|0|1)$", "", line) for line in lines], truth)
+
+
+def listed_ids(names: list[str], truth: GroundTruth) -> list[int | str]:
+    """The truth's id for each of these ids or file names."""
+    stems, rows = np.unique([stem_of(name) for name in names], return_inverse=True)
+    ids = as_truth_ids(stems, truth)
+    places = find_ids(ids, vars(truth)["all_image_ids"], "images")
+    if (places < 0).any():
+        raise InputError(f"the ground truth has no image {a_few(ids[places < 0].tolist())}")
+    listed: list[int | str] = vars(truth)["all_image_ids"][places[rows]].tolist()
+    return listed

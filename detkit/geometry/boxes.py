@@ -29,6 +29,11 @@ def as_corners(boxes: ArrayLike, box_format: str, name: str = "boxes") -> Array:
     return given if box_format == "xyxy" else convert_boxes(given, box_format, "xyxy")
 
 
+def box_areas(xywh: Array) -> Array:
+    areas: Array = xywh[:, 2] * xywh[:, 3]
+    return np.abs(areas, out=areas)  # a box with a negative side must still fall in some range
+
+
 def is_inverted(boxes: Array, box_format: str) -> Array:
     """Which boxes have a negative width or height."""
     left, top = (boxes[:, 0], boxes[:, 1]) if box_format == "xyxy" else (0, 0)

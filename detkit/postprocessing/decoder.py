@@ -10,7 +10,8 @@ from detkit._core.arrays import FLOAT32, NO_CAP, Array, ArrayLike, Shape, as_cou
 from detkit._core.errors import InputError
 from detkit.heads import Head
 from detkit.heads.lookalikes import has_variety
-from detkit.postprocessing.levels import Candidates, LevelDecoder, Selection
+from detkit.postprocessing.levels import Candidates, LevelDecoder
+from detkit.postprocessing.selection import Selection
 from detkit.postprocessing.tensors import encodings_of, flat_bits
 
 CACHE_BYTES = 2**26
@@ -43,6 +44,7 @@ class Decoder:
         elif head.USES_NMS:
             raise InputError("a head whose rows name their class must set USES_NMS = False")
         self.class_count = classes.stop
+        self.classes = classes if levels[0].labels is None else None
 
         if head.ALWAYS_MULTI_LABEL:
             selection = selection._replace(multi_label=True)
@@ -84,10 +86,7 @@ def _check_classes(classes: range, head: Head, selection: Selection) -> None:
         raise InputError(
             f"the outputs hold {len(classes)} classes, not {head.num_classes or '1 or more'}"
         )
-    if unknown := [each for each in selection.classes or () if each not in classes]:
-        raise InputError(
-            f"classes has {unknown}, but the model's are {classes[0]} to {classes[-1]}"
-        )
+    selection.check(classes)
 
 
 _decoders: dict[object, Decoder] = {}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from detkit._kernels import decoding as kernels
 from detkit.heads import Level
 from detkit.postprocessing import misfits
 from detkit.postprocessing.branches import decoder_of_branch, pairs_by_row
+from detkit.postprocessing.selection import Selection
 from detkit.postprocessing.tensors import Encoding, Source, locate
 
 ACTIVATIONS = {
@@ -32,21 +32,6 @@ SLACK = 0.9999  # bounds on raw values leave room for rounding; the exact test f
 
 Candidates = tuple[Array, ...]
 """Boxes, scores and int32 classes; then, if the head has a branch, its values."""
-
-
-class Selection(NamedTuple):
-    """Which (row, class) pairs become candidates."""
-
-    score_threshold: float
-    multi_label: bool
-    classes: tuple[int, ...] | None
-
-    def thresholds(self, classes: Array) -> Array:
-        """For each of these classes; infinite for those that are not wanted."""
-        wanted = (
-            np.ones(len(classes), bool) if self.classes is None else np.isin(classes, self.classes)
-        )
-        return np.where(wanted, self.score_threshold, np.inf).astype(FLOAT32)
 
 
 class LevelDecoder:
@@ -81,11 +66,11 @@ class LevelDecoder:
         )
         self.labels = None if level.labels is None else find(level.labels, "labels")
         self.selection, self.first_class = selection, level.first_class
-        self.thresholds = selection.thresholds(
-            np.arange(level.scores.shape[-1]) + level.first_class
-        )
+        columns = np.arange(level.scores.shape[-1])
         if self.labels:  # the classes are known only afterwards
-            self.thresholds[:] = selection.score_threshold
+            self.thresholds = np.full(len(columns), selection.score_threshold, FLOAT32)
+        else:
+            self.thresholds = selection.thresholds(columns + level.first_class)
 
         if level.boxes is None:
             self.boxes = self.scores._replace(field=self.scores.field._replace(channels=0))
@@ -110,7 +95,7 @@ class LevelDecoder:
             classes = misfits.checked_labels(
                 self.labels.gather(flats, image, rows)[:, 0], self.labels.table
             )
-            if self.selection.classes is not None:
+            if not self.selection.is_uniform:
                 wanted = scores > self.selection.thresholds(classes)
                 rows, classes, scores = rows[wanted], classes[wanted], scores[wanted]
         elif self.first_class:

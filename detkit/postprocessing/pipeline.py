@@ -5,30 +5,35 @@ from functools import cache
 
 import numpy as np
 
-from detkit._core.arrays import INT64, Array, ArrayLike, as_cap, as_fraction, as_ids
+from detkit._core.arrays import Array, ArrayLike, as_cap, as_fraction, as_ids
 from detkit._core.errors import InputError, check_choice
 from detkit._core.threads import thread_map
 from detkit._kernels.decoding import collect
 from detkit.heads import Head, named
 from detkit.postprocessing.branches import AngleDecoder, Frame
 from detkit.postprocessing.decoder import decoder_for
-from detkit.postprocessing.levels import Selection
 from detkit.postprocessing.resize import Resize
+from detkit.postprocessing.selection import ScoreThreshold, Selection
 from detkit.postprocessing.suppression import METHODS, Suppression
 from detkit.postprocessing.tensors import as_tensors
 from detkit.tables import Detections
 
 AS_THEY_ARE = Resize(1, 1, scale=1).inverses[0]
+DEFAULT_IOU = 0.45
 THREADS_FROM = 2_000_000  # values in the batch; below that, waking a thread costs what it saves
 _default_head = cache(named)
+
+
+class BatchSizeError(InputError):
+    """There is not one id for each image."""
 
 
 def postprocess(
     outputs: ArrayLike,
     head: Head | str,
     *,
-    score_threshold: float = 0.25,
-    iou_threshold: float = 0.45,
+    score_threshold: ScoreThreshold = 0.25,
+    iou_threshold: float = DEFAULT_IOU,
     multi_label: bool = False,
     class_agnostic: bool = False,
     classes: ArrayLike | None = None,
@@ -46,6 +51,7 @@ def postprocess(
     - `outputs`: one array or several, batch first. `head`: a `detkit.heads` object, or its name.
     - A box is a candidate under its best class, or with `multi_label` under every class, whose
       score is greater than `score_threshold`. `classes` then keeps only those listed.
+    - `score_threshold` may be a list or a mapping with one for each class; None leaves a class out.
     - The best `max_candidates` of an image enter NMS, which runs within each class unless
       `class_agnostic`; the best `max_detections` leave it. None is no cap.
     - `resize`, one or one for each image, maps boxes back to the image, and clips them unless
@@ -55,7 +61,7 @@ def postprocess(
     - `method` is the kind of NMS: "greedy", "diou", "darknet", "soft-linear", or "soft-gaussian"
       with its `sigma`. Heads without NMS ignore it, and `iou_threshold`.
     """
-    selection = _selection(score_threshold, multi_label, classes)
+    selection = Selection.of(score_threshold, multi_label, classes)
     if method != "greedy":
         check_choice("method", method, METHODS)
     suppression = Suppression(
@@ -74,7 +80,7 @@ def decode(
     outputs: ArrayLike,
     head: Head | str,
     *,
-    score_threshold: float = 0.25,
+    score_threshold: ScoreThreshold = 0.25,
     multi_label: bool = False,
     classes: ArrayLike | None = None,
     resize: Resize | Sequence[Resize] | None = None,
@@ -83,17 +89,18 @@ def decode(
     quantization: ArrayLike | None = None,
 ) -> Detections:
     """`postprocess` without NMS or caps: every candidate, by image, row and class."""
-    selection = _selection(score_threshold, multi_label, classes)
+    selection = Selection.of(score_threshold, multi_label, classes)
     return _run(outputs, head, selection, None, resize, clip, image_ids, quantization)
 
 
-def _selection(score_threshold: float, multi_label: bool, classes: ArrayLike | None) -> Selection:
-    if classes is not None:
-        wanted = as_ids(list(classes) if isinstance(classes, set) else classes, "classes")
-        if wanted.dtype != INT64:
-            raise InputError("classes must be the model's class numbers, not names")
-        classes = tuple(wanted.ravel().tolist())
-    return Selection(as_fraction(score_threshold, "score_threshold"), bool(multi_label), classes)
+def classes_of(
+    outputs: ArrayLike, head: Head, quantization: ArrayLike | None, resize: Resize | None
+) -> range | None:
+    """The model's class numbers; None where its rows name their own."""
+    input_shape, selection = resize.input_shape if resize else None, Selection.of(1.0, False, None)
+    return decoder_for(
+        head, as_tensors(outputs, head), quantization, input_shape, selection
+    ).classes
 
 
 def _run(
@@ -133,10 +140,16 @@ def _run(
             keep, scores = suppression.apply(
                 boxes, scores, classes, decoder.class_count, inverse, polygons
             )
+            if selection.by_class and suppression.is_soft:  # a score may have fallen below its own
+                keep = keep[scores[keep] > selection.thresholds(classes[keep])]
         else:
             keep = suppression.best(scores, decoder.most_detections)
+        unclipped = None
+        if suppression is None and undo is not None and clip:
+            unclipped = collect(boxes, scores, classes, keep, undo.inverses[0])[0]
         boxes, scores, classes = collect(boxes, scores, classes, keep, inverse)
         found = Detections._unchecked(
+            unclipped=unclipped,
             boxes=boxes,
             scores=scores,
             classes=classes,
@@ -166,5 +179,5 @@ def _image_ids(image_ids: ArrayLike | None, batch_size: int) -> Array:
         return np.arange(batch_size)
     ids = as_ids(image_ids, "image_ids").ravel()
     if ids.size != batch_size:
-        raise InputError(f"the batch has {batch_size} images, but image_ids has {ids.size}")
+        raise BatchSizeError(f"the batch has {batch_size} images, but image_ids has {ids.size}")
     return ids

@@ -24,6 +24,10 @@ class Suppression(NamedTuple):
     max_candidates: int
     max_detections: int
 
+    @property
+    def is_soft(self) -> bool:
+        return self.method.startswith("soft")
+
     def best(self, scores: Array, most: int) -> Array:
         """The rows to keep where there is no NMS."""
         return score_order(scores)[: min(most, self.max_candidates, self.max_detections)].astype(
@@ -37,7 +41,7 @@ class Suppression(NamedTuple):
         classes: Array,
         class_count: int,
         inverse: Array,
-        polygons: Array | None,
+        polygons: Array | None = None,
     ) -> tuple[Array, Array]:
         """The rows to keep, best first, and the scores of all rows: Soft-NMS lowers them."""
         method, threshold, sigma, floor, class_agnostic, max_candidates, cap = self

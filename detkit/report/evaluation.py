@@ -1,17 +1,90 @@
-"""An evaluation as text, and as data for JSON."""
+"""An evaluation as a document."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from detkit._core.errors import counted
+from detkit._core.errors import blaming, counted
 from detkit.evaluation import Result
-from detkit.report.text import cell, printable, table
+from detkit.report.documents import Document, Sheet
+from detkit.report.text import cell
+from detkit.tables.ids import Id
 
 COUNT_HEADINGS = ("TP", "FP", "FN", "precision", "recall", "F1")
+Slices = Mapping[str, Iterable[Id]]
+"""Named sets of images."""
 
 
-def as_data(result: Result, iou_threshold: float, score_threshold: float) -> dict[str, Any]:
+def of_result(
+    result: Result,
+    iou_threshold: float = 0.5,
+    score_threshold: float = 0.25,
+    slices: Slices | None = None,
+    interval: tuple[float, float] | None = None,
+) -> Document:
+    data = _as_data(result, iou_threshold, score_threshold)
+    counts, best, metrics = data["counts"], data["best_f1"], result.metrics
+    blocks: list[str | Sheet] = [
+        ", ".join(counted(data[f"{noun}s"], noun) for noun in ("image", "object", "detection"))
+    ]
+    if all(result.sources):
+        blocks.append(
+            f"Ground truth: {result.sources[0]}. Detections: {result.sources[1]}. They join "
+            f"{counted(data['joined']['images'], 'image')} and "
+            f"{counted(data['joined']['classes'], 'class')} of the ground truth."
+        )
+    tip = f"The best F1 is {cell(best['f1'])}, at score > {best['score_threshold']}."
+    point = f"At IoU >= {iou_threshold:g} and score > {score_threshold:g}:"
+    blocks.append(Sheet(COUNT_HEADINGS, [list(counts.values())], point, tip * bool(best["tp"]), 0))
+    spread = ""
+    if interval:
+        data["interval"], spread = (
+            interval,
+            f"The 95% interval of AP is {cell(interval[0])} to {cell(interval[1])}.",
+        )
+    protocol = f"Protocol {data['protocol']}, {data['iou_type']}:"
+    blocks.append(Sheet(list(metrics), [list(metrics.values())], protocol, spread, 0))
+
+    shown = [name for name in ("AP", "AP50") if name in metrics]
+    rows = [
+        [each["name"], *(each[name] for name in (*shown, *counts))]
+        for each in data["classes"]
+        if each["tp"] + each["fp"] + each["fn"]
+    ]
+    hidden = len(data["classes"]) - len(rows)
+    footnote = f"Not shown: {counted(hidden, 'class')} with nothing to count." * bool(hidden)
+    blocks.append(Sheet(["class", *shown, *COUNT_HEADINGS], rows, footnote=footnote))
+    records = [{"id": None, "name": "(all)", **metrics, **counts}, *data["classes"]]
+    if slices:
+        data["slices"] = [
+            _of_slice(result, *each, iou_threshold, score_threshold) for each in slices.items()
+        ]
+        rows = [
+            [each[name] for name in ("name", "images", *shown, *counts)] for each in data["slices"]
+        ]
+        blocks.append(Sheet(["slice", "images", *shown, *COUNT_HEADINGS], rows))
+        records += [
+            {key: each.get(key) for key in records[0]} | {"name": f"(slice {each['name']})"}
+            for each in data["slices"]
+        ]
+    return Document(blocks, records, data)
+
+
+def _of_slice(
+    result: Result, name: str, images: Iterable[Id], iou: float, score: float
+) -> dict[str, Any]:
+    with blaming(f"slice {name!r}"):
+        part = result.for_images(images)
+    return {
+        "name": name,
+        "images": len(part.image_ids),
+        **part.metrics,
+        **part.counts(iou, score).as_dict(),
+    }
+
+
+def _as_data(result: Result, iou_threshold: float, score_threshold: float) -> dict[str, Any]:
     per_class = result.counts_per_class(iou_threshold, score_threshold)
     best_threshold, best_counts = result.best_f1(iou_threshold)
     warnings, ranking = list(result.warnings), result._matches.ranking
@@ -46,40 +119,3 @@ def as_data(result: Result, iou_threshold: float, score_threshold: float) -> dic
         ],
         "warnings": warnings,
     }
-
-
-def as_text(data: dict[str, Any]) -> str:
-    """All of `as_data` but the warnings."""
-    sizes = ", ".join(counted(data[f"{noun}s"], noun) for noun in ("image", "object", "detection"))
-    if all(data["read_as"].values()):
-        sizes += (
-            f"\nGround truth: {data['read_as']['truth']}. Detections: "
-            f"{data['read_as']['detections']}.\n"
-            f"The detections join {counted(data['joined']['images'], 'image')} and "
-            f"{counted(data['joined']['classes'], 'class')} of the ground truth."
-        )
-    counts, best = data["counts"], data["best_f1"]
-    thresholds = f"IoU >= {data['iou_threshold']:g} and score > {data['score_threshold']:g}"
-    at_point = f"At {thresholds}:\n{table(COUNT_HEADINGS, [list(counts.values())], left=0)}"
-    if best["tp"]:
-        at_point += f"\nThe best F1 is {cell(best['f1'])}, at score > {best['score_threshold']}."
-    figures = table(list(data["metrics"]), [list(data["metrics"].values())], left=0)
-
-    shown = [name for name in ("AP", "AP50") if name in data["metrics"]]
-    rows = [
-        [each["name"], *(each[name] for name in (*shown, *counts))]
-        for each in data["classes"]
-        if each["tp"] + each["fp"] + each["fn"]
-    ]
-    classes = table(["class", *shown, *COUNT_HEADINGS], rows)
-    if hidden := len(data["classes"]) - len(rows):
-        classes += f"\nNot shown: {counted(hidden, 'class')} with nothing to count."
-    return "\n\n".join(
-        [sizes, at_point, f"Protocol {data['protocol']}, {data['iou_type']}:\n{figures}", classes]
-    )
-
-
-def summary(result: Result, iou_threshold: float = 0.5, score_threshold: float = 0.25) -> str:
-    """What `detkit eval` prints: counts, the protocol's figures, each class, and any warnings."""
-    data = as_data(result, iou_threshold, score_threshold)
-    return "\n".join([as_text(data), *(f"Warning: {printable(each)}" for each in data["warnings"])])

@@ -9,10 +9,13 @@ import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_array
 from detkit._core.errors import InputError
+from detkit.evaluation import Result
 from detkit.report.text import printable
 from detkit.tables import Detections, GroundTruth
+from detkit.tables.base import Table
 from detkit.tables.class_names import names_of
 from detkit.tables.ids import ClassNames, Id, as_class_names
+from detkit.tables.shapes import COLUMN_OF
 
 if TYPE_CHECKING:
     from PIL.ImageDraw import ImageDraw
@@ -25,6 +28,8 @@ COCO_SKELETON = (
     *((11, 13), (13, 15), (12, 14), (14, 16)),  # legs
 )
 VISIBLE_ABOVE = 0.5
+OUTCOME_COLOURS = {"TP": (70, 190, 255), "FP": (255, 85, 85), "FN": (255, 225, 0)}
+MOST_LABELS = 30
 
 
 def draw_detections(
@@ -40,15 +45,70 @@ def draw_detections(
     `image` is a Pillow image, or a uint8 array in grey, RGB or RGBA. `skeleton` lists the pairs of
     keypoints to connect; for 17 keypoints it defaults to COCO's.
     """
-    from PIL import Image, ImageDraw
-
-    pixels = _as_rgb(image.convert("RGB") if isinstance(image, Image.Image) else image)
     if len(np.unique(found.image_ids)) > 1:
         raise InputError("these rows are of several images: pick one with .for_image(image_id)")
-    found = (
-        found[np.argsort(found.scores, kind="stable")] if isinstance(found, Detections) else found
-    )
+    if isinstance(found, Detections):
+        found = found[np.argsort(found.scores, kind="stable")]
+    names = as_class_names(class_names, found.classes) or found.class_names or {}
+    names = names_of(found.classes, names)
+    texts = _texts(found, [names[key] for key in found.classes.tolist()]) if labels else None
     colours = [_colour_of(key) for key in found.classes.tolist()]
+    return _draw(_as_rgb(image), found, colours, texts, skeleton)
+
+
+def draw_errors(
+    image: ArrayLike,
+    result: Result,
+    image_id: Id,
+    iou_threshold: float = 0.5,
+    score_threshold: float = 0.25,
+) -> Array:
+    """One of a result's images, with TPs in blue, FPs in red and missed objects in yellow."""
+    own, pixels = result.for_images([image_id]), _as_rgb(image)
+    stated = tuple(own.truth.shapes_of(own.image_ids)[0].tolist())
+    if all(stated) and stated != pixels.shape[:2]:
+        raise InputError(
+            f"the photo is {pixels.shape[:2]}, but the ground truth's image is {stated}"
+        )
+    matching, names = own.matching(iou_threshold, score_threshold), list(own.class_names.values())
+    unused = {name: None for kind, name in COLUMN_OF.items() if kind != own.protocol.iou_type}
+    for outcome, table, side, rows in (
+        ("TP", own.found, own._joined.found, matching.tp),
+        ("FN", own.truth, own._joined.truth, matching.fn),
+        ("FP", own.found, own._joined.found, matching.fp),
+    ):
+        part = table._replace(**unused)[rows]
+        if own.truth.is_normalized:
+            size = np.array(pixels.shape[1::-1])
+            polygons = None if part.polygons is None else part.polygons * size
+            part = part._replace(boxes=part.boxes * np.tile(size, 2), polygons=polygons)
+        texts = _texts(part, [names[index] for index in side.classes[rows]])
+        # Right answers need no words, and among very many errors words would hide the picture.
+        is_labelled = outcome != "TP" and len(part) <= MOST_LABELS
+        colours = [OUTCOME_COLOURS[outcome]] * len(part)
+        pixels = _draw(pixels, part, colours, texts if is_labelled else None, None, boldness=1.5)
+    return pixels
+
+
+def _texts(table: Table, names: list[str]) -> list[str]:
+    scores = (
+        [f" {each:.2f}" for each in table.scores]
+        if isinstance(table, Detections)
+        else [""] * len(names)
+    )
+    return [printable(name) + score for name, score in zip(names, scores, strict=True)]
+
+
+def _draw(
+    pixels: Array,
+    found: Table,
+    colours: list[Colour],
+    texts: list[str] | None,
+    skeleton: Sequence[tuple[int, int]] | None,
+    boldness: float = 1,
+) -> Array:
+    from PIL import Image, ImageDraw
+
     if found.masks is not None:
         if (found.masks.shapes != pixels.shape[:2]).any():
             raise InputError(
@@ -66,7 +126,7 @@ def draw_detections(
             )
 
     picture = Image.fromarray(pixels)
-    pen, width = ImageDraw.Draw(picture), max(round(max(picture.size) / 400), 1)
+    pen, width = ImageDraw.Draw(picture), max(round(boldness * max(picture.size) / 400), 1)
     reach = 4 * max(picture.size)  # Pillow's coordinates are 32-bit
     boxes = found.xyxy.clip(-reach, reach)
     outlines = (
@@ -83,18 +143,15 @@ def draw_detections(
             raise InputError(f"skeleton must hold pairs of keypoints from 0 to {count - 1}")
         for points, colour in zip(found.keypoints.clip(-reach, reach), colours, strict=True):
             _draw_pose(pen, points, bones, colour, width)
-    if labels:
-        names = as_class_names(class_names, found.classes) or found.class_names or {}
-        names = names_of(found.classes, names)
-        texts = [printable(names[key]) for key in found.classes.tolist()]
-        if isinstance(found, Detections):
-            texts = [f"{text} {score:.2f}" for text, score in zip(texts, found.scores, strict=True)]
+    if texts:
         _draw_labels(pen, texts, boxes, colours, picture.size)
     return np.array(picture)
 
 
 def _as_rgb(image: ArrayLike) -> Array:
-    pixels = as_array(image, "image")
+    from PIL import Image
+
+    pixels = as_array(image.convert("RGB") if isinstance(image, Image.Image) else image, "image")
     pixels = pixels[..., None] if pixels.ndim == 2 else pixels
     if (
         pixels.dtype != np.uint8

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from detkit._core.arrays import (
     check_finite,
 )
 from detkit._core.errors import InputError, check_choice
-from detkit.geometry.boxes import BOX_FORMATS, convert_boxes
+from detkit.geometry.boxes import BOX_FORMATS, box_areas, convert_boxes
 from detkit.geometry.masks import Masks
 from detkit.tables.ids import (
     ClassNames,
@@ -45,6 +46,8 @@ class Table:
     """What a reader noticed about the file. `evaluate` passes them on."""
     source: str = ""
     """How a reader took the file."""
+    read_from: tuple[Path, ...] = ()
+    """The files and folders that it came from, which a writer must spare."""
     areas: Array | None = None
     """For the size ranges, where they are not to be the shapes' own."""
     has_own_boxes: bool = True
@@ -161,8 +164,12 @@ class Table:
                 continue
             if name == "areas":
                 pieces = [
-                    np.abs(part._xywh[:, 2:].prod(axis=1)) if part.areas is None else part.areas
-                    for part in filled
+                    box_areas(part._xywh) if part.areas is None else part.areas for part in filled
+                ]
+            if name == "unclipped":
+                pieces = [
+                    part.xyxy if own is None else own
+                    for part, own in zip(filled, pieces, strict=True)
                 ]
             if any(piece is None for piece in pieces):
                 raise InputError(f"only some of the parts have {name}")
@@ -178,7 +185,10 @@ class Table:
                 if names.setdefault(key, name) != name:
                     raise InputError(f"the parts call class {key} both {names[key]!r} and {name!r}")
         warnings = tuple(dict.fromkeys(warning for part in parts for warning in part.warnings))
-        return filled[0]._replace(**columns, class_names=names or None, warnings=warnings)
+        files = tuple(dict.fromkeys(path for part in parts for path in part.read_from))
+        return filled[0]._replace(
+            **columns, class_names=names or None, warnings=warnings, read_from=files
+        )
 
 
 def is_among(image_ids: Array, wanted: Iterable[Id]) -> Array:

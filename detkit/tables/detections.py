@@ -26,8 +26,10 @@ class Detections(Table):
     """Which of those two, and "classes", are known and so never doubted by `evaluate`."""
     ties_by_row: bool = False
     """From a devkit's per-class files, whose tied scores VOC's rules take in the files' order."""
+    unclipped: Array | None = None
+    """Of `decode`'s candidates: the corners before clipping, which are what NMS compares."""
 
-    ROW_COLUMNS: ClassVar[tuple[str, ...]] = (*Table.ROW_COLUMNS, "scores")
+    ROW_COLUMNS: ClassVar[tuple[str, ...]] = (*Table.ROW_COLUMNS, "scores", "unclipped")
 
     def __init__(
         self,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -49,8 +48,6 @@ class GroundTruth(Table):
     image_shapes: Array | None = None
     """(images, 2), 0 where unknown; or (2,), for every image."""
     image_names: Array | None = None
-    read_from: tuple[Path, ...] = ()
-    """The files and folders that it came from, which a writer must spare."""
     is_normalized: bool = False
     """True where the boxes are still fractions, because no size of an image was found."""
     absent_classes: dict[Id, list[Id]] | None = None

@@ -1,4 +1,4 @@
-"""Matplotlib plots. Each draws on `ax`, or on a new figure, and returns the axes."""
+"""Plots of label maps, classifiers and scores."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -8,15 +8,10 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
 from detkit.classification import ConfusionMatrix, Roc
-from detkit.report.figures import new_figure
-from detkit.report.text import printable
+from detkit.report.plots.parts import BLUE, GREY, MOST_CLASSES, ORANGE, axes, bars, heat_map
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-BLUE, ORANGE, GREY = "#1f6fb2", "#d9730d", "#555555"
-MOST_CLASSES = 40  # beyond this, the worst are shown
-MOST_NUMBERED = 22
 
 
 def class_labels(matrix: ConfusionMatrix, names: Sequence[str] | None) -> list[str]:
@@ -37,11 +32,7 @@ def _shown(matrix: ConfusionMatrix, names: Sequence[str] | None) -> tuple[Array,
     remark = (
         f" (the worst {len(rows)} of {len(defined):,} classes)" if len(rows) < len(defined) else ""
     )
-    return rows, [printable(labels[row])[:30] for row in rows], remark
-
-
-def _axes(ax: "Axes | None", width: float, height: float) -> "Axes":
-    return new_figure(width, height).add_subplot() if ax is None else ax
+    return rows, [labels[row] for row in rows], remark
 
 
 def plot_confusion(
@@ -53,29 +44,7 @@ def plot_confusion(
     if matrix.rejected.any():
         counts, columns = np.column_stack([counts, matrix.rejected[rows]]), [*labels, "(rejected)"]
     shares = 100 * counts / np.maximum(matrix.support[rows], 1)[:, None]
-    ax = _axes(ax, *[3.5 + 0.2 * len(rows)] * 2)
-    ax.imshow(shares if shares.size else [[0]], cmap="Blues", vmin=0, vmax=100)
-    for row, column in np.argwhere(shares >= 0.5) if len(rows) <= MOST_NUMBERED else ():
-        share = shares[row, column]
-        ax.text(
-            column,
-            row,
-            f"{share:.0f}",
-            ha="center",
-            va="center",
-            size=7,
-            color="white" if share > 55 else "black",
-        )
-    ax.set_xticks(
-        range(len(columns)),
-        columns,
-        rotation=90 * (max(map(len, columns), default=0) > 3),
-        size=8,
-        parse_math=False,
-    )
-    ax.set_yticks(range(len(labels)), labels, size=8, parse_math=False)
-    ax.set(xlabel="predicted", ylabel="true", title=f"% of each true class{remark}")
-    return ax
+    return heat_map(ax, shares, labels, columns, f"% of each true class{remark}")
 
 
 def plot_class_iou(
@@ -84,25 +53,16 @@ def plot_class_iou(
     """The worst class first, against the mean IoU and the accuracy."""
     rows, labels, remark = _shown(matrix, names)
     order = np.argsort(matrix.iou[rows], kind="stable")
-    ax = _axes(ax, 6, 1.8 + 0.22 * len(rows))
-    ax.bar_label(
-        ax.barh(range(len(rows)), matrix.iou[rows][order], color=BLUE),
-        fmt="%.2f",
-        padding=2,
-        bbox={"facecolor": "white", "linewidth": 0, "pad": 0.5},  # over the lines below
-        size=7,
-    )
-    ax.set_yticks(range(len(rows)), [labels[index] for index in order], size=8, parse_math=False)
+    ax = bars(ax, matrix.iou[rows][order], [labels[index] for index in order])
     ax.axvline(matrix.mean_iou, color=ORANGE, label=f"mean IoU {matrix.mean_iou:.3f}")
     ax.axvline(matrix.accuracy, color=GREY, linestyle=":", label=f"accuracy {matrix.accuracy:.3f}")
-    ax.set(xlim=(0, 1.08), ylim=(max(len(rows), 1) - 0.4, -0.6), xlabel=f"IoU{remark}")
+    ax.set(xlim=(0, 1.08), xlabel=f"IoU{remark}")
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-    ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
 def plot_roc(curve: Roc, threshold: float | None = None, ax: "Axes | None" = None) -> "Axes":
-    ax = _axes(ax, 4.5, 4.5)
+    ax = axes(ax, 4.5, 4.5)
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", linewidth=1)
     ax.plot(
         np.append(0, curve.fpr),
@@ -122,7 +82,7 @@ def plot_roc(curve: Roc, threshold: float | None = None, ax: "Axes | None" = Non
 
 def plot_densities(curve: Roc, threshold: float | None = None, ax: "Axes | None" = None) -> "Axes":
     """Histograms of the positives and the negatives, each with an area of 1."""
-    ax = _axes(ax, 6, 4)
+    ax = axes(ax, 6, 4)
     edges = np.histogram_bin_edges(
         curve.values.astype(float), int(np.clip(len(curve.values) ** 0.5 * 2, 5, 60))
     )

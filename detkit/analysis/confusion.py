@@ -1,0 +1,85 @@
+"""Where the errors at one operating point lie: between which classes, and in which images."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from detkit._core.arrays import Array, as_count
+from detkit._core.counts import Counts
+from detkit._core.errors import InputError
+from detkit._core.shown import Shown
+from detkit.classification.matrix import MAX_CLASSES
+from detkit.evaluation import Result
+from detkit.evaluation.matching import match, rank
+from detkit.evaluation.rules import Contest
+from detkit.evaluation.similarities import similarities_of
+from detkit.tables.ids import Id
+
+
+@dataclass(frozen=True, eq=False)
+class DetectionConfusion(Shown):
+    table: Array
+    """(true class, detected class), with a last row and column for the background.
+
+    The diagonal holds each class's TP. The rest of its row adds up to its FN, and the rest of its
+    column to its FP.
+    """
+    classes: list[Id] = field(repr=False)
+    names: list[str] = field(repr=False)
+    iou_threshold: float
+    score_threshold: float
+
+    def mix_ups(self) -> list[tuple[str, str, int]]:
+        """The true class, the class that it was taken for, and how often; commonest first."""
+        true, detected = np.nonzero(self.table[:-1, :-1])
+        cells = zip(
+            true.tolist(), detected.tolist(), self.table[true, detected].tolist(), strict=True
+        )
+        rows = [(self.names[i], self.names[j], count) for i, j, count in cells if i != j]
+        return sorted(rows, key=lambda row: -row[2])
+
+
+def detection_confusion(
+    result: Result, iou_threshold: float = 0.5, score_threshold: float = 0.25
+) -> DetectionConfusion:
+    """Objects are matched within their class first, as for `counts`, and the rest across
+    classes."""
+    joined, background = result._joined, len(result.classes)
+    if background > MAX_CLASSES:
+        raise InputError(f"there are {background:,} classes, and the limit is {MAX_CLASSES:,}")
+    matches, partners = result._rematch(iou_threshold)
+    passes, protocol = result._passes(score_threshold), matches.protocol
+    is_true, is_false = (outcome & passes for outcome in matches.outcomes(0))
+    hits, unfound = partners[is_true], matches.truth_counted[0].copy()
+    unfound[hits] = False
+    wrong = np.zeros(len(passes), bool)
+    wrong[matches.ranking.rows[is_false]] = True
+
+    rest = joined.across_classes(unfound, wrong)
+    pairs, *areas = similarities_of(rest, protocol)
+    true_of, detected_of = joined.truth.classes, joined.found.classes
+    pairs = pairs.take(true_of[pairs.truth_rows] != detected_of[pairs.found_rows])
+    ranking = rank(rest.found, joined.found_table.scores, 1, protocol)
+    contest = Contest(pairs, areas[0], areas[1], rest.truth, unfound, np.zeros_like(unfound))
+    _, mistaken = match(contest, ranking, protocol)
+    unfound[mistaken[mistaken >= 0]] = False
+
+    table = np.zeros((background + 1, background + 1), np.int64)
+    np.add.at(table, (true_of[hits], true_of[hits]), 1)
+    np.add.at(table, (np.append(true_of, background)[mistaken], detected_of[ranking.rows]), 1)
+    np.add.at(table, (true_of[unfound], background), 1)
+    names = list(result.class_names.values())
+    return DetectionConfusion(table, result.classes, names, iou_threshold, score_threshold)
+
+
+def worst_images(
+    result: Result, iou_threshold: float = 0.5, score_threshold: float = 0.25, *, count: int = 10
+) -> dict[Id, Counts]:
+    """The images with the most false positives and false negatives together, worst first."""
+    counts = result._count_by_image(iou_threshold, score_threshold)
+    errors = counts[:, 1:].sum(axis=1)
+    order = np.argsort(-errors, kind="stable")[
+        : min(as_count(count, "count"), np.count_nonzero(errors))
+    ]
+    rows = zip(result.image_ids[order].tolist(), counts[order].tolist(), strict=True)
+    return {image: Counts(*row) for image, row in rows}

@@ -1,0 +1,161 @@
+"""Why detections are wrong, and the AP that each reason costs (TIDE: Bolya et al., 2020)."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from detkit._core.arrays import NO_CAP, Array, as_number, mean_of
+from detkit._core.errors import InputError
+from detkit._core.shown import Shown
+from detkit._core.threads import both, thread_map
+from detkit._kernels.matching import closest_objects
+from detkit._kernels.sorting import score_order
+from detkit.evaluation import Result
+from detkit.evaluation.grids import by_class
+from detkit.evaluation.join import THREADS_FROM
+from detkit.evaluation.matching import Ranking, rank
+from detkit.evaluation.protocols import Figure, as_match_threshold
+from detkit.evaluation.similarities import HIGHEST_THRESHOLD, similarities_of
+from detkit.tables import Detections
+
+KINDS = ("class", "localisation", "both", "duplicate", "background")
+"""Of false positives."""
+BACKGROUND_IOU = 0.1
+CLASS, LOCALISATION, BOTH, DUPLICATE, BACKGROUND = range(len(KINDS))
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorBreakdown(Shown):
+    iou_threshold: float
+    ap: float
+    """At that one threshold."""
+    counts: dict[str, int]
+    costs: dict[str, float]
+    """The AP gained by mending one kind alone; also for all "false positives" and "false
+    negatives". They do not add up."""
+    missed: Array = field(repr=False)
+    """A mask over the objects: those unfound that no class or localisation error explains."""
+    found: Detections = field(repr=False)
+    _codes: Array = field(repr=False)
+
+    @property
+    def kinds(self) -> Array:
+        """For each detection, its kind of error; "" if it is none."""
+        kinds: Array = np.array([*KINDS, ""])[self._codes]
+        return kinds
+
+    def missing_labels(self, score_threshold: float = 0.5) -> Detections:
+        """Confident false positives that no labelled object explains, best score first."""
+        return self.found[self.missing_label_rows(score_threshold)]
+
+    def missing_label_rows(self, score_threshold: float = 0.5) -> Array:
+        unexplained = (self._codes == BACKGROUND) | (self._codes == BOTH)
+        confident = self.found.scores > as_number(score_threshold, "score_threshold")
+        rows = np.flatnonzero(unexplained & confident)
+        return rows.take(score_order(self.found.scores[rows]))
+
+
+def error_breakdown(
+    result: Result, iou_threshold: float = 0.5, *, background_iou: float | None = None
+) -> ErrorBreakdown:
+    """Sort the errors of all the detections that the protocol's AP counts.
+
+    A false positive is the first of these that fits: "localisation" if its best IoU with its own
+    class is from `background_iou` (0.1) to below `iou_threshold`; "class" if it matches another
+    class; "duplicate" if it matches its own; "both" if it exceeds `background_iou` with any object;
+    and else "background".
+    """
+    if background_iou is None:
+        background_iou = min(BACKGROUND_IOU, as_match_threshold(iou_threshold))
+    if as_match_threshold(background_iou) > as_match_threshold(iou_threshold):
+        raise InputError(f"background_iou ({background_iou}) is above the IoU threshold")
+    joined, is_large = result._joined, result.detection_count >= THREADS_FROM
+    regular = result._matches.truth_counted[0]
+    loose = replace(result.protocol, iou_thresholds=[background_iou])
+    rematched, near = both(
+        lambda: result._rematch(iou_threshold),
+        lambda: similarities_of(joined.across_classes(truth_rows=regular), loose).pairs,
+        worthwhile=is_large,
+    )
+    matches, partners = rematched
+    ranking, protocol, count = matches.ranking, matches.protocol, result.detection_count
+    within_cap = ranking.ranks < min(protocol.caps[-1], count)
+    is_true, is_false = (outcome & within_cap for outcome in matches.outcomes(0))
+    unfound = regular.copy()
+    unfound[partners[is_true]] = False
+
+    closest, ious = np.zeros((2, count), np.int32), np.zeros((2, count))
+    closest_objects((*near,), joined.found.classes, joined.truth.classes, closest, ious)
+    kinds = _kinds(
+        ious[0], ious[1], min(protocol.iou_thresholds[0], HIGHEST_THRESHOLD), background_iou
+    ).take(ranking.rows)
+    kinds[~is_false] = -1
+
+    # Of the errors that could have found an object, mending makes the best one find it.
+    claims = np.flatnonzero((kinds == CLASS) | (kinds == LOCALISATION))
+    targets = closest[(kinds[claims] == CLASS).astype(int), ranking.rows[claims]]
+    claims, targets = claims[unfound[targets]], targets[unfound[targets]]
+    by_score = np.lexsort([ranking.rows[claims], -ranking.scores[claims]])
+    claimed, first = np.unique(targets[by_score], return_index=True)
+    winners = claims[by_score[first]]
+    missed = unfound.copy()
+    missed[claimed] = False
+
+    def ap(true: Array, false: Array, objects: Array = regular, order: Ranking = ranking) -> float:
+        true_bits, ignored_bits = (
+            each.astype(np.uint16)[None, None] for each in (true, ~(true | false))
+        )
+        mended = replace(
+            matches,
+            ranking=order,
+            true_bits=true_bits,
+            ignored_bits=ignored_bits,
+            truth_counted=objects[None],
+        )
+        return mean_of(by_class(mended, Figure("precision", 0, NO_CAP)))
+
+    def ap_without(kind: int) -> float:
+        true, false = is_true.copy(), is_false & (kinds != kind)
+        own = kinds[winners] == kind
+        true[winners[own]] = True
+        if kind != CLASS:
+            return ap(true, false)
+        classes, places = joined.found.classes.copy(), np.empty_like(ranking.rows)
+        classes[ranking.rows[winners[own]]] = joined.truth.classes[claimed[own]]
+        places[ranking.rows] = np.arange(count)
+        side = joined.found._replace(classes=classes)
+        order = rank(side, joined.found_table.scores, len(joined.classes), protocol)
+        places = places.take(order.rows)
+        return ap(true.take(places), false.take(places), order=order)
+
+    mended = dict(
+        zip(KINDS, thread_map(ap_without, range(len(KINDS)), worthwhile=is_large), strict=True)
+    )
+    mended["missed"] = ap(is_true, is_false, regular & ~missed)
+    mended["false positives"] = ap(is_true, np.zeros_like(is_false))
+    mended["false negatives"] = ap(is_true, is_false, regular & ~unfound)
+    base = ap(is_true, is_false)
+    counts = [*np.bincount(kinds + 1, minlength=len(KINDS) + 1)[1:].tolist(), int(missed.sum())]
+    by_row = np.empty_like(kinds)
+    by_row[ranking.rows] = kinds
+    return ErrorBreakdown(
+        iou_threshold,
+        base,
+        dict(zip([*KINDS, "missed"], counts, strict=True)),
+        # With every object gone, nothing is left to get wrong.
+        {kind: (1.0 if math.isnan(value) else value) - base for kind, value in mended.items()},
+        missed,
+        result.found,
+        by_row,
+    )
+
+
+def _kinds(own: Array, other: Array, threshold: float, background: float) -> Array:
+    """From the best IoU with each detection's own class and with the others; 0 below
+    `background`."""
+    kinds = np.where(other > background, np.int8(BOTH), np.int8(BACKGROUND))
+    kinds[own >= threshold] = DUPLICATE
+    kinds[other >= threshold] = CLASS
+    kinds[(own > 0) & (own < threshold)] = LOCALISATION
+    return kinds

@@ -1,0 +1,150 @@
+"""Run NMS settings on one set of images, whose overlaps with the truth are computed once."""
+
+import time
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from detkit._core.arrays import (
+    FLOAT32,
+    Array,
+    mean_of,
+)
+from detkit._core.threads import thread_map
+from detkit.evaluation import Protocol, Result, conventions
+from detkit.evaluation.evaluate import score
+from detkit.evaluation.grids import by_class
+from detkit.evaluation.join import THREADS_FROM, Join, join
+from detkit.evaluation.matching import match, rank
+from detkit.evaluation.rules import contest_of
+from detkit.postprocessing.pipeline import AS_THEY_ARE, DEFAULT_IOU
+from detkit.postprocessing.suppression import Suppression
+
+SETTINGS_AT_ONCE = 8  # suppressed in turn, to be timed fairly, and then scored side by side
+
+
+class Setting(NamedTuple):
+    method: str
+    value: float
+    """Its IoU threshold or, for "soft-gaussian", its sigma."""
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `postprocess`."""
+        name = "sigma" if self.method == "soft-gaussian" else "iou_threshold"
+        return {"method": self.method, name: self.value}
+
+    def __str__(self) -> str:
+        return f"{self.method}, {'sigma' if 'sigma' in self.options else 'IoU'} {self.value:g}"
+
+
+DEFAULT_SETTING = Setting("greedy", DEFAULT_IOU)
+
+
+class Trial(NamedTuple):
+    setting: Setting
+    ap: float
+    f1: float
+    score_threshold: float
+    """For that F1: the best on the images that choose."""
+    seconds: float
+    """Of NMS, for one image."""
+
+
+class Survivors(NamedTuple):
+    kept: Array
+    """A mask over the candidates."""
+    scores: Array
+    seconds: float
+
+
+class Sweep:
+    def __init__(self, joined: Join, labels: Array, wanted: Array, rule: Suppression) -> None:
+        """Of the images that a mask picks. `labels` are the classes that NMS keeps apart."""
+        self.joined, self.rule = joined if wanted.all() else joined.only(wanted), rule
+        table, side = self.joined.found_table, self.joined.found
+        self.class_count = int(labels.max()) + 1
+        columns = [
+            # As `postprocess` suppresses them: in float32, and before clipping.
+            (table.xyxy if table.unclipped is None else table.unclipped).astype(FLOAT32),
+            table.scores.astype(FLOAT32),
+            labels[wanted[joined.found.images]],
+            *([] if table.polygons is None else [table.polygons]),
+        ]
+        columns = [column.take(side.by_image, axis=0) for column in columns]
+        self.images = [
+            [column[start:stop] for column in columns]
+            for start, stop in pairwise(side.image_starts.tolist())
+        ]
+        self.kept_counts: dict[Setting, int] = {}
+
+    def suppress(self, setting: Setting) -> Survivors:
+        rule = self.rule._replace(**setting.options)
+
+        def run(images: list[list[Array]]) -> list[tuple[Array, Array]]:
+            return [
+                rule.apply(boxes, scores, labels, self.class_count, AS_THEY_ARE, *polygons)
+                for boxes, scores, labels, *polygons in images
+            ]
+
+        run(self.images[:1])  # loading a kernel is not part of its time
+        start = time.perf_counter()
+        rows, new_scores = zip(*run(self.images), strict=True)
+        seconds = (time.perf_counter() - start) / len(self.images)
+
+        side, scores = self.joined.found, self.joined.found_table.scores
+        offsets = side.image_starts[:-1].repeat(list(map(len, rows)))
+        kept = np.zeros(len(scores), bool)
+        kept[side.by_image.take(np.concatenate(rows) + offsets)] = True
+        if rule.is_soft:
+            scores = np.empty_like(scores)
+            scores[side.by_image] = np.concatenate(new_scores)
+        self.kept_counts[setting] = len(offsets)
+        return Survivors(kept, scores, seconds)
+
+    def trials(
+        self, settings: list[Setting], protocol: Protocol, match_iou: float, check_conventions: bool
+    ) -> dict[Setting, Trial]:
+        joined, for_ap = self.joined, replace(protocol, area_ranges={})
+        index = for_ap.threshold_index(match_iou)
+        for_f1 = replace(for_ap, iou_thresholds=[match_iou]) if index is None else for_ap
+        contests = {each: contest_of(joined, each) for each in {for_ap, for_f1}}
+
+        def measure(run: tuple[Setting, Survivors]) -> Trial:
+            setting, (kept, scores, seconds) = run
+            ranking = rank(joined.found.only(kept), scores, len(joined.classes), for_ap)
+            matches = {each: match(own, ranking, each)[0] for each, own in contests.items()}
+            if check_conventions and setting == settings[0]:
+                conventions.check_conventions(joined, matches[for_ap])
+            ap = mean_of(by_class(matches[for_ap], for_ap.figures["AP"]))
+            curve, _ = matches[for_f1].curve(matches[for_f1].outcomes(index or 0), None)
+            threshold, counts = curve.best_f1()
+            return Trial(setting, ap, counts.f1, threshold, seconds)
+
+        trials, is_large = [], len(joined.found_table) >= THREADS_FROM
+        for start in range(0, len(settings), SETTINGS_AT_ONCE):
+            runs = [
+                (each, self.suppress(each)) for each in settings[start : start + SETTINGS_AT_ONCE]
+            ]
+            trials += thread_map(measure, runs, worthwhile=is_large)
+        return {trial.setting: trial for trial in trials}
+
+    def result(self, setting: Setting, protocol: Protocol) -> Result:
+        kept, scores, _ = self.suppress(setting)
+        found = self.joined.found_table._replace(scores=scores)[kept]
+        return score(join(self.joined.truth_table, found), protocol)
+
+    def doubts(self) -> list[str]:
+        idle = [
+            setting.value
+            for setting, count in self.kept_counts.items()
+            if setting.method == "greedy" and count == len(self.joined.found_table)
+        ]
+        if min(idle, default=1) >= 0.9:
+            return []
+        return [
+            f"No two candidates overlap by more than {min(idle):g}. If they have been through NMS "
+            "already, only lower thresholds can be judged."
+        ]

@@ -1,0 +1,184 @@
+"""Choose the score thresholds to ship."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from detkit._core.arrays import Array, as_confidence, as_fraction, as_number
+from detkit._core.counts import Counts
+from detkit._core.curves import Curve
+from detkit._core.errors import InputError, a_few, check_choice, counted
+from detkit._core.shown import Shown
+from detkit.analysis import promises
+from detkit.evaluation import Result
+from detkit.formats.class_maps import NAMED_MAPS
+from detkit.tables.ids import Id, plain_id
+
+FEW_OBJECTS = 30  # below this, a rate read off the curve can be off by a tenth or more
+RISK_SPENT = 2 / 3  # the rest allows for taking the luckiest of many thresholds
+NO_OBJECTS, OUT_OF_REACH, TOO_LITTLE_DATA = "no objects", "out of reach", "too little data"
+
+
+class Goal(NamedTuple):
+    wording: str
+    limit: float
+    is_met: Callable[[Curve], Array]
+    risk: Callable[[promises.Tally, float], Array]
+    wants_recall: bool = True
+    """Whether to take the lowest threshold that meets it, or else the highest."""
+
+
+class Choice(NamedTuple):
+    threshold: float | None
+    counts: Counts
+    note: str = ""
+    """Why there is no threshold, or why to doubt it."""
+
+
+class Thresholds(Shown, dict[Id, float | None]):
+    """Each class's score threshold; None where none is safe. `postprocess` takes it as it is."""
+
+    def __init__(
+        self, choices: dict[Id, Choice], overall: Choice | None, goal: str, result: Result
+    ) -> None:
+        super().__init__({key: choice.threshold for key, choice in choices.items()})
+        self.goal, self.class_names = goal, result.class_names
+        self.per_class = overall is None
+        self.overall = overall and overall.threshold
+        """The one threshold, if it was chosen for all classes together."""
+        self.counts = {key: choice.counts for key, choice in choices.items()}
+        """On the images that chose them."""
+        self.notes = {key: choice.note for key, choice in choices.items() if choice.note}
+        self.warnings = [*result.warnings, *self._doubts()]
+
+    def for_model(self, classes: Sequence[Id] | Mapping[int, Id] | str) -> list[float | None]:
+        """By the model's own class numbers, given the id or name of each, or "coco80"."""
+        if isinstance(classes, str):
+            check_choice("classes", classes, ["coco80"])
+            classes = NAMED_MAPS[classes]
+        if isinstance(classes, Mapping):
+            classes = [classes.get(index, "") for index in range(max(classes, default=-1) + 1)]
+        known = {name: key for key, name in self.class_names.items()}
+        lookup = known | {plain_id(key): key for key in self}
+        keys = [lookup.get(plain_id(each), lookup.get(each)) for each in classes]
+        if strays := [key for key in self if key not in keys and self.counts[key].tp]:
+            raise InputError(f"class {a_few(strays)} has a threshold, but is not among the model's")
+        return [self.overall if key is None else self[key] for key in keys]
+
+    def _doubts(self) -> list[str]:
+        doubts = []
+        for note, has_one, wording in (
+            (TOO_LITTLE_DATA, False, "Too little data to promise that, so no threshold, for"),
+            (OUT_OF_REACH, False, "No threshold meets the goal for"),
+            (TOO_LITTLE_DATA, True, f"Too little data (under {FEW_OBJECTS} objects) to rely on"),
+        ):
+            names = [
+                self.class_names[key]
+                for key, own in self.notes.items()
+                if own == note and (self[key] is not None) == has_one
+            ]
+            if names:
+                which = f"{counted(len(names), 'class')}: {a_few(names)}"
+                doubts.append(f"{wording} {which if self.per_class else 'the classes together'}.")
+        return doubts
+
+
+def choose_thresholds(
+    result: Result,
+    *,
+    min_precision: float | None = None,
+    min_recall: float | None = None,
+    max_fp_per_image: float | None = None,
+    confidence: float | None = None,
+    per_class: bool = True,
+    iou_threshold: float = 0.5,
+) -> Thresholds:
+    """A score threshold for each class or, unless `per_class`, one for all classes pooled.
+
+    With no goal it has the best F1. For `min_precision` or `max_fp_per_image` it has the most
+    recall that they allow, and for `min_recall` it is the highest that will do.
+
+    Without `confidence` it is read off the curve, and misses its goal on new images about half of
+    the time. With it, the goal is met that often on a new set of images as large as this one.
+    """
+    goal = _goal(min_precision, min_recall, max_fp_per_image, len(result.image_ids))
+    wording = f"{goal.wording if goal else 'the best F1'} at IoU >= {iou_threshold:g}"
+    if confidence is not None:
+        confidence = as_confidence(confidence)
+        if goal is None:
+            raise InputError(
+                "confidence needs a promise to keep: a minimum precision or recall, or a maximum "
+                "of false positives per image"
+            )
+        wording += f", with confidence {confidence:g}"
+    matches, outcomes = result._matches, result._outcomes(iou_threshold)
+
+    def choose(class_index: int | None) -> Choice:
+        curve, order = matches.curve(outcomes, class_index)
+        if goal is None or confidence is None or not curve.object_count:
+            return _read_off(curve, goal)
+        objects = matches.truth_counted[0]
+        objects = (
+            objects if class_index is None else objects & (matches.truth_classes == class_index)
+        )
+        by_image = np.bincount(matches.truth_images[objects], minlength=len(result.image_ids))
+        points, images = _points_meeting(curve, goal), matches.ranking.images[order]
+        ends = (curve.tp + curve.fp - 1)[points]
+        risks = goal.risk(promises.Tally(images, outcomes[0][order], by_image, ends), goal.limit)
+        return _pick(
+            curve,
+            goal,
+            points[risks <= (1 - confidence) * RISK_SPENT],
+            TOO_LITTLE_DATA * bool(len(points)),
+        )
+
+    if per_class:
+        choices = {key: choose(index) for index, key in enumerate(result.classes)}
+        return Thresholds(choices, None, wording, result)
+    overall = choose(None)
+    cut = np.inf if overall.threshold is None else overall.threshold
+    counts = result.counts_per_class(iou_threshold, cut)
+    choices = {key: overall._replace(counts=each) for key, each in counts.items()}
+    return Thresholds(choices, overall, wording, result)
+
+
+def _goal(
+    precision: float | None, recall: float | None, false_positives: float | None, images: int
+) -> Goal | None:
+    if sum(each is not None for each in (precision, recall, false_positives)) > 1:
+        raise InputError("give one goal: a precision, a recall or false positives per image")
+    if precision is not None:
+        limit = as_fraction(precision, "min_precision")
+        risk = promises.risk_to_precision
+        return Goal(f"precision >= {limit:g}", limit, lambda curve: curve.precision >= limit, risk)
+    if recall is not None:
+        limit = as_fraction(recall, "min_recall")
+        wording, risk = f"recall >= {limit:g}", promises.risk_to_recall
+        return Goal(wording, limit, lambda curve: curve.recall >= limit, risk, wants_recall=False)
+    if false_positives is None:
+        return None
+    if (limit := as_number(false_positives, "max_fp_per_image")) < 0:
+        raise InputError(f"max_fp_per_image must be 0 or more; got {limit:g}")
+    wording, risk = f"false positives per image <= {limit:g}", promises.risk_to_false_positives
+    return Goal(wording, limit, lambda curve: curve.fp / images <= limit, risk)
+
+
+def _points_meeting(curve: Curve, goal: Goal) -> Array:
+    """Only those that add a true positive: any other is worse than the one before it."""
+    return np.flatnonzero(goal.is_met(curve) & (np.diff(curve.tp, prepend=0) > 0))
+
+
+def _pick(curve: Curve, goal: Goal, points: Array, excuse: str = "") -> Choice:
+    if not len(points):
+        return Choice(None, Counts(0, 0, curve.object_count), excuse or OUT_OF_REACH)
+    return Choice(*curve.cut_at(int(points[-1 if goal.wants_recall else 0])))
+
+
+def _read_off(curve: Curve, goal: Goal | None) -> Choice:
+    if not curve.tp.any():
+        note = OUT_OF_REACH if curve.object_count else NO_OBJECTS
+        return Choice(None, Counts(0, 0, curve.object_count), note)
+    choice = _pick(curve, goal, _points_meeting(curve, goal)) if goal else Choice(*curve.best_f1())
+    is_shaky = curve.object_count < FEW_OBJECTS
+    return choice._replace(note=choice.note or TOO_LITTLE_DATA * is_shaky)

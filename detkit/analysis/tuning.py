@@ -1,0 +1,162 @@
+"""Find the NMS setting that suits a model, and check it on images that did not choose it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from detkit._core.arrays import (
+    NO_CAP,
+    Array,
+    ArrayLike,
+    as_cap,
+    as_count,
+    as_fraction,
+    as_positive,
+)
+from detkit._core.errors import InputError, check_choice
+from detkit._core.files import PathLike
+from detkit._core.shown import Shown
+from detkit.analysis.comparison import Comparison, compare_results
+from detkit.analysis.sweep import DEFAULT_SETTING, Setting, Sweep, Trial
+from detkit.evaluation import Protocol, Result
+from detkit.evaluation.evaluate import as_tables, fitted
+from detkit.evaluation.join import join
+from detkit.geometry.ids import number_ids
+from detkit.heads import Head
+from detkit.postprocessing import decode
+from detkit.postprocessing.pipeline import DEFAULT_IOU
+from detkit.postprocessing.suppression import METHODS, Suppression
+from detkit.tables import Detections, GroundTruth
+
+USUAL_METHODS = ("greedy", "diou", "soft-linear", "soft-gaussian")
+USUAL_THRESHOLDS = (0.3, 0.4, DEFAULT_IOU, 0.5, 0.6, 0.7, 0.8)
+USUAL_SIGMAS = (0.1, 0.3, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning(Shown):
+    trials: list[Trial] = field(repr=False)
+    """On the images that choose."""
+    best: Trial
+    held_out: Trial | None
+    """The best setting, on the other images."""
+    default_held_out: Trial | None
+    """Likewise for `postprocess`'s default."""
+    image_counts: tuple[int, int]
+    """Those that choose, and the others."""
+    warnings: list[str]
+    _results: list[Result] = field(repr=False)
+
+    @cached_property
+    def gain(self) -> Comparison | None:
+        """From the default to the best setting, in AP on the held-out images."""
+        return compare_results(*self._results) if self._results else None
+
+
+def tune_nms(
+    truth: GroundTruth | PathLike,
+    candidates: Detections | PathLike | ArrayLike,
+    protocol: Protocol | str = "coco",
+    *,
+    iou_type: str | None = None,
+    check_conventions: bool = True,
+    methods: Sequence[str] | None = None,
+    iou_thresholds: Sequence[float] = USUAL_THRESHOLDS,
+    soft_sigmas: Sequence[float] = USUAL_SIGMAS,
+    best: str = "AP",
+    match_iou: float = 0.5,
+    holdout: float = 0.5,
+    seed: int = 0,
+    score_threshold: float = 0.001,
+    class_agnostic: bool = False,
+    max_detections: int | None = 300,
+    head: Head | str | None = None,
+    **decoding: Any,
+) -> Tuning:
+    """Try each of the `methods` at each of the `iou_thresholds`, or "soft-gaussian" at each sigma.
+
+    `candidates` are detections before NMS; or, with a `head`, raw outputs for `decode`, which
+    takes any further options. The setting with the `best` "AP" or "F1" (at `match_iou`) is chosen
+    on some images, and measured again on the `holdout` share. The three options before `head` are
+    `postprocess`'s.
+    """
+    check_choice("best", best := str(best).upper(), ("AP", "F1"))
+    protocol, floor = (
+        Protocol.named(protocol, iou_type=iou_type),
+        as_fraction(score_threshold, "score_threshold"),
+    )
+    if head is not None:
+        candidates = decode(candidates, head, score_threshold=floor, **decoding)
+    elif decoding:
+        raise InputError(f"{', '.join(decoding)}: options for raw outputs need a head")
+    truth, found = as_tables(truth, candidates, protocol)
+    found = found if (passes := found.scores > floor).all() else found[passes]
+    if not len(found):
+        raise InputError(f"no candidate has a score above {floor:g}")
+    settings = _settings(methods, iou_thresholds, soft_sigmas, found.polygons is not None)
+    rule = Suppression(
+        "", 0, 0, floor, class_agnostic, NO_CAP, as_cap(max_detections, "max_detections")
+    )
+    joined = join(truth, found, protocol.class_agnostic)
+    protocol, is_held = fitted(joined, protocol), _held_out(len(joined.images), holdout, seed)
+    labels = number_ids(found.classes)[0]
+    sweep = Sweep(joined, labels, ~is_held, rule)
+    if not len(sweep.joined.truth_table):
+        raise InputError("the images that choose hold no objects: hold fewer out")
+
+    tried = sweep.trials(
+        [*dict.fromkeys([*settings, DEFAULT_SETTING])], protocol, match_iou, check_conventions
+    )
+    trials = [tried[setting] for setting in settings]
+    # Of equals, the one nearest the default; rounding keeps the last bits of a sum from choosing.
+    winner = max(
+        trials,
+        key=lambda each: (
+            round(each.ap if best == "AP" else each.f1, 12),
+            -METHODS.index(each.setting.method),
+            -abs(each.setting.value - DEFAULT_IOU),
+        ),
+    )
+    checks, results = [], []
+    if is_held.any():
+        others = Sweep(joined, labels, is_held, rule)
+        for trial in (tried[DEFAULT_SETTING], winner):
+            results.append(result := others.result(trial.setting, protocol))
+            counts = result.counts(match_iou, np.nan_to_num(trial.score_threshold, nan=np.inf))
+            checks.append(trial._replace(ap=result.metrics["AP"], f1=counts.f1))
+    default, held_out = checks or (None, None)
+    notes = [
+        *(results[0].warnings if results else [*truth.warnings, *found.warnings]),
+        *sweep.doubts(),
+    ]
+    sizes = int((~is_held).sum()), int(is_held.sum())
+    return Tuning(trials, winner, held_out, default, sizes, notes, results)
+
+
+def _settings(
+    methods: Sequence[str] | None, thresholds: ArrayLike, sigmas: ArrayLike, is_oriented: bool
+) -> list[Setting]:
+    if methods is None:
+        methods = USUAL_METHODS[:1] if is_oriented else USUAL_METHODS
+    thresholds = [as_fraction(each, "an IoU threshold") for each in np.ravel(thresholds).tolist()]
+    sigmas = [as_positive(each, "a sigma") for each in np.ravel(sigmas).tolist()]
+    settings = []
+    for method in [methods] if isinstance(methods, str) else methods:
+        check_choice("a method", method, METHODS)
+        settings += [
+            Setting(method, each) for each in (sigmas if method == "soft-gaussian" else thresholds)
+        ]
+    if not settings:
+        raise InputError("there is no setting to try")
+    return list(dict.fromkeys(settings))
+
+
+def _held_out(image_count: int, share: float, seed: int) -> Array:
+    if as_fraction(share, "holdout") == 1:
+        raise InputError("holdout must be below 1: some images have to choose")
+    order = np.random.default_rng(as_count(seed, "seed")).permutation(image_count)
+    is_held: Array = order < int(image_count * share)
+    return is_held

@@ -1,0 +1,68 @@
+"""`detkit compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from detkit.analysis import Comparison, compare_results
+from detkit.analysis.comparison import TOO_FEW
+from detkit.cli.console import step
+from detkit.cli.inputs import Scoring, Seed, TruthPath
+from detkit.cli.outputs import Output
+from detkit.report.decisions import in_words, of_comparison
+
+
+def run(
+    truth: TruthPath,
+    a: Annotated[Path, Argument(help="The detections of the model that you have.")],
+    b: Annotated[Path, Argument(help="Those of the new one.")],
+    *,
+    metric: Annotated[str, Option(help="Any of eval's figures, such as AP50.")] = "AP",
+    confidence: Annotated[float, Option(help="Of the intervals.")] = 0.95,
+    draws: Annotated[int, Option(help="Resamples of the images.")] = 1000,
+    seed: Seed = 0,
+    score: Annotated[
+        float | None, Option(help="For the images' errors; by default each model's best F1.")
+    ] = None,
+    fail_if_worse: Annotated[
+        bool,
+        Option("--fail-if-worse", help="Exit with 1 if b is clearly worse, overall or in a class."),
+    ] = False,
+    output: Output,
+    scoring: Scoring,
+) -> None:
+    """Say whether model b is really better or worse than model a.
+
+    \b
+    Examples:
+      detkit compare truth.json old.json new.json
+      detkit compare truth.json old.json new.json --metric AP50 --fail-if-worse -o change.md
+    """
+    output.check([truth, a, b, *scoring.files])
+    results = scoring.results(truth, a, b)
+    with step("Resampling the images"):
+        comparison = compare_results(
+            *results,
+            metric=metric,
+            confidence=confidence,
+            draws=draws,
+            seed=seed,
+            iou_threshold=scoring.iou,
+            score_threshold=score,
+        )
+    output.finish(of_comparison(comparison), _losses(comparison) if fail_if_worse else None)
+
+
+def _losses(comparison: Comparison) -> list[str]:
+    subjects = [
+        (f"{comparison.metric} of {comparison.class_names[key]!r}", each)
+        for key, each in comparison.per_class.items()
+    ]
+    losses = [
+        f"{subject} is worse in b, by {in_words(each, comparison.confidence)}"
+        for subject, each in [(comparison.metric, comparison), *subjects]
+        if each.verdict == "worse"
+    ]
+    is_blind = comparison.verdict == TOO_FEW  # a gate must be able to fail
+    return losses + ["there are too few images with objects to tell whether b is worse"] * is_blind

@@ -1,0 +1,36 @@
+"""`detkit errors`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from detkit.cli.console import step
+from detkit.cli.inputs import DetectionsPath, Score, Scoring, TruthPath
+from detkit.cli.outputs import Output
+from detkit.report.decisions import MOST_LISTED
+from detkit.report.diagnosis import CONFIDENT, Diagnosis
+
+
+def run(
+    truth: TruthPath,
+    detections: DetectionsPath,
+    *,
+    score: Score = 0.25,
+    top: Annotated[int, Option(min=1, help="How many images and suspects to list.")] = MOST_LISTED,
+    confident: Annotated[
+        float, Option(help="Above this score, a false positive may be a missing label.")
+    ] = CONFIDENT,
+    output: Output,
+    scoring: Scoring,
+) -> None:
+    """Say what goes wrong: kinds of error, mixed-up classes, the worst images, missing labels.
+
+    \b
+    Examples:
+      detkit errors truth.json found.json --score 0.4
+    """
+    output.check([truth, detections, *scoring.files])
+    (result,) = scoring.results(truth, detections)
+    with step("Sorting the errors"):
+        document = Diagnosis.of(result, scoring.iou, score, top, confident).document(top)
+    output.finish(document)

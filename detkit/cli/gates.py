@@ -1,0 +1,115 @@
+"""`--fail-under`: hold a command's figures to the least that a user will take."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, NamedTuple
+
+from typer import Option
+
+from detkit._core.errors import InputError, a_few
+
+FailUnder = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FIGURE=N",
+        help="Exit with 1 if below: FIGURE=0.4, CLASS:FIGURE=0.4, or '*:FIGURE=0.4' for every "
+        "class. Repeat it for more.",
+    ),
+]
+GATE = re.compile(r"\s*(.+?)\s*=\s*(\d+(?:[.,]\d+)?|\.\d+)\s*(?:,|$)", re.DOTALL)
+
+
+class Gate(NamedTuple):
+    class_name: str
+    """Empty for the whole result."""
+    figure: str
+    least: float
+
+
+def parse(texts: list[str] | None) -> list[Gate]:
+    gates = []
+    for text in texts or ():
+        if not text or GATE.sub("", text):
+            raise InputError(
+                f"--fail-under takes FIGURE=NUMBER or CLASS:FIGURE=NUMBER; got {text!r}"
+            )
+        for subject, number in GATE.findall(text):
+            class_name, _, figure = subject.rpartition(":")
+            gates.append(Gate(class_name.strip(), figure.strip(), float(number.replace(",", "."))))
+    return gates
+
+
+def failures(gates: list[Gate], data: dict[str, Any]) -> list[str] | None:
+    """What fell short, in a command's JSON data; None without gates. An undefined figure fails."""
+    if not gates:
+        return None
+    return [
+        f"{subject} is {_beside(value, gate.least)}, and must be at least {gate.least:g}"
+        for gate in gates
+        for subject, value in _values(gate, data)
+        if not value >= gate.least
+    ]
+
+
+def _beside(value: float, least: float) -> str:
+    if value != value:
+        return "undefined"
+    return (
+        f"{value:.4g}" if float(f"{value:.4g}") < least and isinstance(value, float) else str(value)
+    )
+
+
+def _values(gate: Gate, data: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    records = (
+        _classes(gate, data.get("classes", []))
+        if gate.class_name
+        else [data["metrics"] | data.get("counts", {})]
+    )
+    values = []
+    for record in records:
+        figures = [name for name in record if name not in ("id", "name")]
+        name = next(iter(_called(gate.figure, figures)), None)
+        if name is None:
+            raise InputError(
+                f"--fail-under: there is no figure {gate.figure!r}, only {', '.join(figures)}. "
+                "For a class, write CLASS:FIGURE"
+            )
+        if gate.least > 1 and isinstance(record[name], float):
+            raise InputError(
+                f"--fail-under: {name} is a fraction, so it cannot reach {gate.least:g}"
+            )
+        values.append((f"{name} of {record['name']!r}" if gate.class_name else name, record[name]))
+    if gate.class_name == "*":  # those with objects: a class that is not there cannot fall short
+        present = [
+            bool(each.get("support") or each.get("tp") or each.get("fn")) for each in records
+        ]
+        values = [
+            each
+            for each, is_there in zip(values, present, strict=True)
+            if is_there and (each[1] == each[1] or gate.figure.lower() == "precision")
+        ]
+        values = values or [(f"{gate.figure} of every class", float("nan"))]
+    yield from values
+
+
+def _classes(gate: Gate, classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if gate.class_name == "*":
+        return classes
+    names = [each["name"] for each in classes]
+    wanted = _called(gate.class_name, names)
+    found = [each for each in classes if each["name"] in wanted] or [
+        each for each in classes if str(each["id"]) == gate.class_name
+    ]
+    if not found:
+        raise InputError(
+            f"--fail-under: there is no class {gate.class_name!r}; there are "
+            f"{a_few(names) or 'none'}"
+        )
+    return found
+
+
+def _called(name: str, names: list[str]) -> list[str]:
+    """In any letter case, unless one is spelled exactly so."""
+    return (
+        [name] if name in names else [each for each in names if each.casefold() == name.casefold()]
+    )

@@ -1,0 +1,53 @@
+"""`detkit thresholds`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from detkit.analysis import choose_thresholds
+from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
+from detkit.cli.outputs import Output
+from detkit.report.decisions import of_thresholds
+
+
+def run(
+    truth: TruthPath,
+    detections: DetectionsPath,
+    *,
+    min_precision: Annotated[
+        float | None, Option(help="The most recall at this precision.")
+    ] = None,
+    min_recall: Annotated[
+        float | None, Option(help="The highest threshold with this recall.")
+    ] = None,
+    max_fp_per_image: Annotated[
+        float | None, Option(help="The most recall at this rate of false positives.")
+    ] = None,
+    confidence: Annotated[
+        float | None, Option(help="How often the goal must hold on new images, such as 0.9.")
+    ] = None,
+    per_class: Annotated[
+        bool, Option("--per-class/--overall", help="One for each class, or one for all.")
+    ] = True,
+    output: Output,
+    scoring: Scoring,
+) -> None:
+    """Choose the score thresholds to ship; without a goal, for the best F1.
+
+    \b
+    Examples:
+      detkit thresholds truth.json found.json --overall
+      detkit thresholds truth.json found.json --min-precision 0.9 --confidence 0.9 -o cuts.csv
+      detkit postprocess outputs/ --head yolov8 --thresholds cuts.csv
+    """
+    output.check([truth, detections, *scoring.files])
+    thresholds = choose_thresholds(
+        *scoring.results(truth, detections),
+        min_precision=min_precision,
+        min_recall=min_recall,
+        max_fp_per_image=max_fp_per_image,
+        confidence=confidence,
+        per_class=per_class,
+        iou_threshold=scoring.iou,
+    )
+    output.finish(of_thresholds(thresholds))

@@ -1,0 +1,25 @@
+"""A table that puts images into named slices."""
+
+from pathlib import Path
+
+from detkit._core.errors import blaming
+from detkit.formats.csv_tables import read_csv
+from detkit.formats.image_sizes import NAME_HEADINGS
+from detkit.formats.reading_truth import listed_ids
+from detkit.tables import GroundTruth
+from detkit.tables.ids import Id
+
+COLUMNS = {"image": NAME_HEADINGS, "slice": ("slice", "group", "tag", "subset", "split")}
+
+
+def read_slices(path: Path, truth: GroundTruth) -> dict[str, list[Id]]:
+    """The truth's ids for each slice. An image may have several rows, or none."""
+    slices: dict[str, list[Id]] = {}
+    spellings: dict[str, str] = {}
+    with blaming(path):
+        table = read_csv(path, COLUMNS)
+        images = listed_ids(table.texts("image"), truth)
+        for image, name in zip(images, table.texts("slice", may_be_empty=True), strict=True):
+            if name:
+                slices.setdefault(spellings.setdefault(name.casefold(), name), []).append(image)
+    return slices

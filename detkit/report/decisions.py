@@ -1,0 +1,229 @@
+"""Thresholds, comparisons, tunings and errors as documents."""
+
+import math
+from typing import Any
+
+from detkit._core.errors import counted
+from detkit.analysis import Comparison, DetectionConfusion, ErrorBreakdown, Thresholds, Tuning
+from detkit.analysis.comparison import TOO_FEW, Difference
+from detkit.analysis.sweep import Trial
+from detkit.analysis.thresholds import NO_OBJECTS
+from detkit.report.documents import Document, Sheet
+from detkit.report.evaluation import COUNT_HEADINGS
+from detkit.report.text import duration
+
+MOST_LISTED = 10
+MEANINGS = {
+    "class": "on an object of another class",
+    "localisation": "near an object of its class, but not near enough",
+    "both": "near an object of another class",
+    "duplicate": "on an object that was already found",
+    "background": "near no object",
+    "missed": "objects unfound, with no error above to explain it",
+    "false positives": "all of them",
+    "false negatives": "all of them",
+}
+
+
+def of_thresholds(thresholds: Thresholds) -> Document:
+    records = [
+        {
+            "id": key,
+            "name": thresholds.class_names[key],
+            "threshold": threshold,
+            **thresholds.counts[key].as_dict(),
+            "note": thresholds.notes.get(key, ""),
+        }
+        for key, threshold in thresholds.items()
+    ]
+    rows = [
+        [name, "none" if threshold is None else str(threshold), *counts, note]
+        for _, name, threshold, *counts, note in map(dict.values, records)
+        if any(counts[:3]) and note != NO_OBJECTS
+    ]
+    hidden = len(records) - len(rows)
+    title = (
+        f"Thresholds for {thresholds.goal}. A score must be greater. The counts are on these "
+        "images."
+    )
+    footnote = f"Not shown: {counted(hidden, 'class')} without objects." * bool(hidden)
+    blocks: list[str | Sheet] = [
+        Sheet(["class", "threshold", *COUNT_HEADINGS, "note"], rows, title, footnote)
+    ]
+    if not thresholds.per_class:
+        one = "none" if thresholds.overall is None else thresholds.overall
+        blocks.insert(
+            0,
+            f"The threshold for all classes: {one}. The goal holds for them pooled, not for each.",
+        )
+    data = {
+        "goal": thresholds.goal,
+        "overall": thresholds.overall,
+        "thresholds": {str(key): value for key, value in thresholds.items()},
+        "classes": records,
+        "warnings": thresholds.warnings,
+    }
+    return Document(blocks, records, data)
+
+
+def _of_difference(each: Difference) -> dict[str, Any]:
+    low, high = each.interval
+    return {
+        "a": each.a,
+        "b": each.b,
+        "difference": each.difference,
+        "low": low,
+        "high": high,
+        "significant": each.significant,
+        "verdict": each.verdict,
+    }
+
+
+def in_words(each: Difference, confidence: float) -> str:
+    low, high = each.interval
+    return f"{each.difference:+.4f} ({confidence * 100:g}% interval {low:+.4f} to {high:+.4f})"
+
+
+def of_comparison(comparison: Comparison) -> Document:
+    names, metric = comparison.class_names, comparison.metric
+    classes = [
+        {"id": key, "name": names[key], **_of_difference(each)}
+        for key, each in comparison.per_class.items()
+    ]
+    verdict = (
+        f"b is {comparison.verdict} than a"
+        if comparison.significant
+        else "These images cannot tell a and b apart"
+    )
+    ranked = sorted(
+        classes,
+        key=lambda each: (
+            not each["significant"],
+            each["verdict"] == TOO_FEW,
+            -abs(each["difference"]),
+        ),
+    )
+    count = max(MOST_LISTED, sum(each["significant"] for each in classes))
+    columns = ["name", "a", "b", "difference", "low", "high", "verdict"]
+    blocks: list[str | Sheet] = [
+        f"{verdict}: {metric} goes from {comparison.a:.4f} to {comparison.b:.4f}, by "
+        f"{in_words(comparison, comparison.confidence)}.",
+        Sheet(
+            ["class", *columns[1:]],
+            [[each[column] for column in columns] for each in ranked[:count]],
+            f"By class, with intervals that hold for all {len(classes):,} at once:",
+            f"Not shown: {len(ranked) - count:,} more, with no clear change."
+            * (len(ranked) > count),
+        ),
+    ]
+    cuts = "score > {:g} for a and {:g} for b".format(*comparison.score_thresholds)
+    for word, changes in (("better", comparison.better_images), ("worse", comparison.worse_images)):
+        title = f"{counted(len(changes), 'image')} got {word}, in FP + FN at {cuts}"
+        rows = [[str(image), *errors] for image, *errors in changes[: MOST_LISTED // 2]]
+        blocks.append(Sheet(["image", "a", "b"], rows, f"{title}:") if rows else f"{title}.")
+    overall = _of_difference(comparison)
+    data = {
+        "metric": metric,
+        "confidence": comparison.confidence,
+        **overall,
+        "interval": comparison.interval,
+        "classes": classes,
+        "score_thresholds": comparison.score_thresholds,
+        "better_images": [each._asdict() for each in comparison.better_images],
+        "worse_images": [each._asdict() for each in comparison.worse_images],
+        "warnings": comparison.warnings,
+    }
+    return Document(blocks, [{"id": None, "name": "(all)", **overall}, *classes], data)
+
+
+def _of_trial(trial: Trial) -> dict[str, Any]:
+    setting = dict.fromkeys(("method", "iou_threshold", "sigma")) | trial.setting.options
+    return setting | {
+        "AP": trial.ap,
+        "f1": trial.f1,
+        "score_threshold": trial.score_threshold,
+        "seconds": trial.seconds,
+    }
+
+
+def of_tuning(tuning: Tuning) -> Document:
+    def sheet(title: str, trials: list[Trial], footnote: str = "") -> Sheet:
+        rows = [
+            [
+                f"{each.setting}{' *' * (each.setting == tuning.best.setting)}",
+                f"{each.ap:.4f}",
+                each.f1,
+                each.score_threshold,
+                duration(each.seconds),
+            ]
+            for each in trials
+        ]
+        return Sheet(["setting", "AP", "F1", "at score >", "NMS per image"], rows, title, footnote)
+
+    choosing, others = (counted(count, "image") for count in tuning.image_counts)
+    blocks: list[str | Sheet] = [
+        f"The best setting (*) is {tuning.best.setting}.",
+        sheet(f"On the {choosing} that chose it:", tuning.trials),
+    ]
+    records = list(map(_of_trial, tuning.trials))
+    data = {
+        "images": dict(zip(("choosing", "held_out"), tuning.image_counts, strict=True)),
+        "trials": records,
+        "best": _of_trial(tuning.best),
+        "warnings": tuning.warnings,
+    }
+    if tuning.held_out and tuning.default_held_out and (gain := tuning.gain):
+        both = [tuning.default_held_out, tuning.held_out]
+        verdict = "is more than chance" if gain.significant else "could be chance"
+        footnote = (
+            f"Against the default, AP changes by {in_words(gain, gain.confidence)}, which "
+            f"{verdict}."
+        )
+        if both[0].setting == both[1].setting:
+            both, footnote = both[:1], "That is the default."
+        blocks.append(sheet(f"On the {others} held out:", both, footnote))
+        data |= {
+            "held_out": _of_trial(tuning.held_out),
+            "default_held_out": _of_trial(tuning.default_held_out),
+            "gain": _of_difference(gain),
+        }
+    else:
+        blocks.append("No image was held out, so the best setting's figures flatter it.")
+    return Document(blocks, records, data)
+
+
+def of_errors(errors: ErrorBreakdown) -> Document:
+    records = [
+        {"error": kind, "count": errors.counts.get(kind), "cost": cost}
+        for kind, cost in errors.costs.items()
+    ]
+    rows = [
+        [kind, MEANINGS[kind], errors.counts.get(kind, math.nan), cost]
+        for kind, cost in errors.costs.items()
+    ]
+    title = (
+        f"AP at IoU {errors.iou_threshold:g} is {errors.ap:.3f}. The errors at all scores, and "
+        "the AP gained by mending each kind alone:"
+    )
+    data = {"iou_threshold": errors.iou_threshold, "AP": errors.ap, "errors": records}
+    return Document(
+        [Sheet(["error", "meaning", "count", "AP cost"], rows, title, left=2)], records, data
+    )
+
+
+def of_confusion(confusion: DetectionConfusion) -> Document:
+    mix_ups, names = confusion.mix_ups(), [*confusion.names, "(background)"]
+    point = f"at IoU >= {confusion.iou_threshold:g} and score > {confusion.score_threshold:g}"
+    block: str | Sheet = f"No classes are mixed up {point}."
+    if mix_ups:
+        block = Sheet(
+            ["true class", "taken for", "times"],
+            mix_ups[:MOST_LISTED],
+            f"The commonest mix-ups {point}:",
+            left=2,
+        )
+    records = [
+        {"true": names[row], "detected": names[column], "count": int(confusion.table[row, column])}
+        for row, column in zip(*confusion.table.nonzero(), strict=True)
+    ]
+    return Document([block], records, {"confusion": records})

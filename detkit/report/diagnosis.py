@@ -1,0 +1,110 @@
+"""All that there is to say of a result's errors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from detkit._core.counts import Counts
+from detkit._core.errors import counted
+from detkit.analysis import (
+    DetectionConfusion,
+    ErrorBreakdown,
+    detection_confusion,
+    error_breakdown,
+    worst_images,
+)
+from detkit.evaluation import Result
+from detkit.report.decisions import MOST_LISTED, of_confusion, of_errors
+from detkit.report.documents import Document, Sheet
+from detkit.tables.ids import Id, find_ids
+
+CONFIDENT = 0.5
+
+
+class Diagnosis(NamedTuple):
+    result: Result
+    errors: ErrorBreakdown
+    confusion: DetectionConfusion
+    worst: dict[Id, Counts]
+    confident: float
+    """The score above which a false positive may be a missing label."""
+
+    @classmethod
+    def of(
+        cls,
+        result: Result,
+        iou: float,
+        score: float,
+        count: int = MOST_LISTED,
+        confident: float = CONFIDENT,
+    ) -> "Diagnosis":
+        errors, confusion = error_breakdown(result, iou), detection_confusion(result, iou, score)
+        return cls(
+            result, errors, confusion, worst_images(result, iou, score, count=count), confident
+        )
+
+    def document(self, count: int = MOST_LISTED) -> Document:
+        result, joined = self.result, self.result._joined
+        errors, confusion = of_errors(self.errors), of_confusion(self.confusion)
+        worst = [
+            {"image_id": key, "name": name, "tp": each.tp, "fp": each.fp, "fn": each.fn}
+            for (key, each), name in zip(
+                self.worst.items(), image_names(result, list(self.worst)), strict=True
+            )
+        ]
+        rows = self.errors.missing_label_rows(self.confident)
+        images, names = (
+            joined.images[joined.found.images[rows]].tolist(),
+            list(result.class_names.values()),
+        )
+        columns = (
+            images,
+            image_names(result, images),
+            joined.found.classes[rows].tolist(),
+            result.found.scores[rows].tolist(),
+            result.found.xyxy[rows].tolist(),
+        )
+        suspects = [
+            {"image_id": image, "name": name, "class": names[label], "score": score, "xyxy": box}
+            for image, name, label, score, box in zip(*columns, strict=True)
+        ]
+        blocks = [*errors.blocks, *confusion.blocks]
+        if worst:
+            listed = [list(each.values())[1:] for each in worst]
+            blocks.append(
+                Sheet(["image", "TP", "FP", "FN"], listed, "The images with the most errors there:")
+            )
+        if suspects:
+            title = (
+                f"Perhaps a missing label: {counted(len(suspects), 'false positive')} with a "
+                f"score > {self.confident:g} that no labelled object explains. The most confident:"
+            )
+            listed = [
+                [
+                    each["name"],
+                    each["class"],
+                    each["score"],
+                    *(f"{side:.4g}" if abs(side) < 10 else f"{side:.0f}" for side in each["xyxy"]),
+                ]
+                for each in suspects[:count]
+            ]
+            blocks.append(
+                Sheet(["image", "class", "score", "x1", "y1", "x2", "y2"], listed, title, left=2)
+            )
+        data = (
+            errors.data
+            | confusion.data
+            | {"worst_images": worst, "missing_labels": suspects, "warnings": result.warnings}
+        )
+        return Document(blocks, errors.records, data)
+
+
+def image_names(result: Result, image_ids: list[Id]) -> list[str]:
+    """Their files' names where the truth has them, else their ids."""
+    truth = result.truth
+    if truth.image_names is None or truth.all_image_ids is None or not image_ids:
+        return list(map(str, image_ids))
+    names = np.append(truth.image_names, "")[
+        find_ids(np.array(image_ids), truth.all_image_ids, "image_ids")
+    ]
+    return [name or str(key) for name, key in zip(names.tolist(), image_ids, strict=True)]

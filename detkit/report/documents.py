@@ -1,0 +1,97 @@
+"""What there is to say of a result, and the four ways to write it down."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+from detkit.formats.csv_tables import as_text_cell
+from detkit.report.text import cell, printable, table
+
+
+class Sheet(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    title: str = ""
+    footnote: str = ""
+    left: int = 1
+    """How many columns are aligned to the left."""
+
+
+class Document(NamedTuple):
+    blocks: list[str | Sheet]
+    """Paragraphs and tables, for reading."""
+    records: list[dict[str, Any]]
+    """The main table in full, for a spreadsheet."""
+    data: dict[str, Any]
+    """Everything, for JSON."""
+
+    @property
+    def with_warnings(self) -> list[str | Sheet]:
+        return [*self.blocks, *(f"Warning: {each}" for each in self.data.get("warnings", ()))]
+
+
+def _pieces(
+    blocks: Sequence[str | Sheet], paragraph: Callable[[str], str], grid: Callable[[Sheet], str]
+) -> Iterator[list[str]]:
+    for block in blocks:
+        if isinstance(block, str):
+            yield [paragraph(block)]
+        else:
+            title, footnote = (text and paragraph(text) for text in (block.title, block.footnote))
+            yield list(filter(None, [title, grid(block), footnote]))
+
+
+def as_text(blocks: Sequence[str | Sheet]) -> str:
+    pieces = _pieces(blocks, printable, lambda sheet: table(sheet.header, sheet.rows, sheet.left))
+    return "\n\n".join(map("\n".join, pieces))
+
+
+def as_markdown(blocks: Sequence[str | Sheet]) -> str:
+    def literal(value: object) -> str:
+        return re.sub(r"[\\`*_\[\]<|$~&]", r"\\\g<0>", cell(value))
+
+    def grid(sheet: Sheet) -> str:
+        header, *rows = (list(map(literal, row)) for row in (sheet.header, *sheet.rows))
+        rule = ["---" if place < sheet.left else "---:" for place in range(len(header))]
+        return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+    return "\n\n".join(map("\n\n".join, _pieces(blocks, literal, grid))) + "\n"
+
+
+def as_html(blocks: Sequence[str | Sheet]) -> str:
+    """A fragment. Its classes keep a notebook from reading dollar signs as mathematics."""
+
+    def grid(sheet: Sheet) -> str:
+        def line(row: Sequence[object], tag: str) -> str:
+            sides = ["left"] * sheet.left + ["right"] * len(row)
+            cells = (
+                f'<{tag} style="text-align:{side}">{escape(cell(value))}</{tag}>'
+                for value, side in zip(row, sides, strict=False)
+            )
+            return f"<tr>{''.join(cells)}</tr>"
+
+        body = "".join(line(row, "td") for row in sheet.rows)
+        scroller = '<div style="max-height:30em;overflow:auto">'
+        header = line(sheet.header, "th")
+        return f"{scroller}<table><thead>{header}</thead><tbody>{body}</tbody></table></div>"
+
+    pieces = _pieces(blocks, lambda text: f"<p>{escape(printable(text))}</p>", grid)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map("".join, pieces))}</div>'
+
+
+def as_csv(records: Sequence[dict[str, Any]]) -> str:
+    """With every digit. An undefined value is an empty cell."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, str):
+            return as_text_cell(value)
+        return None if isinstance(value, float) and math.isnan(value) else value
+
+    file = io.StringIO()
+    rows = [*records[:1], *(record.values() for record in records)]
+    csv.writer(file).writerows(map(plain, row) for row in rows)
+    return file.getvalue()
