@@ -144,18 +144,20 @@ def _by_model_class(
     strays = [
         key for key, value in given.items() if value is not None and key not in labels.values()
     ]
-    lacking = [key for key in own or labels if labels.get(key) not in given]
-    if strays or lacking:
+    is_shifted = (
+        not (names or class_map or offset is not None) and 0 not in given and 0 in (own or [0])
+    )
+    if strays or is_shifted:
         problem = (
             f"class {a_few(strays)} is not the model's"
             if strays
-            else f"the model's class {a_few(lacking)} has no row"
+            else "the model's class 0 has no row"
         )
         raise InputError(
-            f"{path}: {problem}. Give the --class-map or --class-offset that the thresholds were "
-            "chosen with, and a row with no threshold for a class to leave out"
+            f"{path}: {problem}. Give the --class-map or --class-offset that leads from the "
+            "model's classes to these"
         )
-    return {key: given[label] for key, label in labels.items()}
+    return {key: given.get(labels.get(key, "")) for key in own or labels}
 
 
 def _preview(found: Detections) -> str:

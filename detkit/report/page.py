@@ -65,7 +65,7 @@ def write_report(
         data=data,
         warnings=[*data["warnings"], *notes],
         interval=confidence_interval(result, draws=DRAWS),
-        dearest=max(diagnosis.errors.counts, key=costs.__getitem__),
+        costliest=max(diagnosis.errors.counts, key=costs.__getitem__),
         costs=costs,
         weakest=sorted(
             (each for each in data["classes"] if each["AP"] >= 0), key=lambda each: each["AP"]

@@ -161,7 +161,7 @@ def plot_detection_confusion(confusion: DetectionConfusion, ax: "Axes | None" = 
 
 
 def plot_errors(errors: ErrorBreakdown, ax: "Axes | None" = None) -> "Axes":
-    """The AP that each kind of error costs, the dearest first."""
+    """The AP that each kind of error costs, the costliest first."""
     kinds = sorted(errors.counts, key=lambda kind: -errors.costs[kind])
     costs = np.array([errors.costs[kind] for kind in kinds])
     ax = bars(ax, costs, [f"{kind} ({errors.counts[kind]:,})" for kind in kinds], digits=3)
