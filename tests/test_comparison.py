@@ -107,8 +107,18 @@ def test_a_few_images_prove_nothing():
         (-1, 1),
         "too few images",
     )
-    empty = detkit.compare(GroundTruth([]), Detections([], []), Detections([], []), draws=20)
-    assert not empty.significant
+    with pytest.raises(InputError, match="APl is undefined"):
+        detkit.compare(truth, nothing, perfect, metric="APl")
+
+
+def test_only_the_images_that_a_figure_counts_are_evidence():
+    truth = GroundTruth([[0, 0, 9, 9], *[[0, 0, 200, 200]] * 39], 0, range(40))
+    a = Detections(truth.xyxy, np.ones(40), 0, range(40))
+    assert detkit.compare(truth, a, a[1:], metric="APs", draws=20).verdict == "too few images"
+    low, high = detkit.confidence_interval(detkit.evaluate(truth, a), draws=20)
+    assert (low, high) == pytest.approx(
+        (0.025 ** (1 / 40), 1)
+    )  # Clopper and Pearson's for 40 of 40
 
 
 def test_one_models_interval_covers_the_long_run_value():
@@ -125,6 +135,9 @@ def test_results_must_share_their_truth_and_protocol():
     a, b = World().sample(rng), World().sample(rng)
     with pytest.raises(InputError, match="one ground truth"):
         detkit.compare_results(a, b)
+    relabelled = a.truth._replace(classes=np.arange(len(a.truth)) % 2)
+    with pytest.raises(InputError, match="one ground truth"):
+        detkit.compare_results(a, detkit.evaluate(relabelled, a.found))
     with pytest.raises(InputError, match="one protocol"):
         detkit.compare_results(a, detkit.evaluate(a.truth, a.found, "voc12"))
     cut = detkit.evaluate(a.truth, a.found[a.found.scores > 0.25])

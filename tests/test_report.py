@@ -120,8 +120,12 @@ def test_pages_of_nothing_and_of_the_demo(cli, tmp_path):
 def test_outputs_spare_inputs_and_photos_must_fit(cli, paths, tmp_path):
     (found := tmp_path / "found.csv").write_text("image,class,score,x1,y1,x2,y2\n1,0,1,0,0,9,9\n")
     assert "also an input" in cli("eval", paths[0], found, "-o", found).error
-    with pytest.raises(InputError, match="also an input"):
-        detkit.export(detkit.evaluate(GroundTruth([[0, 0, 9, 9]], 0, [1]), found), found)
+    result = detkit.evaluate(GroundTruth([[0, 0, 9, 9]], 0, [1]), found)
+    analyses = detkit.choose_thresholds, detkit.error_breakdown, detkit.detection_confusion
+    others = detkit.compare_results(result, result, draws=20), detkit.tune_nms(result.truth, found)
+    for each in (result, *(analyse(result) for analyse in analyses), *others):
+        with pytest.raises(InputError, match="also an input"):
+            detkit.export(each, found)
     assert ".html" in cli("eval", *paths, "--report", paths[0]).error
     command = ["eval", *paths, "--report", tmp_path / "a.html", "--photos"]
     assert "none of the worst" in cli(*command, tmp_path).error
@@ -227,6 +231,8 @@ def test_fail_under(cli, tmp_path):
     for text, complaint in [
         ("AP", "FIGURE=NUMBER"),
         ("AP=40", "fraction"),
+        ("tp=1,000", "FIGURE=NUMBER"),
+        ("fp=10", "to keep high"),
         ("mAP=0.1", "no figure"),
         ("dog:AP=0", "no class"),
     ]:

@@ -45,6 +45,14 @@ def test_one_threshold_for_all_classes():
     chosen = detkit.choose_thresholds(result, min_precision=0.9, per_class=False)
     assert set(chosen.values()) == {chosen.overall}
     assert 0.9 <= result.counts(0.5, chosen.overall).precision < 0.902
+    chosen[0] = None
+    assert set(
+        detkit.postprocess(exported(0, classes=5), "yolov8", score_threshold=chosen).classes
+    ) == {1, 2, 3, 4}
+    as_one = detkit.choose_thresholds(
+        detkit.evaluate(result.truth, result.found, class_agnostic=True)
+    )
+    assert as_one.for_model("coco80") == [as_one["object"]] * 80
 
 
 @pytest.mark.parametrize(
@@ -128,6 +136,7 @@ def test_thresholds_in_another_numbering_are_not_misapplied():
     assert chosen("cat").for_model(["dog", "cat"]) == [None, 0.49]
     assert chosen(7, class_names={7: "cat"}).for_model({0: "cat", 1: "dog"}) == [0.49, None]
     assert chosen(13).for_model("coco80").index(0.49) == 11
+    assert chosen(1, class_names={1: "3", 3: "1"}).for_model(["3", "1"]) == [0.49, None]
     with pytest.raises(InputError, match="not among the model's"):
         chosen("cat").for_model(["Cat"])
 
@@ -157,8 +166,10 @@ def test_from_the_thresholds_command_to_postprocess(cli, tmp_path):
         ("class,threshold\n0,0.3\n1,\n2,0.7", []),
         ("My cuts\nID;Threshold\n\n1;0,3\n2;None\n3;0,7", ["--class-map", "coco80"]),
         ("id,threshold\n1,0.3\n2,\n3,0.7", ["--class-offset", 1]),
+        ("id,name,threshold\n1,a,0.3\n2,b,\n3,c,0.7", ["--names", tmp_path / "names.txt"]),
+        ("class,threshold\n*,0.3\n1,\n2,0.7", []),
         ("name,threshold\nc,0.7\nb,\na,0.3", ["--names", tmp_path / "names.txt"]),
     ]:
         (tmp_path / "cuts.csv").write_text(text)
         assert cli(*command, *options).json["count"] == count
-        assert not options or "cuts.csv" in cli(*command).error
+        assert not options or "--class-map" in cli(*command).error

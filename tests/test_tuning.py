@@ -29,6 +29,8 @@ def test_each_trial_is_what_postprocess_would_give(scene, protocol, options):
         assert trial.seconds > 0
     assert tuning.best.ap == pytest.approx(max(trial.ap for trial in tuning.trials))
     assert tuning.held_out is tuning.gain is None
+    again = detkit.postprocess(outputs, head, resize=resize, **tuning.options)
+    assert detkit.evaluate(truth, again, protocol).metrics["AP"] == pytest.approx(tuning.best.ap)
 
 
 def test_the_choice_is_checked_on_images_that_did_not_make_it():
@@ -59,6 +61,7 @@ def test_oriented_boxes_are_suppressed_on_their_polygons():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"head": "end2end"}, "takes no NMS"),
         ({"holdout": 1}, "below 1"),
         ({"methods": ["hard"]}, "one of greedy"),
         ({"best": "AR"}, "AP, F1"),

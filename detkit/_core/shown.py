@@ -1,7 +1,12 @@
-"""How results appear in a notebook."""
+"""What all results share."""
+
+from pathlib import Path
 
 
 class Shown:
+    _inputs: tuple[Path, ...]
+    """The files that it came from, which an export must spare."""
+
     def _repr_html_(self) -> str:
         from detkit.report import summary  # the one import that runs up the layers
 

@@ -1,30 +1,24 @@
-"""Is one model really better? A bootstrap over images, on matches that are made once."""
+"""Is one model really better than another?"""
 
 import math
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_confidence, as_count, mean_of
-from detkit._core.errors import InputError, a_few, blaming, check_choice, counted
+from detkit._core.arrays import Array, as_confidence
+from detkit._core.errors import InputError, a_few, blaming, counted
 from detkit._core.files import PathLike
 from detkit._core.shown import Shown
-from detkit._core.threads import thread_map
+from detkit.analysis import bootstrap
 from detkit.evaluation import Protocol, Result, evaluate
 from detkit.evaluation.evaluate import as_truth
-from detkit.evaluation.grids import by_class
-from detkit.evaluation.join import THREADS_FROM
-from detkit.evaluation.protocols import Figure
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id, common_spelling, find_ids
 
-# In simulation, resampling raises AP by about a third of what a small sample has raised it.
-FLATTERY = 3
 TOO_FEW = "too few images"
-FEWEST_DRAWS, MOST_DRAWS = 20, 100_000
 
 
 @dataclass(frozen=True)
@@ -71,6 +65,7 @@ class Comparison(Difference, Shown):
     worse_images: list[Change] = field(repr=False)
     """The largest change first."""
     warnings: list[str]
+    _inputs: tuple[Path, ...] = field(repr=False)
 
 
 def compare(
@@ -123,25 +118,25 @@ def compare_results(
     """
     if a.protocol != b.protocol:
         raise InputError("the two results must be of one protocol")
-    figure, confidence = _figure(a, metric), as_confidence(confidence)
+    figure, confidence = bootstrap.figure_of(a, metric), as_confidence(confidence)
+    bootstrap.figure_of(b, metric)
     images, places = _common_images([a, b])
-    objects = [
-        _objects_by_image(each, own, len(images)) for each, own in zip((a, b), places, strict=True)
-    ]
     classes = a._roster.classes[a._grids.covered(figure)]
+    if not len(classes):
+        raise InputError(f"{metric} is undefined: the ground truth has no objects that it counts")
     columns = [find_ids(classes, each._roster.classes, "classes") for each in (a, b)]
-    if not np.array_equal(objects[0], objects[1]) or (columns[1] < 0).any():
+    if not np.array_equal(_objects(a, places[0], columns[0]), _objects(b, places[1], columns[1])):
         raise InputError("the two results must be of one ground truth, on the same images")
 
-    first, second = _resample([a, b], figure, places, len(images), draws, seed)
+    first, second = bootstrap.resample([a, b], figure, places, len(images), draws, seed)
     gaps = second[:, columns[1]] - first[:, columns[0]]
-    holders = _images_holding(a, figure)
-    margins = _margins(gaps, holders[columns[0]], 1 - (1 - confidence) / max(len(classes), 1))
+    holders, by_class = bootstrap.images_holding(a, figure)
+    margins = bootstrap.margins(gaps, by_class[columns[0]], 1 - (1 - confidence) / len(classes))
     per_class = {
         key: _difference(a.per_class[key][metric], b.per_class[b.classes[column]][metric], margin)
         for key, column, margin in zip(classes.tolist(), columns[1], margins, strict=True)
     }
-    (margin,) = _margins(_means(gaps), np.array([np.count_nonzero(objects[0])]), confidence)
+    (margin,) = bootstrap.margins(bootstrap.means(gaps), np.array([holders]), confidence)
     overall = _difference(a.metrics[metric], b.metrics[metric], margin)
 
     cuts = [
@@ -170,36 +165,8 @@ def compare_results(
         _changes(images, errors, errors[0] - errors[1]),
         _changes(images, errors, errors[1] - errors[0]),
         notes,
+        a._inputs + b._inputs,
     )
-
-
-def confidence_interval(
-    result: Result,
-    metric: str = "AP",
-    *,
-    confidence: float = 0.95,
-    draws: int = 1000,
-    seed: int = 0,
-) -> tuple[float, float]:
-    """Where one of `result.metrics` would lie on very many more images of the same kind.
-
-    Interpolated AP flatters small classes, so the interval reaches further down than up.
-    """
-    figure, confidence = _figure(result, metric), as_confidence(confidence)
-    count, value = len(result.image_ids), result.metrics[metric]
-    (values,) = _resample([result], figure, [np.arange(count)], count, draws, seed)
-    holders = np.count_nonzero(_objects_by_image(result, np.arange(count), count))
-    covered = result._grids.covered(figure)
-    (margin,) = _margins(_means(values[:, covered]), np.array([holders]), confidence)
-    rises = _means((values - result._grids.per_class(figure))[:, covered].T)
-    flattery = max(0, FLATTERY * mean_of(rises))
-    low, high = np.clip([value - flattery - margin, value + margin], 0, 1).tolist()
-    return low, high
-
-
-def _figure(result: Result, metric: str) -> Figure:
-    check_choice("metric", metric, result.protocol.figures)
-    return result.protocol.figures[metric]
 
 
 def _common_images(results: Sequence[Result]) -> tuple[Array, list[Array]]:
@@ -209,71 +176,12 @@ def _common_images(results: Sequence[Result]) -> tuple[Array, list[Array]]:
     return images, [np.searchsorted(images, each) for each in ids]
 
 
-def _objects_by_image(result: Result, places: Array, image_count: int) -> Array:
-    matches = result._matches
-    return np.bincount(
-        places[matches.truth_images[matches.truth_counted[0]]], minlength=image_count
-    )
-
-
-def _images_holding(result: Result, figure: Figure) -> Array:
-    """For each class."""
-    matches, count = result._matches, len(result.classes)
-    keys = matches.truth_images.astype(int) * count + matches.truth_classes
-    present = np.unique(keys[matches.truth_counted[figure.area_range]])
-    return np.bincount(present % max(count, 1), minlength=count)
-
-
-def _resample(
-    results: Sequence[Result],
-    figure: Figure,
-    places: Sequence[Array],
-    image_count: int,
-    draws: int,
-    seed: int,
-) -> list[Array]:
-    """For each result, the figure by (draw, class). An image drawn twice weighs twice."""
-    if as_count(draws, "draws", FEWEST_DRAWS) > MOST_DRAWS:
-        raise InputError(f"draws must be at most {MOST_DRAWS:,}; got {draws:,}")
-    seed = as_count(seed, "seed")
-
-    def draw(number: int) -> list[Array]:
-        # A generator for each draw, so that no result depends on the threads.
-        drawn = np.random.default_rng([seed, number]).integers(
-            max(image_count, 1), size=image_count
-        )
-        weights = np.bincount(drawn, minlength=image_count).astype(np.uint8)
-        return [
-            by_class(each._matches, figure, weights[own])
-            for each, own in zip(results, places, strict=True)
-        ]
-
-    is_large = results[0].detection_count >= THREADS_FROM
-    values = thread_map(draw, range(draws), worthwhile=is_large)
-    return [np.array(each) for each in zip(*values, strict=True)]
-
-
-def _means(values: Array) -> Array:
-    """(draw, 1), over the classes that each draw has objects of."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        means: Array = np.nanmean(values, axis=1, keepdims=True)
-    return means
-
-
-def _margins(values: Array, image_counts: Array, confidence: float) -> Array:
-    """Half of each column's interval: Student's t times the draws' standard deviation.
-
-    Percentiles would need far more draws at the confidence that many classes call for, and are
-    too narrow on few images.
-    """
-    from scipy.special import stdtrit
-
-    # Below this, even one model winning on every image could be chance.
-    enough = 2.0 ** (1 - image_counts) <= 1 - confidence
-    margins, counts = np.full(len(image_counts), np.inf), image_counts[enough]
-    deviations = np.nanstd(values[:, enough], axis=0, ddof=1) * np.sqrt(counts / (counts - 1))
-    margins[enough] = stdtrit(counts - 1, (1 + confidence) / 2) * deviations
-    return margins
+def _objects(result: Result, places: Array, columns: Array) -> Array:
+    """Each object's image and class as one number, sorted. `columns` are the classes that count."""
+    matches, labels = result._matches, np.full(len(result.classes) + 1, -1)
+    labels[columns] = np.arange(len(columns))
+    keys = places[matches.truth_images] * (len(columns) + 1) + labels[matches.truth_classes]
+    return np.sort(keys[matches.truth_counted[0]])
 
 
 def _difference(a: float, b: float, margin: float) -> Difference:
@@ -286,12 +194,16 @@ def _changes(images: Array, errors: Array, gains: Array) -> list[Change]:
     return list(map(Change, images[order].tolist(), *errors[:, order].tolist()))
 
 
-def _coverage_notes(a: Result, b: Result) -> list[str]:
+def _coverage_notes(a: Result, b: Result) -> Iterator[str]:
     """A file cut at a higher score, or of fewer images, loses AP through no fault of its model."""
-    floors = [float(each._matches.ranking.scores.min(initial=np.inf)) for each in (a, b)]
-    if not (0.05 < max(floors) < np.inf and max(floors) > 4 * min(floors) >= 0):
-        return []
-    return [
-        f"The lowest score is {floors[0]:.3g} in a and {floors[1]:.3g} in b. AP needs the low "
-        "scores too: if one was cut at a higher threshold, the comparison is unfair to it."
-    ]
+    rankings = [each._matches.ranking for each in (a, b)]
+    floors = [float(each.scores.min(initial=np.inf)) for each in rankings]
+    if 0.05 < max(floors) < np.inf and max(floors) > 4 * min(floors) >= 0:
+        yield (
+            f"The lowest score is {floors[0]:.3g} in a and {floors[1]:.3g} in b. AP needs the low "
+            "scores too: if one was cut at a higher threshold, the comparison is unfair to it."
+        )
+    seen = [np.count_nonzero(np.bincount(each.images)) for each in rankings]
+    if min(seen) < 0.9 * max(seen):
+        images = counted(int(seen[0]), "image")
+        yield f"a has detections on {images} and b on {seen[1]:,}. Did both see them all?"

@@ -1,6 +1,7 @@
 """Where the errors at one operating point lie: between which classes, and in which images."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class DetectionConfusion(Shown):
     names: list[str] = field(repr=False)
     iou_threshold: float
     score_threshold: float
+    _inputs: tuple[Path, ...] = field(repr=False)
 
     def mix_ups(self) -> list[tuple[str, str, int]]:
         """The true class, the class that it was taken for, and how often; commonest first."""
@@ -69,7 +71,9 @@ def detection_confusion(
     np.add.at(table, (np.append(true_of, background)[mistaken], detected_of[ranking.rows]), 1)
     np.add.at(table, (true_of[unfound], background), 1)
     names = list(result.class_names.values())
-    return DetectionConfusion(table, result.classes, names, iou_threshold, score_threshold)
+    return DetectionConfusion(
+        table, result.classes, names, iou_threshold, score_threshold, result._inputs
+    )
 
 
 def worst_images(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -38,6 +39,7 @@ class ErrorBreakdown(Shown):
     """A mask over the objects: those unfound that no class or localisation error explains."""
     found: Detections = field(repr=False)
     _codes: Array = field(repr=False)
+    _inputs: tuple[Path, ...] = field(repr=False)
 
     @property
     def kinds(self) -> Array:
@@ -148,6 +150,7 @@ def error_breakdown(
         missed,
         result.found,
         by_row,
+        result._inputs,
     )
 
 

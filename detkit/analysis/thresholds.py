@@ -13,7 +13,8 @@ from detkit._core.shown import Shown
 from detkit.analysis import promises
 from detkit.evaluation import Result
 from detkit.formats.class_maps import NAMED_MAPS
-from detkit.tables.ids import Id, plain_id
+from detkit.tables.ids import Id
+from detkit.tables.thresholds import ClassThresholds
 
 FEW_OBJECTS = 30  # below this, a rate read off the curve can be off by a tenth or more
 RISK_SPENT = 2 / 3  # the rest allows for taking the luckiest of many thresholds
@@ -36,17 +37,15 @@ class Choice(NamedTuple):
     """Why there is no threshold, or why to doubt it."""
 
 
-class Thresholds(Shown, dict[Id, float | None]):
+class Thresholds(Shown, ClassThresholds):
     """Each class's score threshold; None where none is safe. `postprocess` takes it as it is."""
 
     def __init__(
         self, choices: dict[Id, Choice], overall: Choice | None, goal: str, result: Result
     ) -> None:
-        super().__init__({key: choice.threshold for key, choice in choices.items()})
-        self.goal, self.class_names = goal, result.class_names
-        self.per_class = overall is None
-        self.overall = overall and overall.threshold
-        """The one threshold, if it was chosen for all classes together."""
+        values = {key: choice.threshold for key, choice in choices.items()}
+        super().__init__(values, overall.threshold if overall else None, result.class_names)
+        self.goal, self.per_class, self._inputs = goal, overall is None, result._inputs
         self.counts = {key: choice.counts for key, choice in choices.items()}
         """On the images that chose them."""
         self.notes = {key: choice.note for key, choice in choices.items() if choice.note}
@@ -59,12 +58,7 @@ class Thresholds(Shown, dict[Id, float | None]):
             classes = NAMED_MAPS[classes]
         if isinstance(classes, Mapping):
             classes = [classes.get(index, "") for index in range(max(classes, default=-1) + 1)]
-        known = {name: key for key, name in self.class_names.items()}
-        lookup = known | {plain_id(key): key for key in self}
-        keys = [lookup.get(plain_id(each), lookup.get(each)) for each in classes]
-        if strays := [key for key in self if key not in keys and self.counts[key].tp]:
-            raise InputError(f"class {a_few(strays)} has a threshold, but is not among the model's")
-        return [self.overall if key is None else self[key] for key in keys]
+        return self.in_order_of(classes)
 
     def _doubts(self) -> list[str]:
         doubts = []
@@ -113,16 +107,17 @@ def choose_thresholds(
             )
         wording += f", with confidence {confidence:g}"
     matches, outcomes = result._matches, result._outcomes(iou_threshold)
+    if matches.ranking.scores.min(initial=1) == 0:  # no threshold that can be shipped passes a 0
+        outcomes = (
+            outcomes[0] & (matches.ranking.scores > 0),
+            outcomes[1] & (matches.ranking.scores > 0),
+        )
 
     def choose(class_index: int | None) -> Choice:
         curve, order = matches.curve(outcomes, class_index)
         if goal is None or confidence is None or not curve.object_count:
             return _read_off(curve, goal)
-        objects = matches.truth_counted[0]
-        objects = (
-            objects if class_index is None else objects & (matches.truth_classes == class_index)
-        )
-        by_image = np.bincount(matches.truth_images[objects], minlength=len(result.image_ids))
+        by_image = matches.objects_by_image(len(result.image_ids), class_index)
         points, images = _points_meeting(curve, goal), matches.ranking.images[order]
         ends = (curve.tp + curve.fp - 1)[points]
         risks = goal.risk(promises.Tally(images, outcomes[0][order], by_image, ends), goal.limit)
@@ -133,7 +128,7 @@ def choose_thresholds(
             TOO_LITTLE_DATA * bool(len(points)),
         )
 
-    if per_class:
+    if per_class and not result.protocol.class_agnostic:
         choices = {key: choose(index) for index, key in enumerate(result.classes)}
         return Thresholds(choices, None, wording, result)
     overall = choose(None)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from detkit.evaluation import Protocol, Result
 from detkit.evaluation.evaluate import as_tables, fitted
 from detkit.evaluation.join import join
 from detkit.geometry.ids import number_ids
-from detkit.heads import Head
+from detkit.heads import Head, named
 from detkit.postprocessing import decode
 from detkit.postprocessing.pipeline import DEFAULT_IOU
 from detkit.postprocessing.suppression import METHODS, Suppression
@@ -45,15 +46,18 @@ class Tuning(Shown):
     """The best setting, on the other images."""
     default_held_out: Trial | None
     """Likewise for `postprocess`'s default."""
+    options: dict[str, Any]
+    """For `postprocess` to give the best setting's figures."""
     image_counts: tuple[int, int]
     """Those that choose, and the others."""
     warnings: list[str]
     _results: list[Result] = field(repr=False)
+    _inputs: tuple[Path, ...] = field(repr=False)
 
     @cached_property
     def gain(self) -> Comparison | None:
         """From the default to the best setting, in AP on the held-out images."""
-        return compare_results(*self._results) if self._results else None
+        return compare_results(*self._results) if self.held_out and self.held_out.ap >= 0 else None
 
 
 def tune_nms(
@@ -89,6 +93,7 @@ def tune_nms(
         as_fraction(score_threshold, "score_threshold"),
     )
     if head is not None:
+        check_tunable(head if isinstance(head, Head) else named(head))
         candidates = decode(candidates, head, score_threshold=floor, **decoding)
     elif decoding:
         raise InputError(f"{', '.join(decoding)}: options for raw outputs need a head")
@@ -133,7 +138,20 @@ def tune_nms(
         *sweep.doubts(),
     ]
     sizes = int((~is_held).sum()), int(is_held.sum())
-    return Tuning(trials, winner, held_out, default, sizes, notes, results)
+    options = {
+        **winner.setting.options,
+        "score_threshold": max(floor, winner.score_threshold) if best == "F1" else floor,
+        "class_agnostic": class_agnostic,
+        "max_detections": max_detections,
+        **{name: decoding[name] for name in ("multi_label", "classes") if name in decoding},
+    }
+    inputs = truth.read_from + found.read_from
+    return Tuning(trials, winner, held_out, default, options, sizes, notes, results, inputs)
+
+
+def check_tunable(head: Head) -> None:
+    if not head.USES_NMS:
+        raise InputError(f"the head {type(head).__name__} takes no NMS, so there is none to tune")
 
 
 def _settings(

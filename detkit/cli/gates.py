@@ -16,7 +16,10 @@ FailUnder = Annotated[
         "class. Repeat it for more.",
     ),
 ]
-GATE = re.compile(r"\s*(.+?)\s*=\s*(\d+(?:[.,]\d+)?|\.\d+)\s*(?:,|$)", re.DOTALL)
+GATE = re.compile(r"\s*(.+?)\s*=\s*(0,\d+|\d+(?:\.\d+)?|\.\d+)\s*(?:,|$)", re.DOTALL)
+
+
+LOWER_IS_BETTER = ("fp", "fn", "fpr", "eer")
 
 
 class Gate(NamedTuple):
@@ -67,11 +70,12 @@ def _values(gate: Gate, data: dict[str, Any]) -> Iterator[tuple[str, float]]:
     )
     values = []
     for record in records:
-        figures = [name for name in record if name not in ("id", "name")]
+        figures = [name for name in record if name not in ("id", "name", *LOWER_IS_BETTER)]
         name = next(iter(_called(gate.figure, figures)), None)
         if name is None:
             raise InputError(
-                f"--fail-under: there is no figure {gate.figure!r}, only {', '.join(figures)}. "
+                f"--fail-under: there is no figure {gate.figure!r} to keep high, only "
+                f"{', '.join(figures)}. "
                 "For a class, write CLASS:FIGURE"
             )
         if gate.least > 1 and isinstance(record[name], float):

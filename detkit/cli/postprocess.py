@@ -1,12 +1,13 @@
 """`detkit postprocess`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from detkit._core.arrays import as_fraction
-from detkit._core.errors import InputError, a_few, check_choice, counted
+from detkit._core.errors import InputError, blaming, check_choice, counted
 from detkit._core.files import check_output
 from detkit.cli import values
 from detkit.cli.console import Json, finish
@@ -23,7 +24,8 @@ from detkit.postprocessing.selection import ScoreThreshold
 from detkit.postprocessing.suppression import METHODS
 from detkit.report.text import printable, table
 from detkit.tables import Detections
-from detkit.tables.ids import plain_id
+from detkit.tables.ids import Id
+from detkit.tables.thresholds import ClassThresholds
 
 PREVIEW_ROWS = 20
 
@@ -40,7 +42,9 @@ def run(
     image_sizes: Annotated[
         Path | None, Option(help="A folder of the images, or a CSV of image, width and height.")
     ] = None,
-    score: Annotated[float, Option(help="Scores must be greater. Use 0.001 for AP.")] = 0.25,
+    score: Annotated[
+        float | None, Option(help="Scores must be greater: 0.25 by default, 0.001 for AP.")
+    ] = None,
     thresholds: Annotated[
         Path | None, Option(help="In place of --score: a CSV of class and threshold.")
     ] = None,
@@ -57,7 +61,7 @@ def run(
         int | None, Option(help="Added to the classes, before --class-map.")
     ] = None,
     names: Annotated[
-        Path | None, Option(help="The model's class names, if --thresholds has names.")
+        Path | None, Option(help="The model's class names, to match --thresholds by name.")
     ] = None,
     normalized: Annotated[
         bool, Option("--normalized", help="Head: boxes are fractions of the input.")
@@ -83,7 +87,10 @@ def run(
     resizes = reading.resizes(
         head, description, read_image_sizes(image_sizes, stems) if image_sizes else None
     )
-    cuts: ScoreThreshold = as_fraction(score, "--score")
+    if thresholds and score is not None:
+        raise InputError("give --score or --thresholds, but not both")
+    cuts: ScoreThreshold = as_fraction(0.25 if score is None else score, "--score")
+    warnings = []
     if class_map or thresholds:
         own = reading.class_range(
             description, next(iter(files.values())), resizes[0] if resizes else None
@@ -93,7 +100,11 @@ def run(
                 "--class-map coco80 is for a model with classes 0 to 79, and this has others"
             )
         if thresholds:
-            cuts = _by_model_class(thresholds, own, class_offset, class_map, names)
+            given = read_thresholds(thresholds)
+            with blaming(thresholds):
+                cuts = _by_model_class(given, own, class_offset, class_map, names)
+            if given.overall is None and set(given.values()) <= {None}:
+                warnings.append(f"{thresholds} has no threshold for any class, so nothing passes.")
     found = reading.run(
         postprocess,
         description,
@@ -109,7 +120,6 @@ def run(
     )
     found = found._replace(classes=renumber(found.classes, class_offset, class_map))
 
-    warnings = []
     if not image_sizes:
         warnings.append("Without --image-sizes, the boxes are in the network's pixels, unclipped.")
     data: dict[str, Any] = {"images": len(files), "count": len(found), "warnings": warnings}
@@ -125,39 +135,25 @@ def run(
 
 
 def _by_model_class(
-    path: Path, own: range | None, offset: int | None, class_map: str | None, names: Path | None
-) -> dict[int, float | None]:
+    given: ClassThresholds,
+    own: range | None,
+    offset: int | None,
+    class_map: str | None,
+    names: Path | None,
+) -> ClassThresholds:
     """The file's classes are those of the output: renumbered, or named."""
-    given = read_thresholds(path)
-    if any(isinstance(key, str) for key in given):
-        if names is None:
-            raise InputError(f"{path}: its classes are names, so give the model's with --names")
-        labels = {
-            int(key): plain_id(name) for key, name in (read_settings(names).names or {}).items()
-        }
+    if names:
+        labels: Mapping[Id, Id] = read_settings(names).names or {}
+    elif class_map:
+        check_choice("--class-map", class_map, NAMED_MAPS)
+        labels = {key - (offset or 0): label for key, label in NAMED_MAPS[class_map].items()}
+    elif offset is not None:
+        labels = {key - offset: key for key in given if isinstance(key, int)}
     else:
-        shift = offset or 0
-        check_choice("--class-map", class_map or "coco80", NAMED_MAPS)
-        mapped = NAMED_MAPS[class_map] if class_map else {key: key for key in map(int, given)}
-        labels = {key - shift: label for key, label in mapped.items()}
-    labels = {key: label for key, label in labels.items() if own is None or key in own}
-    strays = [
-        key for key, value in given.items() if value is not None and key not in labels.values()
-    ]
-    is_shifted = (
-        not (names or class_map or offset is not None) and 0 not in given and 0 in (own or [0])
-    )
-    if strays or is_shifted:
-        problem = (
-            f"class {a_few(strays)} is not the model's"
-            if strays
-            else "the model's class 0 has no row"
-        )
-        raise InputError(
-            f"{path}: {problem}. Give the --class-map or --class-offset that leads from the "
-            "model's classes to these"
-        )
-    return {key: given.get(labels.get(key, "")) for key in own or labels}
+        return given
+    numbers = own or range(max([0, *map(int, labels)]) + 1)
+    values = given.in_order_of([labels.get(each, "") for each in numbers])
+    return ClassThresholds(dict(zip(numbers, values, strict=True)), given.overall)
 
 
 def _preview(found: Detections) -> str:

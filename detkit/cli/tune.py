@@ -9,7 +9,7 @@ from typer import Argument, Option
 from detkit._core.arrays import Shape
 from detkit._core.errors import InputError, blaming
 from detkit.analysis import tune_nms
-from detkit.analysis.tuning import USUAL_METHODS, USUAL_SIGMAS, USUAL_THRESHOLDS
+from detkit.analysis.tuning import USUAL_METHODS, USUAL_SIGMAS, USUAL_THRESHOLDS, check_tunable
 from detkit.cli import values
 from detkit.cli.console import step
 from detkit.cli.inputs import Scoring, Seed, TruthPath
@@ -64,6 +64,8 @@ def run(
     protocol = scoring.as_protocol()
     objects = scoring.read_truth(truth, protocol.iou_type)
     if head is None:
+        if reading != HeadOptions():
+            raise InputError("the options for raw outputs need --head")
         found = scoring.read_detections(candidates, objects)
     else:
         files = files_by_image([candidates])
@@ -71,6 +73,7 @@ def run(
         if scoring.images is None:  # an image without an output was not run, rather than empty
             objects = objects.for_images(ids)
         description = reading.describe(head, scoring.normalized)
+        check_tunable(description)
         resizes = reading.resizes(head, description, shapes)
         found = reading.run(
             decode,

@@ -57,6 +57,11 @@ class Matches:
         counts = [np.bincount(self.truth_classes[c], minlength=classes) for c in self.truth_counted]
         return np.stack(counts)
 
+    def objects_by_image(self, image_count: int, class_index: int | None = None) -> Array:
+        counted = self.truth_counted[0]
+        counted = counted if class_index is None else counted & (self.truth_classes == class_index)
+        return np.bincount(self.truth_images[counted], minlength=image_count)
+
     def outcomes(self, threshold_index: int) -> tuple[Array, Array]:
         """Which ranked detections are true positives, and which false, over all areas."""
         word, bit = divmod(threshold_index, kernels.WORD_BITS)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -53,6 +52,7 @@ class Result(Shown):
         self.sources = (
             (joined.truth_table.source, joined.found_table.source) if joined else ("", "")
         )
+        self._inputs = (*self.truth.read_from, *self.found.read_from) if joined else ()
         self.object_count, self.detection_count = (
             len(matches.truth_classes),
             len(matches.ranking.rows),
@@ -80,10 +80,6 @@ class Result(Shown):
                 "own IoU thresholds: make it with keep_tables=True"
             )
         return self._kept
-
-    @property
-    def _inputs(self) -> tuple[Path, ...]:
-        return (*self.truth.read_from, *self.found.read_from) if self._kept else ()
 
     @property
     def truth(self) -> GroundTruth:
@@ -169,13 +165,11 @@ class Result(Shown):
     def _count_by_image(self, iou_threshold: float, score_threshold: float) -> Array:
         """(image, 3): TP, FP and FN."""
         matches, passes = self._matches, self._passes(score_threshold)
-        true, false = (
-            matches.ranking.images[each & passes] for each in self._outcomes(iou_threshold)
+        tp, fp = (
+            np.bincount(matches.ranking.images[outcome & passes], minlength=len(self.image_ids))
+            for outcome in self._outcomes(iou_threshold)
         )
-        tp, fp, objects = (
-            np.bincount(images, minlength=len(self.image_ids))
-            for images in (true, false, matches.truth_images[matches.truth_counted[0]])
-        )
+        objects = matches.objects_by_image(len(self.image_ids))
         return np.column_stack([tp, fp, objects - tp])
 
     def _count(self, iou_threshold: float, score_threshold: float) -> Array:

@@ -7,9 +7,13 @@ import numpy as np
 
 from detkit._core.arrays import FLOAT32, INT64, Array, ArrayLike, as_fraction, as_ids
 from detkit._core.errors import InputError, a_few
+from detkit.tables.thresholds import ClassThresholds
 
 ScoreThreshold: TypeAlias = float | Sequence[float | None] | Mapping[Any, float | None]
-RENUMBER = "Thresholds chosen on a data set's classes need .for_model(...)"
+RENUMBER = (
+    "For a data set's classes, say which are the model's with .for_model(...), or with --names, "
+    "--class-map or --class-offset (0 if they are the same)"
+)
 
 
 class Selection(NamedTuple):
@@ -25,19 +29,15 @@ class Selection(NamedTuple):
     def of(cls, threshold: Any, multi_label: bool, classes: ArrayLike | None) -> "Selection":
         if classes is not None:
             classes = _numbers(list(classes) if isinstance(classes, set) else classes, "classes")
+        others = None
         if type(threshold) is not float:
-            overall = getattr(threshold, "overall", None)  # of `choose_thresholds`
-            threshold = threshold if overall is None else overall
-            threshold = dict(enumerate(threshold)) if np.ndim(threshold) else threshold
+            threshold, others = _with_others(threshold)
         if type(threshold) is float or not isinstance(threshold, Mapping):
             lowest = as_fraction(threshold, "score_threshold")
             return cls(lowest, bool(multi_label), classes, (), lowest)
         keys = _numbers(list(threshold), "score_threshold's keys", f". {RENUMBER}")
         values = [_as_threshold(each) for each in threshold.values()]
-        # A class that the data never showed has no safe threshold. But without a class 0 the data
-        # may be numbered otherwise than the model, so a gap is then an error, as in any mapping.
-        others = np.inf if hasattr(threshold, "overall") and 0 in keys else None
-        lowest = min([*values, 1.0])
+        lowest = min([*values, 1.0, 1.0 if others is None else others])
         return cls(
             lowest, bool(multi_label), classes, tuple(zip(keys, values, strict=True)), others
         )
@@ -74,6 +74,17 @@ class Selection(NamedTuple):
                     f"{name} has class {a_few(unknown)}, but the model's are {classes[0]} to "
                     f"{classes[-1]}{advice}"
                 )
+
+
+def _with_others(given: Any) -> tuple[Any, float | None]:
+    """A number or a mapping, and the threshold of any class that the mapping lacks."""
+    if not isinstance(given, ClassThresholds):
+        return dict(enumerate(given)) if np.ndim(given) else given, None
+    if given.overall is not None:
+        return given.overall if set(given.values()) <= {given.overall} else given, given.overall
+    # A class that the data never showed has no safe threshold. But without a class 0 the data may
+    # be numbered otherwise than the model, so a gap is then an error, as in any mapping.
+    return given, np.inf if 0 in given else None
 
 
 def _as_threshold(value: float | None) -> float:

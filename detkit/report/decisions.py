@@ -1,28 +1,18 @@
-"""Thresholds, comparisons, tunings and errors as documents."""
+"""Thresholds, comparisons and tunings as documents."""
 
-import math
 from typing import Any
 
 from detkit._core.errors import counted
-from detkit.analysis import Comparison, DetectionConfusion, ErrorBreakdown, Thresholds, Tuning
+from detkit.analysis import Comparison, Thresholds, Tuning
 from detkit.analysis.comparison import TOO_FEW, Difference
 from detkit.analysis.sweep import Trial
 from detkit.analysis.thresholds import NO_OBJECTS
+from detkit.formats.thresholds import ANY_CLASS
 from detkit.report.documents import Document, Sheet
 from detkit.report.evaluation import COUNT_HEADINGS
 from detkit.report.text import duration
 
 MOST_LISTED = 10
-MEANINGS = {
-    "class": "on an object of another class",
-    "localisation": "near an object of its class, but not near enough",
-    "both": "near an object of another class",
-    "duplicate": "on an object that was already found",
-    "background": "near no object",
-    "missed": "objects unfound, with no error above to explain it",
-    "false positives": "all of them",
-    "false negatives": "all of them",
-}
 
 
 def of_thresholds(thresholds: Thresholds) -> Document:
@@ -63,6 +53,9 @@ def of_thresholds(thresholds: Thresholds) -> Document:
         "classes": records,
         "warnings": thresholds.warnings,
     }
+    if records and not thresholds.per_class:
+        for_all = {"id": ANY_CLASS, "name": "(all)", "threshold": thresholds.overall}
+        records = [dict.fromkeys(records[0]) | for_all, *records]
     return Document(blocks, records, data)
 
 
@@ -81,6 +74,8 @@ def _of_difference(each: Difference) -> dict[str, Any]:
 
 def in_words(each: Difference, confidence: float) -> str:
     low, high = each.interval
+    if each.verdict == TOO_FEW:
+        return f"{each.difference:+.4f} (on too few images for an interval)"
     return f"{each.difference:+.4f} ({confidence * 100:g}% interval {low:+.4f} to {high:+.4f})"
 
 
@@ -165,10 +160,19 @@ def of_tuning(tuning: Tuning) -> Document:
         f"The best setting (*) is {tuning.best.setting}.",
         sheet(f"On the {choosing} that chose it:", tuning.trials),
     ]
-    records = list(map(_of_trial, tuning.trials))
+    marked = [("choosing", trial) for trial in tuning.trials]
+    marked += [
+        ("held out", each)
+        for each in dict.fromkeys([tuning.default_held_out, tuning.held_out])
+        if each
+    ]
+    records = [
+        {"images": images, **_of_trial(trial), "is_best": trial.setting == tuning.best.setting}
+        for images, trial in marked
+    ]
     data = {
         "images": dict(zip(("choosing", "held_out"), tuning.image_counts, strict=True)),
-        "trials": records,
+        "trials": list(map(_of_trial, tuning.trials)),
         "best": _of_trial(tuning.best),
         "warnings": tuning.warnings,
     }
@@ -188,42 +192,5 @@ def of_tuning(tuning: Tuning) -> Document:
             "gain": _of_difference(gain),
         }
     else:
-        blocks.append("No image was held out, so the best setting's figures flatter it.")
+        blocks.append("No objects were held out, so the best setting's figures flatter it.")
     return Document(blocks, records, data)
-
-
-def of_errors(errors: ErrorBreakdown) -> Document:
-    records = [
-        {"error": kind, "count": errors.counts.get(kind), "cost": cost}
-        for kind, cost in errors.costs.items()
-    ]
-    rows = [
-        [kind, MEANINGS[kind], errors.counts.get(kind, math.nan), cost]
-        for kind, cost in errors.costs.items()
-    ]
-    title = (
-        f"AP at IoU {errors.iou_threshold:g} is {errors.ap:.3f}. The errors at all scores, and "
-        "the AP gained by mending each kind alone:"
-    )
-    data = {"iou_threshold": errors.iou_threshold, "AP": errors.ap, "errors": records}
-    return Document(
-        [Sheet(["error", "meaning", "count", "AP cost"], rows, title, left=2)], records, data
-    )
-
-
-def of_confusion(confusion: DetectionConfusion) -> Document:
-    mix_ups, names = confusion.mix_ups(), [*confusion.names, "(background)"]
-    point = f"at IoU >= {confusion.iou_threshold:g} and score > {confusion.score_threshold:g}"
-    block: str | Sheet = f"No classes are mixed up {point}."
-    if mix_ups:
-        block = Sheet(
-            ["true class", "taken for", "times"],
-            mix_ups[:MOST_LISTED],
-            f"The commonest mix-ups {point}:",
-            left=2,
-        )
-    records = [
-        {"true": names[row], "detected": names[column], "count": int(confusion.table[row, column])}
-        for row, column in zip(*confusion.table.nonzero(), strict=True)
-    ]
-    return Document([block], records, {"confusion": records})

@@ -1,5 +1,6 @@
 """All that there is to say of a result's errors."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,59 @@ from detkit.analysis import (
     worst_images,
 )
 from detkit.evaluation import Result
-from detkit.report.decisions import MOST_LISTED, of_confusion, of_errors
+from detkit.report.decisions import MOST_LISTED
 from detkit.report.documents import Document, Sheet
+from detkit.report.text import cell
 from detkit.tables.ids import Id, find_ids
 
 CONFIDENT = 0.5
+MEANINGS = {
+    "class": "on an object of another class",
+    "localisation": "near an object of its class, but not near enough",
+    "both": "near an object of another class",
+    "duplicate": "on an object that was already found",
+    "background": "near no object",
+    "missed": "objects unfound, with no error above to explain it",
+    "false positives": "all of them",
+    "false negatives": "all of them",
+}
+
+
+def of_errors(errors: ErrorBreakdown) -> Document:
+    records = [
+        {"error": kind, "count": errors.counts.get(kind), "cost": cost}
+        for kind, cost in errors.costs.items()
+    ]
+    rows = [
+        [kind, MEANINGS[kind], errors.counts.get(kind, math.nan), cost]
+        for kind, cost in errors.costs.items()
+    ]
+    title = (
+        f"AP at IoU {errors.iou_threshold:g} is {cell(errors.ap)}. The errors at all scores, and "
+        "the AP gained by mending each kind alone:"
+    )
+    data = {"iou_threshold": errors.iou_threshold, "AP": errors.ap, "errors": records}
+    return Document(
+        [Sheet(["error", "meaning", "count", "AP cost"], rows, title, left=2)], records, data
+    )
+
+
+def of_confusion(confusion: DetectionConfusion) -> Document:
+    mix_ups, names = confusion.mix_ups(), [*confusion.names, "(background)"]
+    point = f"at IoU >= {confusion.iou_threshold:g} and score > {confusion.score_threshold:g}"
+    block: str | Sheet = f"No classes are mixed up {point}."
+    if mix_ups:
+        block = Sheet(
+            ["true class", "taken for", "times"],
+            mix_ups[:MOST_LISTED],
+            f"The commonest mix-ups {point}:",
+            left=2,
+        )
+    records = [
+        {"true": names[row], "detected": names[column], "count": int(confusion.table[row, column])}
+        for row, column in zip(*confusion.table.nonzero(), strict=True)
+    ]
+    return Document([block], records, {"confusion": records})
 
 
 class Diagnosis(NamedTuple):

@@ -43,6 +43,7 @@ def of_result(
             interval,
             f"The 95% interval of AP is {cell(interval[0])} to {cell(interval[1])}.",
         )
+        spread += " There are too few images to narrow it." * (interval == (0, 1))
     protocol = f"Protocol {data['protocol']}, {data['iou_type']}:"
     blocks.append(Sheet(list(metrics), [list(metrics.values())], protocol, spread, 0))
 
@@ -60,15 +61,18 @@ def of_result(
         data["slices"] = [
             _of_slice(result, *each, iou_threshold, score_threshold) for each in slices.items()
         ]
-        rows = [
-            [each[name] for name in ("name", "images", *shown, *counts)] for each in data["slices"]
-        ]
-        blocks.append(Sheet(["slice", "images", *shown, *COUNT_HEADINGS], rows))
+        blocks.append(slices_sheet(data))
         records += [
             {key: each.get(key) for key in records[0]} | {"name": f"(slice {each['name']})"}
             for each in data["slices"]
         ]
     return Document(blocks, records, data)
+
+
+def slices_sheet(data: dict[str, Any]) -> Sheet:
+    shown = [name for name in ("images", "AP", "AP50") if name in data["slices"][0]]
+    rows = [[each[name] for name in ("name", *shown, *data["counts"])] for each in data["slices"]]
+    return Sheet(["slice", *shown, *COUNT_HEADINGS], rows)
 
 
 def _of_slice(

@@ -21,7 +21,7 @@ from detkit.formats.photos import find_photos, read_photo
 from detkit.report import plots
 from detkit.report.diagnosis import Diagnosis, image_names
 from detkit.report.documents import as_html
-from detkit.report.evaluation import COUNT_HEADINGS, Slices, of_result
+from detkit.report.evaluation import COUNT_HEADINGS, Slices, of_result, slices_sheet
 from detkit.report.pictures import OUTCOME_COLOURS, draw_errors
 from detkit.report.text import cell, printable
 from detkit.tables.ids import Id
@@ -75,7 +75,7 @@ def write_report(
         slider=_slider(result, iou),
         plots=_plots(diagnosis, iou),
         errors=as_html(diagnosis.document().blocks),
-        slices=as_html(document.blocks[-1:]) if slices else "",
+        slices=as_html([slices_sheet(data)]) if slices else "",
         pictures=pictures,
         colours=OUTCOME_COLOURS,
     )

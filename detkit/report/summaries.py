@@ -9,14 +9,14 @@ from detkit._core.files import PathLike, atomic_write, check_output
 from detkit._core.shown import Shown
 from detkit.analysis import Comparison, DetectionConfusion, ErrorBreakdown, Thresholds, Tuning
 from detkit.evaluation import Result
-from detkit.report import decisions
+from detkit.report import decisions, diagnosis
 from detkit.report.documents import Document, as_csv, as_html, as_markdown, as_text
 from detkit.report.evaluation import of_result
 
 DESCRIBERS: dict[type, Callable[[Any], Document]] = {
     Comparison: decisions.of_comparison,
-    DetectionConfusion: decisions.of_confusion,
-    ErrorBreakdown: decisions.of_errors,
+    DetectionConfusion: diagnosis.of_confusion,
+    ErrorBreakdown: diagnosis.of_errors,
     Thresholds: decisions.of_thresholds,
     Tuning: decisions.of_tuning,
 }
@@ -44,8 +44,9 @@ def export(
     result: Shown, path: PathLike, iou_threshold: float = 0.5, score_threshold: float = 0.25
 ) -> None:
     """Write its `summary` to a .csv or .md file."""
-    check_output(Path(path), result._inputs if isinstance(result, Result) else ())
-    save(_describe(result, iou_threshold, score_threshold), Path(path))
+    document = _describe(result, iou_threshold, score_threshold)
+    check_output(Path(path), result._inputs)
+    save(document, Path(path))
 
 
 def check_export_name(path: Path) -> None:

@@ -94,6 +94,7 @@ def _curves(
     if shown:
         ax.plot(x, y_of(pooled), color="black", linewidth=2, zorder=3, label="all pooled")
     if classes is not None:
+        classes = [classes] if isinstance(classes, str | int) else classes
         shown = [index for index in map(result._class_index, classes) if index in shown]
     lines = [y_of(matches.curve(outcomes, index)[0]) for index in shown]
     if len(lines) <= MOST_LINES:

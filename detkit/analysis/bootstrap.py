@@ -1,0 +1,114 @@
+"""Intervals from resampling the images, on matches that are made once."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from detkit._core.arrays import Array, as_confidence, as_count, mean_of
+from detkit._core.errors import InputError, check_choice
+from detkit._core.threads import thread_map
+from detkit.evaluation import Result
+from detkit.evaluation.grids import by_class
+from detkit.evaluation.join import THREADS_FROM
+from detkit.evaluation.protocols import Figure
+
+FEWEST_DRAWS, MOST_DRAWS = 20, 100_000
+# In simulation, resampling raises AP by about a third of what a small sample has raised it.
+FLATTERY = 3
+
+
+def confidence_interval(
+    result: Result,
+    metric: str = "AP",
+    *,
+    confidence: float = 0.95,
+    draws: int = 1000,
+    seed: int = 0,
+) -> tuple[float, float]:
+    """Where one of `result.metrics` would lie on very many more images of the same kind.
+
+    Interpolated AP flatters small classes, so the interval reaches further down than up. It is
+    (0, 1) where there are too few images to say.
+    """
+    figure, confidence = figure_of(result, metric), as_confidence(confidence)
+    count, value = len(result.image_ids), result.metrics[metric]
+    (values,) = resample([result], figure, [np.arange(count)], count, draws, seed)
+    covered, (holders, _) = result._grids.covered(figure), images_holding(result, figure)
+    (margin,) = margins(means(values[:, covered]), np.array([holders]), confidence)
+    rises = means((values - result._grids.per_class(figure))[:, covered].T)
+    low, high = value - max(0, FLATTERY * mean_of(rises)) - margin, value + margin
+    # Resamples show no kind of image that the sample lacks, which could be this share of all.
+    unseen = 1 - ((1 - confidence) / 2) ** (1 / max(holders, 1))
+    ends = np.clip([min(low, value * (1 - unseen)), max(high, value + (1 - value) * unseen)], 0, 1)
+    return float(ends[0]), float(ends[1])
+
+
+def figure_of(result: Result, metric: str) -> Figure:
+    check_choice("metric", metric, result._grids.figures)
+    return result._grids.figures[metric]
+
+
+def images_holding(result: Result, figure: Figure) -> tuple[int, Array]:
+    """How many images have objects that the figure counts: in all, and for each class."""
+    matches, count = result._matches, max(len(result.classes), 1)
+    counted = (
+        matches.truth_counted[figure.area_range]
+        & result._grids.covered(figure)[matches.truth_classes]
+    )
+    pairs = np.unique(
+        matches.truth_images[counted].astype(int) * count + matches.truth_classes[counted]
+    )
+    return len(np.unique(pairs // count)), np.bincount(pairs % count, minlength=len(result.classes))
+
+
+def resample(
+    results: Sequence[Result],
+    figure: Figure,
+    places: Sequence[Array],
+    image_count: int,
+    draws: int,
+    seed: int,
+) -> list[Array]:
+    """For each result, the figure by (draw, class). An image drawn twice weighs twice."""
+    if as_count(draws, "draws", FEWEST_DRAWS) > MOST_DRAWS:
+        raise InputError(f"draws must be at most {MOST_DRAWS:,}; got {draws:,}")
+    seed = as_count(seed, "seed")
+
+    def draw(number: int) -> list[Array]:
+        # A generator for each draw, so that no result depends on the threads.
+        drawn = np.random.default_rng([seed, number]).integers(
+            max(image_count, 1), size=image_count
+        )
+        weights = np.bincount(drawn, minlength=image_count).astype(np.uint8)
+        return [
+            by_class(each._matches, figure, weights[own])
+            for each, own in zip(results, places, strict=True)
+        ]
+
+    is_large = results[0].detection_count >= THREADS_FROM
+    values = thread_map(draw, range(draws), worthwhile=is_large)
+    return [np.array(each) for each in zip(*values, strict=True)]
+
+
+def means(values: Array) -> Array:
+    """(draw, 1), over the classes that each draw has objects of."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        means: Array = np.nanmean(values, axis=1, keepdims=True)
+    return means
+
+
+def margins(values: Array, image_counts: Array, confidence: float) -> Array:
+    """Half of each column's interval: Student's t times the draws' standard deviation.
+
+    Percentiles would need far more draws at the confidence that many classes call for, and are
+    too narrow on few images.
+    """
+    from scipy.special import stdtrit
+
+    # Below this, even one model winning on every image could be chance.
+    enough = 2.0 ** (1 - image_counts) <= 1 - confidence
+    halves, counts = np.full(len(image_counts), np.inf), image_counts[enough]
+    deviations = np.nanstd(values[:, enough], axis=0, ddof=1) * np.sqrt(counts / (counts - 1))
+    halves[enough] = stdtrit(counts - 1, (1 + confidence) / 2) * deviations
+    return halves
