@@ -1,146 +1,66 @@
 """Post-process object-detector outputs, score them against ground truth, and benchmark NMS."""
 
-from detkit import heads
-from detkit._core.counts import Counts
-from detkit._core.errors import InputError
-from detkit._core.threads import get_num_threads, set_num_threads
-from detkit._warmup import warmup
-from detkit.analysis import (
-    Comparison,
-    DetectionConfusion,
-    ErrorBreakdown,
-    Thresholds,
-    Tuning,
-    choose_thresholds,
-    compare,
-    compare_results,
-    confidence_interval,
-    detection_confusion,
-    error_breakdown,
-    tune_nms,
-    worst_images,
-)
-from detkit.classification import (
-    ConfusionMatrix,
-    Roc,
-    accuracy_against_coverage,
-    confusion_matrix,
-    evaluate_label_maps,
-    roc,
-)
-from detkit.evaluation import (
-    Curve,
-    Evaluator,
-    Matching,
-    Protocol,
-    Result,
-    evaluate,
-    evaluate_shards,
-)
-from detkit.formats import (
-    read_detections,
-    read_label_map,
-    read_truth,
-    write_detections,
-    write_truth,
-)
-from detkit.geometry import (
-    Masks,
-    box_iou,
-    convert_boxes,
-    diou_nms,
-    mask_iou,
-    mask_nms,
-    nms,
-    rotated_iou,
-    rotated_nms,
-    soft_nms,
-    to_polygons,
-    to_rotated_boxes,
-)
-from detkit.postprocessing import (
-    Resize,
-    decode,
-    detect_tiled,
-    encode_targets,
-    fit_anchors,
-    fuse_boxes,
-    localization_loss,
-    merge_tiles,
-    postprocess,
-    sliding_windows,
-)
-from detkit.report import draw_detections, draw_errors, export, plots, summary, write_report
-from detkit.tables import Detections, GroundTruth
+from importlib import import_module
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "Comparison",
-    "ConfusionMatrix",
-    "Counts",
-    "Curve",
-    "DetectionConfusion",
-    "Detections",
-    "ErrorBreakdown",
-    "Evaluator",
-    "GroundTruth",
-    "InputError",
-    "Masks",
-    "Matching",
-    "Protocol",
-    "Resize",
-    "Result",
-    "Roc",
-    "Thresholds",
-    "Tuning",
-    "accuracy_against_coverage",
-    "box_iou",
-    "choose_thresholds",
-    "compare",
-    "compare_results",
-    "confidence_interval",
-    "confusion_matrix",
-    "convert_boxes",
-    "decode",
-    "detect_tiled",
-    "detection_confusion",
-    "diou_nms",
-    "draw_detections",
-    "draw_errors",
-    "encode_targets",
-    "error_breakdown",
-    "evaluate",
-    "evaluate_label_maps",
-    "evaluate_shards",
-    "export",
-    "fit_anchors",
-    "fuse_boxes",
-    "get_num_threads",
-    "heads",
-    "localization_loss",
-    "mask_iou",
-    "mask_nms",
-    "merge_tiles",
-    "nms",
-    "plots",
-    "postprocess",
-    "read_detections",
-    "read_label_map",
-    "read_truth",
-    "roc",
-    "rotated_iou",
-    "rotated_nms",
-    "set_num_threads",
-    "sliding_windows",
-    "soft_nms",
-    "summary",
-    "to_polygons",
-    "to_rotated_boxes",
-    "tune_nms",
-    "warmup",
-    "worst_images",
-    "write_detections",
-    "write_report",
-    "write_truth",
-]
+# Each name is imported when it is first used, so that a command loads only what it needs.
+_MODULES = {"heads": "heads", "plots": "report.plots"}
+_NAMES = {
+    "_core.counts": "Counts",
+    "_core.curves": "Curve",
+    "_core.errors": "InputError",
+    "_core.threads": "get_num_threads set_num_threads",
+    "_warmup": "warmup",
+    "analysis.bootstrap": "confidence_interval",
+    "analysis.comparison": "Comparison compare compare_results",
+    "analysis.confusion": "DetectionConfusion detection_confusion worst_images",
+    "analysis.errors": "ErrorBreakdown error_breakdown",
+    "analysis.thresholds": "Thresholds choose_thresholds",
+    "analysis.tuning": "Tuning tune_nms",
+    "classification.counting": "confusion_matrix",
+    "classification.folders": "evaluate_label_maps",
+    "classification.matrix": "ConfusionMatrix",
+    "classification.probabilities": "accuracy_against_coverage",
+    "classification.roc": "Roc roc",
+    "evaluation.evaluate": "evaluate",
+    "evaluation.evaluator": "Evaluator",
+    "evaluation.protocols": "Protocol",
+    "evaluation.result": "Matching Result",
+    "evaluation.shards": "evaluate_shards",
+    "formats.coco_results": "write_detections",
+    "formats.label_maps": "read_label_map",
+    "formats.reading_detections": "read_detections",
+    "formats.reading_truth": "read_truth",
+    "formats.writing_truth": "write_truth",
+    "geometry.boxes": "convert_boxes",
+    "geometry.iou": "box_iou mask_iou rotated_iou",
+    "geometry.masks": "Masks",
+    "geometry.nms": "diou_nms mask_nms nms rotated_nms soft_nms",
+    "geometry.polygons": "to_polygons to_rotated_boxes",
+    "postprocessing.anchors": "fit_anchors",
+    "postprocessing.fusion": "fuse_boxes",
+    "postprocessing.pipeline": "decode postprocess",
+    "postprocessing.resize": "Resize",
+    "postprocessing.targets": "encode_targets localization_loss",
+    "postprocessing.tiles": "detect_tiled merge_tiles",
+    "postprocessing.windows": "sliding_windows",
+    "report.page": "write_report",
+    "report.pictures": "draw_detections draw_errors",
+    "report.summaries": "export summary",
+    "tables.detections": "Detections",
+    "tables.truth": "GroundTruth",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()} | _MODULES
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'detkit' has no attribute {name!r}")
+    module = import_module(f"detkit.{_HOMES[name]}")
+    return globals().setdefault(name, module if name in _MODULES else getattr(module, name))
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -4,12 +4,19 @@ from itertools import product
 
 import numpy as np
 
-from detkit import geometry, heads
-from detkit.analysis import error_breakdown
-from detkit.classification import confusion_matrix, roc
-from detkit.evaluation import Evaluator, evaluate
+from detkit import heads
+from detkit.analysis.errors import error_breakdown
+from detkit.classification.counting import confusion_matrix
+from detkit.classification.roc import roc
+from detkit.evaluation.evaluate import evaluate
+from detkit.evaluation.evaluator import Evaluator
+from detkit.geometry.iou import box_iou, rotated_iou
+from detkit.geometry.nms import diou_nms, nms, soft_nms
 from detkit.geometry.rle import from_coco
-from detkit.postprocessing import Resize, detect_tiled, fuse_boxes, postprocess
+from detkit.postprocessing.fusion import fuse_boxes
+from detkit.postprocessing.pipeline import postprocess
+from detkit.postprocessing.resize import Resize
+from detkit.postprocessing.tiles import detect_tiled
 from detkit.tables import Detections, GroundTruth
 
 
@@ -20,15 +27,15 @@ def warmup() -> None:
     """
     for box_type, score_type in product((np.float32, np.float64), repeat=2):
         boxes, scores = np.array([[0, 0, 9, 9]], box_type), np.ones(1, score_type)
-        geometry.box_iou(boxes, boxes, box_format="xywh")
-        geometry.box_iou(boxes, boxes, paired=True)
-        geometry.nms(boxes, scores, classes=[0])
-        geometry.diou_nms(boxes, scores)
-        geometry.soft_nms(boxes, scores)
+        box_iou(boxes, boxes, box_format="xywh")
+        box_iou(boxes, boxes, paired=True)
+        nms(boxes, scores, classes=[0])
+        diou_nms(boxes, scores)
+        soft_nms(boxes, scores)
         result = evaluate(GroundTruth(boxes), Detections(boxes, scores))
         result.best_f1()
         error_breakdown(result)
-    geometry.rotated_iou([[0, 0, 1, 1, 0]], [[0, 0, 1, 1, 0]])
+    rotated_iou([[0, 0, 1, 1, 0]], [[0, 0, 1, 1, 0]])
 
     for first, second in product((np.uint8, np.int32, np.int64), repeat=2):
         confusion_matrix(np.zeros(1, first), np.zeros(1, second))

@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ import pytest
 import detkit
 from conftest import shared_cases
 from detkit import InputError
+from detkit._core.processes import forking
+from detkit.formats import json_records
 from scenes import coco_scene, save
 
 CORRECTIONS = {
@@ -125,3 +128,26 @@ def test_results_with_their_own_categories_are_joined_by_name(tmp_path):
         for id in (1, 0)
     ]
     assert detkit.evaluate(*save(tmp_path, *sides)).counts().tp == 1
+
+
+@pytest.mark.parametrize("extra", [{}, {"file_name": "}, {"}, {"image_id": 2**53 + 1}])
+def test_processes_read_what_one_reads(tmp_path, monkeypatch, extra):
+    monkeypatch.setattr(json_records, "SHARE_BYTES", 500)
+    monkeypatch.setattr(json_records, "PIECE_BYTES", 300)
+    monkeypatch.setenv("DETKIT_NUM_THREADS", "3")
+    results = [each | extra for each in coco_scene(0)[1]]
+    (path := tmp_path / "found.json").write_text(json.dumps(results))
+    waits = []
+    with forking(meanwhile=lambda: waits.append(1)):
+        found = detkit.read_detections(path)
+        path.write_text(json.dumps([*results, {"image_id": 1}]))
+        with pytest.raises(InputError, match=f"record {len(results)}"):
+            detkit.read_detections(path)
+    assert bool(waits) == (sys.platform == "linux")
+    for column, key in (
+        ("boxes", "bbox"),
+        ("scores", "score"),
+        ("image_ids", "image_id"),
+        ("classes", "category_id"),
+    ):
+        assert getattr(found, column).tolist() == [each[key] for each in results]

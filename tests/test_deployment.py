@@ -38,15 +38,15 @@ def test_eight_processes_share_an_empty_cache(tmp_path):
     first = [finish(process) for process in [start(program, tmp_path) for program in programs]]
     assert {out for out, _ in first} == {"0.25"}
     assert any(compiled for _, compiled in first)
-    assert all(len(list(index.parent.glob("*.nbc"))) == 1 for index in tmp_path.rglob("*.nbi"))
+    assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 2
     assert finish(start("\n".join(programs[:2]), tmp_path)) == ("0.25\n0.25", False)
 
 
 def test_a_damaged_cache_is_mended(tmp_path):
     finish(start(IOU.format("f4"), tmp_path))
-    for pattern in ("*.nbi", "*.nbc"):
-        for path in tmp_path.rglob(pattern):
-            path.write_bytes(path.read_bytes()[:40])
+    for damage in (lambda data: data[:40], lambda data: data[:2000] + bytes(500) + data[2500:]):
+        for path in tmp_path.rglob("*.kernel"):
+            path.write_bytes(damage(path.read_bytes()))
         assert finish(start(IOU.format("f4"), tmp_path)) == ("0.25", True)
     assert finish(start(IOU.format("f4"), tmp_path)) == ("0.25", False)
 
@@ -119,7 +119,7 @@ def test_nothing_compiles_after_warmup():
     code = """
 detkit.warmup()
 from detkit._kernels import compiler
-compiler._cached = None  # any further signature now fails
+compiler._load = None  # any further signature now fails
 from detkit.cli import main
 rows = np.ones((9, 6), "f2")
 detkit.nms(rows[:, :4], rows[:, 4], classes=list("abcabcabc"), max_detections=np.int8(3))

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -24,13 +23,6 @@ class Curve:
     tp: Array
     fp: Array
     object_count: int
-
-    @classmethod
-    def from_outcomes(cls, scores: Array, is_true: Array, object_count: int) -> Self:
-        """From true and false positives, best score first."""
-        last_of_score = np.flatnonzero(np.diff(scores, append=scores.dtype.type(-np.inf)))
-        tp = np.cumsum(is_true)[last_of_score]
-        return cls(scores[last_of_score], tp, last_of_score + 1 - tp, object_count)
 
     @cached_property
     def thresholds(self) -> Array:

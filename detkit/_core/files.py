@@ -1,7 +1,6 @@
 """Check the files to be read, and write others so that a failure loses nothing."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,7 +40,7 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
     check_output(Path(path))
     target = Path(path).resolve()  # write through a link, not over it
-    draft = target.with_name(f".detkit-{secrets.token_hex(8)}")
+    draft = target.with_name(f".detkit-{os.urandom(8).hex()}")
     with blaming(path):
         try:
             with draft.open("xb") as file:

@@ -8,6 +8,6 @@ class Shown:
     """The files that it came from, which an export must spare."""
 
     def _repr_html_(self) -> str:
-        from detkit.report import summary  # the one import that runs up the layers
+        from detkit.report.summaries import summary  # the one import that runs up the layers
 
         return summary(self, format="html")

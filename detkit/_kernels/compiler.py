@@ -1,85 +1,97 @@
-"""Compile kernels with Numba, behind a disk cache that is safe to share.
+"""Compile kernels with Numba, behind a disk cache that is quick to load and safe to share.
 
-Numba's `cache=True` alone has traps, all dealt with here:
+Numba's own `cache=True` is not used:
 
+- Before it loads anything it imports all of the compiler, and SciPy, which takes 0.2 s and 50 MB.
 - Processes that compile different signatures of one function at once can cross their files, and
-  later runs return garbage. Each signature gets a folder of its own.
-- A helper edited in another file, or a changed setting, leaves stale code. The folder's name is a
-  hash of every kernel source and of those settings.
-- A damaged file or an unwritable folder raises. Here either costs only a compilation.
+  later runs return garbage. Here each signature has a file of its own, written atomically.
+- A helper edited in another file, or a changed setting, leaves stale code. Here the folder's name
+  is a hash of every kernel source and of those settings.
+- A damaged file or an unwritable folder raises. Here either costs only a compilation, and so would
+  a change to the two private methods with which Numba packs and unpacks its code.
 """
 
 import hashlib
 import logging
 import os
-import shutil
+import pickle
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numba
 import numpy as np
 import platformdirs
 from llvmlite import binding
-from numba.core import config, event
+from numba.core import config, serialize
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from detkit._core import arrays
+from detkit._core.files import atomic_write
 
 # Division by zero gives inf or NaN instead of a check that would stop loops from vectorising.
 # No fastmath: it gains nothing here, changes the last bits of IoUs and makes isnan false.
 OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+CHECKSUM_BYTES = 32
 
 log = logging.getLogger("detkit")
 
 
-def register_helper(function: Callable[..., Any]) -> None:
-    register_jitable(forceinline=True, **OPTIONS)(function)
-
-
-def dispatcher_for(function: Callable[..., Any], lock: AbstractContextManager[Any]) -> Any:
+def dispatcher_for(
+    function: Callable[..., Any],
+    new_helpers: list[Callable[..., Any]],
+    lock: AbstractContextManager[Any],
+) -> Any:
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
     if config.DISABLE_JIT:
         return dispatcher
     compile_in_memory = dispatcher.compile
 
     def compile_through_cache(signature: tuple[Any, ...]) -> Any:
-        with lock, event.install_listener("numba:compile", _Announcer(function)):
-            if signature not in dispatcher.overloads and (code := _cached(function, signature)):
-                dispatcher.add_overload(code)
-            return compile_in_memory(signature)  # finds the overload, if there now is one
+        path = _cache_folder() / f"{function.__name__}-{_digest(signature)}.kernel"
+        with lock, global_compiler_lock:
+            if signature not in dispatcher.overloads and not _load(dispatcher, path):
+                log.info("compiling %s (first use only)", function.__name__)
+                while new_helpers:
+                    register_jitable(forceinline=True, **OPTIONS)(new_helpers.pop())
+                compile_in_memory(signature)
+                _save(dispatcher.overloads[signature], path)
+            return dispatcher.overloads[signature].entry_point
 
     dispatcher.compile = compile_through_cache
     return dispatcher
 
 
-def _cached(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
-    """The code from the cache, compiled and saved if it is new. None if the cache is unusable."""
-    folder = _cache_folder() / f"{function.__name__}-{_digest(signature)}"
-    for _ in range(2):
-        builder = _caching_dispatcher(function, folder)
-        try:
-            builder.compile(signature)
-        except Exception as error:  # a damaged pickle can raise anything
-            log.debug("cannot use %s: %r", folder, error)
-        if builder.overloads:  # also when only the saving failed
-            return builder.overloads[signature]
-        shutil.rmtree(folder, ignore_errors=True)
-    return None
-
-
-def _caching_dispatcher(function: Callable[..., Any], folder: Path) -> Any:
-    Locator.folders[function] = folder
-    theirs = config.CACHE_LOCATOR_CLASSES
-    # Numba's own locators stay listed, in case another thread decorates a function right now.
-    config.CACHE_LOCATOR_CLASSES = f"{__name__}.Locator,InTreeCacheLocator,UserWideCacheLocator"
+def _load(dispatcher: Any, path: Path) -> bool:
     try:
-        return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
-    finally:
-        config.CACHE_LOCATOR_CLASSES = theirs
+        content = path.read_bytes()
+        if hashlib.sha256(content[CHECKSUM_BYTES:]).digest() != content[:CHECKSUM_BYTES]:
+            return False
+        rtsys.initialize(dispatcher.targetctx)
+        parts = pickle.loads(content[CHECKSUM_BYTES:])
+        dispatcher.add_overload(CompileResult._rebuild(dispatcher.targetctx, *parts))
+    except Exception as error:
+        log.debug("cannot load %s: %r", path, error)
+        return False
+    return True
+
+
+def _save(code: Any, path: Path) -> None:
+    if code.library.has_dynamic_globals:  # addresses that hold only in this process
+        return
+    try:
+        content = serialize.dumps(code._reduce())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
+            file.write(hashlib.sha256(content).digest() + content)
+    except Exception as error:
+        log.debug("cannot save %s: %r", path, error)
 
 
 @cache
@@ -103,42 +115,3 @@ def _cache_folder() -> Path:
 
 def _digest(facts: object) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
-
-
-class Locator:
-    """Tells Numba where one kernel is cached. Unlike Numba's own, it accepts a read-only folder."""
-
-    folders: ClassVar[dict[Callable[..., Any], Path]] = {}
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    @classmethod
-    def from_function(cls, function: Callable[..., Any], _source: str) -> Self | None:
-        return cls(cls.folders[function]) if function in cls.folders else None
-
-    def get_cache_path(self) -> str:
-        return str(self.folder)
-
-    def ensure_cache_path(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-
-    def get_source_stamp(self) -> int:
-        return 0  # the folder's name covers the source; file times change when images are copied
-
-    def get_disambiguator(self) -> str:
-        return "0"
-
-
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Logs real compilations, which the command line shows as progress."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func is self.function:
-            log.info("compiling %s (first use only)", self.function.__name__)
-
-    def on_end(self, _ended: Any) -> None:
-        pass

@@ -1,5 +1,7 @@
 """Number distinct ids, and gather the rows that share one."""
 
+from typing import Any
+
 import numpy as np
 
 from detkit._core.arrays import Array
@@ -9,11 +11,11 @@ GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads any ru
 
 
 @helper
-def _same_id(words: Array, row: int, other: int) -> bool:
-    same = True
-    for word in range(words.shape[1]):
+def _same_id(words: Array, row: int, other: Any) -> bool:
+    same = words[row, 0] == words[other, 0]  # a number is one word, and so needs no loop
+    for word in range(1, words.shape[1]):
         same &= words[row, word] == words[other, word]
-    return same
+    return bool(same)
 
 
 @helper
@@ -23,11 +25,13 @@ def _number_in_table(words: Array, slot_bits: int, codes: Array, first_rows: Arr
     table.fill(-1)
     distinct = 0
     for row in range(len(words)):
-        mixed = np.uint64(0)
-        for word in range(words.shape[1]):
+        mixed = np.uint64(words[row, 0]) * GOLDEN_RATIO
+        for word in range(1, words.shape[1]):
             mixed = (mixed ^ (mixed >> np.uint64(32)) ^ np.uint64(words[row, word])) * GOLDEN_RATIO
         slot = np.uint32(mixed >> np.uint64(64 - slot_bits))
-        while table[slot] >= 0 and not _same_id(words, row, first_rows[table[slot]]):
+        while table[slot] >= 0 and not _same_id(
+            words, row, np.uint32(first_rows[np.uint32(table[slot])])
+        ):
             slot = np.uint32((slot + 1) & (len(table) - 1))
         if table[slot] < 0:
             if 4 * distinct > len(table):
@@ -67,3 +71,15 @@ def group_rows(rows: Array, group_of: Array, group_count: int) -> tuple[Array, A
         grouped[np.uint32(starts[cursor])] = row
         starts[cursor] += 1
     return grouped, starts[:-1]
+
+
+@kernel
+def gather(values: Array, rows: Array, out: Array) -> None:
+    """NumPy's own `take` first copies int32 rows to int64, which doubles its time and memory."""
+    for index in range(len(rows)):
+        out[index] = values[np.uint32(rows[index])]
+
+
+def take(values: Array, rows: Array) -> Array:
+    gather(values, rows, out := np.empty(len(rows), values.dtype))
+    return out

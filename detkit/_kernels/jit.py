@@ -36,9 +36,9 @@ def kernel(function: Function) -> Function:
             with _compile_lock:
                 from detkit._kernels import compiler
 
-                while _unregistered_helpers:
-                    compiler.register_helper(_unregistered_helpers.pop())
-                compiled = compiled or compiler.dispatcher_for(function, _compile_lock)
+                compiled = compiled or compiler.dispatcher_for(
+                    function, _unregistered_helpers, _compile_lock
+                )
         return compiled(*arguments)
 
     return cast(Function, call)

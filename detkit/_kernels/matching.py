@@ -14,6 +14,7 @@ from detkit._kernels.jit import helper, kernel
 
 WORD_BITS = 16
 ALL_BITS = 2**WORD_BITS - 1
+FEW, BLOCK, QUEUE_LENGTH = 4, 32, 1024
 
 
 @helper
@@ -21,6 +22,42 @@ def _coco_box(xywh: Array, row: Any) -> Box:
     """The area is width * height, as COCO has it. From the corners, its last bits would differ."""
     x, y, width, height = xywh[row, 0], xywh[row, 1], xywh[row, 2], xywh[row, 3]
     return x, y, x + width, y + height, width * height
+
+
+@helper
+def _touches(box: Box, edges: Array, index: Any) -> Any:
+    across = (box[0] < edges[2, index]) & (edges[0, index] < box[2])
+    return across & (box[1] < edges[3, index]) & (edges[1, index] < box[3])
+
+
+@helper
+def _touches_any(box: Box, edges: Array, start: int) -> bool:
+    touches = False
+    for lane in range(BLOCK):
+        touches |= _touches(box, edges, np.uint64(start + lane))
+    return touches
+
+
+@helper
+def _keep_overlapping(
+    boxes: tuple[Array, Array],
+    crowd: Array,
+    floor: float,
+    queue: Array,
+    queued: int,
+    out: tuple[Array, Array, Array],
+    count: int,
+) -> int:
+    pair_found, pair_truth, pair_iou = out
+    for index in range(queued):
+        row, target = np.uint32(queue[0, index]), np.uint32(queue[1, index])
+        box, other = _coco_box(boxes[0], row), _coco_box(boxes[1], target)
+        common = intersection(box, other)
+        iou = share(common, box[4] if crowd[target] else box[4] + other[4] - common)
+        at = np.uint64(min(count, len(pair_iou) - 1))
+        pair_found[at], pair_truth[at], pair_iou[at] = row, target, iou
+        count += iou >= floor
+    return count
 
 
 @kernel
@@ -35,41 +72,56 @@ def box_pairs(
     """Fill `out` with detections, objects of their image and class, and IoUs of `floor` or more.
 
     Each side is (xywh boxes, classes, rows by image, where each image starts); the truth's rows
-    are by class within an image. Gives the number of pairs, even if `out` is too short for them.
+    are by class within an image. Gives the number of pairs, even if `out` is too short for them
+    and one more. Pairs are queued first and measured later, so that no branch depends on how many
+    objects a detection meets, which no processor could predict.
     """
     found_boxes, found_classes, found_rows, found_starts = found
     truth_boxes, truth_classes, truth_rows, truth_starts = truth
-    pair_found, pair_truth, pair_iou = out
-    class_start, class_stop = np.empty(class_count, np.int32), np.empty(class_count, np.int32)
-    class_start.fill(0)
-    class_stop.fill(0)
-    count = 0
+    first_of, count_of = np.empty(class_count, np.int32), np.empty(class_count, np.int32)
+    first_of.fill(0)
+    count_of.fill(0)
+    room = len(truth_rows) + FEW
+    objects, edges = np.empty(room, np.int32), np.empty((4, room))
+    queue = np.empty((2, QUEUE_LENGTH + room), np.int32)
+    queued = count = 0
     for image in range(len(found_starts) - 1):
-        objects = truth_rows[truth_starts[image] : truth_starts[image + 1]]
-        for index in range(len(objects)):
-            label = truth_classes[objects[index]]
-            if class_stop[label] == 0:
-                class_start[label] = index
-            class_stop[label] = index + 1
+        own = truth_rows[truth_starts[image] : truth_starts[image + 1]]
+        for index in range(len(own) - 1, -1, -1):
+            objects[index], label = own[index], truth_classes[own[index]]
+            first_of[label], count_of[label] = index, count_of[label] + 1
+            x1, y1, x2, y2, _ = _coco_box(truth_boxes, own[index])
+            edges[0, index], edges[1, index], edges[2, index], edges[3, index] = x1, y1, x2, y2
 
         for row in found_rows[found_starts[image] : found_starts[image + 1]]:
             label = np.uint32(found_classes[np.uint32(row)])
-            # Among few objects this shortcut is a branch that costs more than it saves.
-            is_crowded = floor > 0 and class_stop[label] - class_start[label] > 32
-            for index in range(class_start[label], class_stop[label]):
-                target = np.uint32(objects[np.uint32(index)])
-                box, other = _coco_box(found_boxes, np.uint32(row)), _coco_box(truth_boxes, target)
-                if is_crowded and (box[0] >= other[2] or other[0] >= box[2]):
-                    continue
-                common = intersection(box, other)
-                iou = share(common, box[4] if crowd[target] else box[4] + other[4] - common)
-                if count < len(pair_iou):
-                    pair_found[count], pair_truth[count], pair_iou[count] = row, target, iou
-                count += iou >= floor
+            first, many = first_of[label], count_of[label]
+            if many <= FEW:
+                for lane in range(FEW):
+                    at = np.uint64(queued + lane)
+                    queue[0, at], queue[1, at] = row, objects[np.uint64(first + lane)]
+                queued += many
+            else:
+                box = _coco_box(found_boxes, np.uint32(row))
+                for start in range(first, first + many, BLOCK):
+                    stop = min(start + BLOCK, first + many)
+                    if floor > 0 and stop - start == BLOCK and not _touches_any(box, edges, start):
+                        continue
+                    for index in range(np.uint32(start), np.uint32(stop)):
+                        queue[0, np.uint64(queued)], queue[1, np.uint64(queued)] = (
+                            row,
+                            objects[index],
+                        )
+                        queued += (floor <= 0) | _touches(box, edges, index)
+            if queued >= QUEUE_LENGTH:
+                count = _keep_overlapping(
+                    (found_boxes, truth_boxes), crowd, floor, queue, queued, out, count
+                )
+                queued = 0
 
-        for target in objects:
-            class_stop[truth_classes[target]] = 0
-    return count
+        for target in own:
+            count_of[truth_classes[target]] = 0
+    return _keep_overlapping((found_boxes, truth_boxes), crowd, floor, queue, queued, out, count)
 
 
 @kernel

@@ -8,10 +8,10 @@ import numpy as np
 from detkit._core.arrays import Array, as_confidence, as_count, mean_of
 from detkit._core.errors import InputError, check_choice
 from detkit._core.threads import thread_map
-from detkit.evaluation import Result
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.protocols import Figure
+from detkit.evaluation.result import Result
 
 FEWEST_DRAWS, MOST_DRAWS = 20, 100_000
 # In simulation, resampling raises AP by about a third of what a small sample has raised it.

@@ -13,8 +13,9 @@ from detkit._core.errors import InputError, a_few, blaming, counted
 from detkit._core.files import PathLike
 from detkit._core.shown import Shown
 from detkit.analysis import bootstrap
-from detkit.evaluation import Protocol, Result, evaluate
-from detkit.evaluation.evaluate import as_truth
+from detkit.evaluation.evaluate import as_truth, evaluate
+from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.result import Result
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id, common_spelling, find_ids
 

@@ -10,8 +10,8 @@ from detkit._core.counts import Counts
 from detkit._core.errors import InputError
 from detkit._core.shown import Shown
 from detkit.classification.matrix import MAX_CLASSES
-from detkit.evaluation import Result
 from detkit.evaluation.matching import match, rank
+from detkit.evaluation.result import Result
 from detkit.evaluation.rules import Contest
 from detkit.evaluation.similarities import similarities_of
 from detkit.tables.ids import Id
@@ -63,7 +63,7 @@ def detection_confusion(
     pairs = pairs.take(true_of[pairs.truth_rows] != detected_of[pairs.found_rows])
     ranking = rank(rest.found, joined.found_table.scores, 1, protocol)
     contest = Contest(pairs, areas[0], areas[1], rest.truth, unfound, np.zeros_like(unfound))
-    _, mistaken = match(contest, ranking, protocol)
+    _, mistaken = match(contest, ranking, protocol, with_partners=True)
     unfound[mistaken[mistaken >= 0]] = False
 
     table = np.zeros((background + 1, background + 1), np.int64)

@@ -12,11 +12,11 @@ from detkit._core.shown import Shown
 from detkit._core.threads import both, thread_map
 from detkit._kernels.matching import closest_objects
 from detkit._kernels.sorting import score_order
-from detkit.evaluation import Result
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.matching import Ranking, rank
 from detkit.evaluation.protocols import Figure, as_match_threshold
+from detkit.evaluation.result import Result
 from detkit.evaluation.similarities import HIGHEST_THRESHOLD, similarities_of
 from detkit.tables import Detections
 

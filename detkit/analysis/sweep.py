@@ -13,11 +13,13 @@ from detkit._core.arrays import (
     mean_of,
 )
 from detkit._core.threads import thread_map
-from detkit.evaluation import Protocol, Result, conventions
+from detkit.evaluation import conventions
 from detkit.evaluation.evaluate import score
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM, Join, join
 from detkit.evaluation.matching import match, rank
+from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.result import Result
 from detkit.evaluation.rules import contest_of
 from detkit.postprocessing.pipeline import AS_THEY_ARE, DEFAULT_IOU
 from detkit.postprocessing.suppression import Suppression
@@ -119,7 +121,7 @@ class Sweep:
             if check_conventions and setting == settings[0]:
                 conventions.check_conventions(joined, matches[for_ap])
             ap = mean_of(by_class(matches[for_ap], for_ap.figures["AP"]))
-            curve, _ = matches[for_f1].curve(matches[for_f1].outcomes(index or 0), None)
+            curve = matches[for_f1].curve(matches[for_f1].outcomes(index or 0), None)
             threshold, counts = curve.best_f1()
             return Trial(setting, ap, counts.f1, threshold, seconds)
 

@@ -10,8 +10,9 @@ from detkit._core.counts import Counts
 from detkit._core.curves import Curve
 from detkit._core.errors import InputError, a_few, check_choice, counted
 from detkit._core.shown import Shown
+from detkit._kernels.sorting import score_order
 from detkit.analysis import promises
-from detkit.evaluation import Result
+from detkit.evaluation.result import Result
 from detkit.formats.class_maps import NAMED_MAPS
 from detkit.tables.ids import Id
 from detkit.tables.thresholds import ClassThresholds
@@ -114,10 +115,13 @@ def choose_thresholds(
         )
 
     def choose(class_index: int | None) -> Choice:
-        curve, order = matches.curve(outcomes, class_index)
+        curve = matches.curve(outcomes, class_index)
         if goal is None or confidence is None or not curve.object_count:
             return _read_off(curve, goal)
         by_image = matches.objects_by_image(len(result.image_ids), class_index)
+        part = matches.class_slice(class_index)
+        order = np.flatnonzero(outcomes[0][part] | outcomes[1][part]) + (part.start or 0)
+        order = order[score_order(matches.ranking.scores[order])]
         points, images = _points_meeting(curve, goal), matches.ranking.images[order]
         ends = (curve.tp + curve.fp - 1)[points]
         risks = goal.risk(promises.Tally(images, outcomes[0][order], by_image, ends), goal.limit)

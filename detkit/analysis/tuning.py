@@ -22,13 +22,13 @@ from detkit._core.files import PathLike
 from detkit._core.shown import Shown
 from detkit.analysis.comparison import Comparison, compare_results
 from detkit.analysis.sweep import DEFAULT_SETTING, Setting, Sweep, Trial
-from detkit.evaluation import Protocol, Result
 from detkit.evaluation.evaluate import as_tables, fitted
 from detkit.evaluation.join import join
+from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.result import Result
 from detkit.geometry.ids import number_ids
 from detkit.heads import Head, named
-from detkit.postprocessing import decode
-from detkit.postprocessing.pipeline import DEFAULT_IOU
+from detkit.postprocessing.pipeline import DEFAULT_IOU, decode
 from detkit.postprocessing.suppression import METHODS, Suppression
 from detkit.tables import Detections, GroundTruth
 
@@ -138,7 +138,7 @@ def tune_nms(
         *sweep.doubts(),
     ]
     sizes = int((~is_held).sum()), int(is_held.sum())
-    options = {
+    options: dict[str, Any] = {
         **winner.setting.options,
         "score_threshold": max(floor, winner.score_threshold) if best == "F1" else floor,
         "class_agnostic": class_agnostic,

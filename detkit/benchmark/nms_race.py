@@ -13,8 +13,8 @@ from detkit._core.errors import InputError, blaming
 from detkit._core.timer import race
 from detkit.benchmark.peers import ADAPTERS, Call
 from detkit.benchmark.scenes import Candidates
-from detkit.formats import read_detections
 from detkit.formats.arrays import read_arrays
+from detkit.formats.reading_detections import read_detections
 from detkit.geometry.boxes import check_corners
 from detkit.report.figures import new_figure
 from detkit.report.text import duration, printable, table

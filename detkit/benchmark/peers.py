@@ -12,7 +12,8 @@ import numpy as np
 
 from detkit._core.arrays import FLOAT32, FLOAT64, Array
 from detkit.benchmark.scenes import Candidates
-from detkit.geometry import convert_boxes, nms
+from detkit.geometry.boxes import convert_boxes
+from detkit.geometry.nms import nms
 
 Call: TypeAlias = Callable[[], Any]
 Adapter: TypeAlias = Callable[[Candidates, float], Call]

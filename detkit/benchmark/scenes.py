@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from detkit._core.arrays import FLOAT32, Array
-from detkit.geometry import convert_boxes
+from detkit.geometry.boxes import convert_boxes
 from detkit.heads import YoloV3
-from detkit.postprocessing import Resize
+from detkit.postprocessing.resize import Resize
 from detkit.tables import GroundTruth
 
 FRAME_SIDE = 1280

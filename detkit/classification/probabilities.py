@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_array, as_floats, as_ids, check_finite
-from detkit._core.curves import Curve
 from detkit._core.errors import InputError, check_choice
+from detkit.geometry.curves import curve_of
 
 
 class Decisions(NamedTuple):
@@ -81,6 +81,8 @@ def accuracy_against_coverage(
     down."""
     decisions = decide(as_array(truth, "truth"), probabilities, class_axis, ignore_index)
     sureness = decisions.sureness(by)
-    order = np.argsort(-sureness)
-    curve = Curve.from_outcomes(sureness[order], (decisions.predicted == decisions.truth)[order], 0)
-    return Coverage(curve.thresholds, (curve.tp + curve.fp) / max(len(order), 1), curve.precision)
+    is_right = decisions.predicted == decisions.truth
+    curve = curve_of(sureness, is_right, ~is_right, 0)
+    return Coverage(
+        curve.thresholds, (curve.tp + curve.fp) / max(len(is_right), 1), curve.precision
+    )

@@ -19,8 +19,7 @@ from detkit._core.arrays import (
 from detkit._core.counts import Counts
 from detkit._core.curves import Curve
 from detkit._core.errors import InputError, a_few, check_choice
-from detkit._core.threads import both
-from detkit._kernels.tallies import merge_scores
+from detkit.geometry.curves import curve_of
 
 YES = {"1", "1.0", "yes", "y", "true", "positive", "p", "genuine", "same"}
 NO = {"0", "0.0", "-1", "no", "n", "false", "negative", "impostor", "imposter", "different"}
@@ -169,26 +168,9 @@ def roc(
     is_positive, values = _as_booleans(labels.ravel(), positive), values.ravel()
     check_finite(values, "score")
 
-    def ordered(wanted: Array) -> Array:
-        own = values.compress(wanted)
-        own *= -1 if distances else 1
-        own.sort()
-        return own
-
-    positives, negatives = both(
-        lambda: ordered(is_positive), lambda: ordered(~is_positive), worthwhile=len(values) > 50_000
-    )
-    levels, tp, fp = (
-        np.empty_like(values),
-        np.empty(len(values), np.int64),
-        np.empty(len(values), np.int64),
-    )
-    count = merge_scores(positives, negatives, levels, tp, fp)
-    return Roc(
-        Curve(levels[:count], tp[:count], fp[:count], len(positives)),
-        len(negatives),
-        bool(distances),
-    )
+    signed = -values if distances else values
+    curve = curve_of(signed, is_positive, ~is_positive, int(np.count_nonzero(is_positive)))
+    return Roc(curve, len(values) - curve.object_count, bool(distances))
 
 
 def _as_booleans(labels: Array, positive: object) -> Array:

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
-
 from detkit._core.arrays import as_fraction, as_number
 from detkit._core.errors import InputError, counted
 from detkit._core.files import check_output
@@ -12,16 +10,14 @@ from detkit.benchmark import nms_race
 from detkit.benchmark.scenes import nms_scene
 from detkit.cli import values
 from detkit.cli.console import Json, finish, note
+from detkit.cli.options import Argument, Option
 from detkit.report.figures import check_picture_name, save_figure
 from detkit.report.text import printable
 
 MAX_BOXES = 1_000_000  # the peers that compare all pairs already take minutes here
 
-app = Typer(help="Race detkit against other libraries.", no_args_is_help=True)
 
-
-@app.command("nms")
-def run_nms(
+def run(
     candidates: Annotated[
         list[Path] | None,
         Argument(help="Your own boxes before NMS: .npy, .npz or COCO results. Else generated."),

@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
-from detkit.analysis import Comparison, compare_results
-from detkit.analysis.comparison import TOO_FEW
+from detkit.analysis.comparison import TOO_FEW, Comparison, compare_results
 from detkit.cli.console import step
 from detkit.cli.inputs import Scoring, Seed, TruthPath
+from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output
 from detkit.report.decisions import in_words, of_comparison
 

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar
 
 import msgspec
-import typer
 
+from detkit.cli.options import Option
 from detkit.report.text import printable
 
 Item = TypeVar("Item")
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 
 PATIENCE = 1.0  # seconds of work before it is worth a word
 
@@ -38,7 +38,7 @@ def finish(
     for failure in failures or ():
         note(f"Failed: {failure}")
     if failures:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 @contextmanager

@@ -2,22 +2,21 @@
 
 from typing import Annotated
 
-import typer
-
 from detkit.benchmark.scenes import grid_scene, paintings
 from detkit.cli.console import step
+from detkit.cli.options import Option
 from detkit.cli.outputs import Output, Report
-from detkit.evaluation import evaluate
-from detkit.postprocessing import decode, postprocess
-from detkit.report import write_report
+from detkit.evaluation.evaluate import evaluate
+from detkit.postprocessing.pipeline import decode, postprocess
 from detkit.report.documents import Document
 from detkit.report.evaluation import of_result
+from detkit.report.page import write_report
 
 SCORE_FLOOR = 0.01  # AP needs the low scores too
 
 
 def run(
-    seed: Annotated[int, typer.Option(min=0, help="Another seed gives another scene.")] = 0,
+    seed: Annotated[int, Option(min=0, help="Another seed gives another scene.")] = 0,
     *,
     report: Report = None,
     output: Output,

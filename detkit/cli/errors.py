@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from detkit.cli.console import step
 from detkit.cli.inputs import DetectionsPath, Score, Scoring, TruthPath
+from detkit.cli.options import Option
 from detkit.cli.outputs import Output
 from detkit.report.decisions import MOST_LISTED
 from detkit.report.diagnosis import CONFIDENT, Diagnosis

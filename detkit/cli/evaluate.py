@@ -3,19 +3,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from detkit._core.arrays import as_number
 from detkit._core.errors import InputError
 from detkit._core.files import check_output
-from detkit.analysis import confidence_interval
+from detkit.analysis.bootstrap import confidence_interval
 from detkit.cli import gates
 from detkit.cli.console import step
 from detkit.cli.inputs import DetectionsPath, Score, Scoring, TruthPath
+from detkit.cli.options import Option
 from detkit.cli.outputs import Output, Report
 from detkit.formats.slices import read_slices
 from detkit.report.evaluation import of_result
-from detkit.report.page import check_report_name, write_report
 
 
 def run(
@@ -50,6 +48,8 @@ def run(
     inputs = [truth, detections, *scoring.files, *filter(None, [slices])]
     output.check(inputs)
     if report:
+        from detkit.report.page import check_report_name, write_report
+
         check_report_name(report)
         check_output(report, inputs)
     elif photos:

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, NamedTuple
 
-from typer import Option
-
 from detkit._core.errors import InputError, a_few
+from detkit.cli.options import Option
 
 FailUnder = Annotated[
     list[str] | None,

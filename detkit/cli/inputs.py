@@ -1,18 +1,20 @@
 """The options that say how to read ground truth and detections, and by which rules to score."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from detkit._core.errors import blaming
+from detkit._core.processes import forking
 from detkit.cli import values
 from detkit.cli.console import step
-from detkit.evaluation import Result, evaluate
+from detkit.cli.options import Argument, Option
+from detkit.evaluation.evaluate import evaluate
 from detkit.evaluation.protocols import PROTOCOLS, Protocol, as_match_threshold
-from detkit.formats import read_detections, read_truth
-from detkit.formats.reading_truth import read_image_list
+from detkit.evaluation.result import Result
+from detkit.formats.reading_detections import read_detections
+from detkit.formats.reading_truth import read_image_list, read_truth
 from detkit.formats.recognition import DETECTION_FORMATS, TRUTH_FORMATS
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import is_text
@@ -21,6 +23,15 @@ TruthPath = Annotated[Path, Argument(help="Ground truth: a file, a folder or a d
 DetectionsPath = Annotated[Path, Argument(help="Detections: a file or a folder.")]
 Score = Annotated[float, Option(help="For the counts: scores must be greater.")]
 Seed = Annotated[int, Option(min=0, help="For the random choice of images.")]
+
+
+@cache
+def _load_kernels() -> None:
+    """Starting Numba takes about as long as reading a large file, so the two overlap."""
+    box = [[0.0, 0, 1, 1]]
+    evaluate(
+        GroundTruth(box, box_format="xywh"), Detections(box, [1.0], box_format="xywh")
+    ).best_f1()
 
 
 @dataclass(frozen=True)
@@ -106,7 +117,7 @@ class Scoring(TruthOptions, Rules):
         return self.detection_names or (self.names if is_text(truth.classes) else None)
 
     def read_detections(self, path: Path, truth: GroundTruth) -> Detections:
-        with step(f"Reading {path}"):
+        with step(f"Reading {path}"), forking(meanwhile=_load_kernels):
             return read_detections(
                 path,
                 truth,

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from detkit._core.files import check_output
 from detkit.cli.console import Json, finish
-from detkit.report.documents import Document, as_text
-from detkit.report.summaries import check_export_name, save
+from detkit.cli.options import Option
+from detkit.report.documents import Document, as_text, check_export_name, save
 
 Report = Annotated[Path | None, Option(help="Write a self-contained page to this .html file.")]
 

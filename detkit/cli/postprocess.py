@@ -4,22 +4,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 from detkit._core.arrays import as_fraction
 from detkit._core.errors import InputError, blaming, check_choice, counted
 from detkit._core.files import check_output
 from detkit.cli import values
 from detkit.cli.console import Json, finish
+from detkit.cli.options import Argument, Option
 from detkit.cli.tensors import HeadOptions, files_by_image
-from detkit.formats import write_detections
 from detkit.formats.class_maps import NAMED_MAPS, renumber
-from detkit.formats.coco_results import as_records
+from detkit.formats.coco_results import as_records, write_detections
 from detkit.formats.image_sizes import read_image_sizes
 from detkit.formats.thresholds import read_thresholds
 from detkit.formats.yolo_layout import read_settings
 from detkit.heads import NAMED
-from detkit.postprocessing import postprocess
+from detkit.postprocessing.pipeline import postprocess
 from detkit.postprocessing.selection import ScoreThreshold
 from detkit.postprocessing.suppression import METHODS
 from detkit.report.text import printable, table

@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 from detkit._core.errors import InputError, blaming
 from detkit._core.files import check_output
-from detkit.classification import Roc, roc
+from detkit.classification.roc import Roc, roc
 from detkit.cli import gates, values
 from detkit.cli.console import Json, finish, step
+from detkit.cli.options import Argument, Option
 from detkit.formats.scores import read_samples
 from detkit.report import plots
 from detkit.report.figures import check_picture_name, new_figure, save_figure

@@ -4,13 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
-
 from detkit._core.errors import InputError, counted
 from detkit._core.files import check_output
 from detkit.classification.folders import FolderResult, evaluate_label_maps
 from detkit.cli import gates
 from detkit.cli.console import Json, finish, track
+from detkit.cli.options import Argument, Option
 from detkit.formats.colour_tables import as_colour_table
 from detkit.formats.yolo_layout import read_settings
 from detkit.report import plots

@@ -7,16 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
 from detkit._core.arrays import Array, Shape
 from detkit._core.errors import InputError, blaming, check_choice
 from detkit.cli import values
 from detkit.cli.console import track
+from detkit.cli.options import Option
 from detkit.formats.arrays import read_arrays
 from detkit.heads import Detr, Head, RtDetr, named
-from detkit.postprocessing import Resize
 from detkit.postprocessing.pipeline import BatchSizeError, classes_of
+from detkit.postprocessing.resize import Resize
 from detkit.tables import Detections
 from detkit.tables.ids import Id, plain_id
 

@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from typer import Option
-
-from detkit.analysis import choose_thresholds
+from detkit.analysis.thresholds import choose_thresholds
 from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
+from detkit.cli.options import Option
 from detkit.cli.outputs import Output
 from detkit.report.decisions import of_thresholds
 

@@ -4,20 +4,25 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from typer import Argument, Option
 
 from detkit._core.arrays import Shape
 from detkit._core.errors import InputError, blaming
-from detkit.analysis import tune_nms
-from detkit.analysis.tuning import USUAL_METHODS, USUAL_SIGMAS, USUAL_THRESHOLDS, check_tunable
+from detkit.analysis.tuning import (
+    USUAL_METHODS,
+    USUAL_SIGMAS,
+    USUAL_THRESHOLDS,
+    check_tunable,
+    tune_nms,
+)
 from detkit.cli import values
 from detkit.cli.console import step
 from detkit.cli.inputs import Scoring, Seed, TruthPath
+from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output
 from detkit.cli.tensors import HeadOptions, files_by_image
 from detkit.formats.class_maps import renumber
 from detkit.formats.reading_truth import listed_ids, read_names
-from detkit.postprocessing import decode
+from detkit.postprocessing.pipeline import decode
 from detkit.report.decisions import of_tuning
 from detkit.tables import GroundTruth
 from detkit.tables.ids import Id, as_class_names

@@ -12,10 +12,10 @@ from detkit._kernels.matching import WORD_BITS
 from detkit._kernels.sorting import sort_by_score
 from detkit.compat.params import Params
 from detkit.compat.results import Record
-from detkit.evaluation import Protocol
 from detkit.evaluation.grids import sample
 from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.matching import Matches, Ranking
+from detkit.evaluation.protocols import Protocol
 
 
 def arrays_of(sources: Sequence[tuple[Matches, int]], caps: Sequence[int]) -> dict[str, Array]:
@@ -33,7 +33,7 @@ def arrays_of(sources: Sequence[tuple[Matches, int]], caps: Sequence[int]) -> di
 
     def fill(place: tuple[int, ...]) -> None:
         matches, area_range = sources[place[0]]
-        sampled = sample(matches, area_range, caps[place[1]], with_positions=True)
+        sampled = sample(matches, area_range, caps[place[1]], wanted="positions")
         starts = matches.ranking.class_starts
         # A recall of 0 is reached by a class's first detection, whatever became of it.
         sampled.reached_at[..., np.equal(protocol.recall_points, 0)] = np.where(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from detkit._core.errors import InputError, check_choice
-from detkit.evaluation import Protocol
+from detkit.evaluation.protocols import Protocol
 from detkit.geometry.keypoints import COCO_SIGMAS
 
 UNBOUNDED = 1e10  # how pycocotools spells "no upper limit"

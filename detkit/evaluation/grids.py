@@ -1,8 +1,7 @@
 """Interpolated precision and recall, and the figures that average them."""
 
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from detkit._core.threads import thread_map
 from detkit._kernels.curves import sample_curves
 from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.matching import Matches
-from detkit.evaluation.protocols import Figure, Protocol
+from detkit.evaluation.protocols import Figure, Protocol, Statistic
 
 EPSILON = 2.0**-52  # COCO adds it to the denominator of precision, which shows in the last bit
 
@@ -35,9 +34,9 @@ def sample(
     area_range: int,
     cap: int,
     image_weights: Array | None = None,
-    with_positions: bool = False,
+    wanted: Literal["recall", "precision", "positions"] = "precision",
 ) -> Slice:
-    """Each image counts once, or as often as its uint8 weight says."""
+    """Each image counts once, or as often as its uint8 weight says. Recall alone is quicker."""
     protocol, object_counts = matches.protocol, matches.object_counts[area_range]
     weights = (matches.ranking.ranks < min(cap, 2**31 - 1)).view(np.uint8)
     if image_weights is not None:
@@ -45,9 +44,10 @@ def sample(
         objects = image_weights.take(matches.truth_images) * matches.truth_counted[area_range]
         object_counts = np.bincount(matches.truth_classes, objects, len(object_counts)).astype(int)
     shape = len(protocol.iou_thresholds), len(object_counts), len(protocol.recall_points)
-    positions = np.full(shape if with_positions else (0, 0, 0), -1, np.int32)
+    positions = np.full(shape if wanted == "positions" else (0, 0, 0), -1, np.int32)
     recall, area = np.full(shape[:2], np.nan), np.full(shape[:2], np.nan)
-    sampled = Slice(np.empty(shape), recall, area, positions, object_counts)
+    precision = np.empty((0, *shape[1:]) if wanted == "recall" else shape)
+    sampled = Slice(precision, recall, area, positions, object_counts)
     sampled.precision[:, object_counts == 0] = np.nan
     sample_curves(
         matches.true_bits[area_range],
@@ -82,7 +82,7 @@ def _values(sampled: Slice, figure: Figure, protocol: Protocol) -> Array:
 
 def by_class(matches: Matches, figure: Figure, image_weights: Array | None = None) -> Array:
     """One figure alone, for each class; NaN for those without objects."""
-    sampled = sample(matches, figure.area_range, figure.cap, image_weights)
+    sampled = sample(matches, figure.area_range, figure.cap, image_weights, figure.statistic)
     means: Array = _values(sampled, figure, matches.protocol).mean(axis=(0, 2))
     return means
 
@@ -96,15 +96,18 @@ class Grids:
         self.figures = self.protocol.figures
         if matches.ranking.ranks.max(initial=0) >= self.protocol.caps[-1]:
             self.figures["AP_uncapped"] = Figure("precision", 0, NO_CAP)
-        self._compute((figure.area_range, figure.cap) for figure in self.figures.values())
+        # Precision comes later in this order, so it stands wherever both are needed.
+        figures = sorted(self.figures.values(), key=lambda figure: figure.statistic == "precision")
+        self._compute({(figure.area_range, figure.cap): figure.statistic for figure in figures})
 
-    def _compute(self, places: Iterable[tuple[int, int]]) -> None:
-        missing = [place for place in dict.fromkeys(places) if place not in self._slices]
-        is_large = len(self.matches.ranking.ranks) >= THREADS_FROM
+    def _compute(self, wanted: dict[tuple[int, int], Statistic]) -> None:
+        places = sorted(wanted, key=lambda place: (wanted[place], place[0]))  # the longest first
         slices = thread_map(
-            lambda place: sample(self.matches, *place), missing, worthwhile=is_large
+            lambda place: sample(self.matches, *place, wanted=wanted[place]),
+            places,
+            worthwhile=len(self.matches.ranking.ranks) >= THREADS_FROM,
         )
-        self._slices.update(zip(missing, slices, strict=True))
+        self._slices.update(zip(places, slices, strict=True))
 
     def covered(self, figure: Figure) -> Array:
         """The classes that a figure averages."""
@@ -129,10 +132,16 @@ class Grids:
         rows = values.transpose(1, 0, 2).reshape(len(covered), values.shape[0] * values.shape[2])
         return np.where(covered, rows.mean(axis=1), np.nan)
 
-    def whole(self, statistic: str) -> Array:
+    def whole(self, statistic: Statistic) -> Array:
         """(threshold, [recall point,] class, area range, cap), as pycocotools lays them out."""
         ranges, caps = range(len(self.protocol.all_ranges)), self.protocol.caps
-        self._compute((area_range, cap) for area_range in ranges for cap in caps)
+        places = [(area_range, cap) for area_range in ranges for cap in caps]
+        lacking = [
+            each
+            for each in places
+            if each not in self._slices or not len(getattr(self._slices[each], statistic))
+        ]
+        self._compute(dict.fromkeys(lacking, statistic))
         slices = [
             [getattr(self._slices[index, cap], statistic) for cap in caps] for index in ranges
         ]

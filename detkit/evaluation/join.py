@@ -8,7 +8,7 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError, a_few, counted
 from detkit._core.threads import both
-from detkit._kernels.grouping import group_rows
+from detkit._kernels.grouping import group_rows, take
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_names import as_truth_classes, names_of
@@ -162,7 +162,7 @@ def _union(first: Array, second: Array) -> Array:
 
 
 def _recode(distinct: Array, codes: Array, everything: Array) -> Array:
-    return np.searchsorted(everything, distinct).astype(np.int32).take(codes)
+    return take(np.searchsorted(everything, distinct).astype(np.int32), codes)
 
 
 def _join_images(

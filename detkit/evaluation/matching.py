@@ -12,12 +12,13 @@ from detkit._core.arrays import FLOAT64, Array
 from detkit._core.curves import Curve
 from detkit._core.threads import both, get_num_threads, thread_map
 from detkit._kernels import matching as kernels
-from detkit._kernels.grouping import group_rows
-from detkit._kernels.sorting import score_order, sort_by_score
+from detkit._kernels.grouping import gather, group_rows, take
+from detkit._kernels.sorting import sort_by_score
 from detkit.evaluation.join import THREADS_FROM, Join, Side
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.rules import Contest, contest_of
 from detkit.evaluation.similarities import HIGHEST_THRESHOLD
+from detkit.geometry.curves import curve_of
 
 
 class Ranking(NamedTuple):
@@ -54,8 +55,8 @@ class Matches:
     def object_counts(self) -> Array:
         """(area range, class)."""
         classes = len(self.ranking.class_starts) - 1
-        counts = [np.bincount(self.truth_classes[c], minlength=classes) for c in self.truth_counted]
-        return np.stack(counts)
+        counts = [np.bincount(self.truth_classes, each, classes) for each in self.truth_counted]
+        return np.array(counts, int)
 
     def objects_by_image(self, image_count: int, class_index: int | None = None) -> Array:
         counted = self.truth_counted[0]
@@ -68,17 +69,17 @@ class Matches:
         true, ignored = self.true_bits[0, word], self.ignored_bits[0, word]
         return true & (1 << bit) != 0, (true | ignored) & (1 << bit) == 0
 
-    def curve(self, outcomes: tuple[Array, Array], class_index: int | None) -> tuple[Curve, Array]:
-        """Of one class or of all pooled; and the ranked detections that it counts, in its order."""
-        (true, false), ranking, object_counts = outcomes, self.ranking, self.object_counts[0]
-        if class_index is None:
-            order, object_count = score_order(ranking.scores), object_counts.sum()
-        else:
-            order = np.arange(*ranking.class_starts[class_index : class_index + 2])
-            object_count = object_counts[class_index]
-        order = order[true.take(order) | false.take(order)]
-        scores = ranking.scores.take(order)
-        return Curve.from_outcomes(scores, true.take(order), int(object_count)), order
+    def curve(self, outcomes: tuple[Array, Array], class_index: int | None) -> Curve:
+        """Of one class, or of all pooled."""
+        part, counts = self.class_slice(class_index), self.object_counts[0]
+        objects = counts.sum() if class_index is None else counts[class_index]
+        return curve_of(
+            self.ranking.scores[part], outcomes[0][part], outcomes[1][part], int(objects)
+        )
+
+    def class_slice(self, class_index: int | None) -> slice:
+        starts = self.ranking.class_starts
+        return slice(None) if class_index is None else slice(*starts[class_index : class_index + 2])
 
     def only(self, wanted: Array) -> "Matches":
         """Of the images that a mask picks, with images and rows numbered afresh."""
@@ -121,8 +122,8 @@ def rank(
     def rank_classes(bounds: Array) -> None:
         part = slice(bounds[0], bounds[-1])
         sort_by_score(wide_scores, rows, bounds)
-        scores.take(rows[part], out=ranking.scores[part], mode="clip")
-        found.images.take(rows[part], out=ranking.images[part], mode="clip")
+        gather(scores, rows[part], ranking.scores[part])
+        gather(found.images, rows[part], ranking.images[part])
         kernels.rank_within_images(ranking.images, bounds, image_count, ranking.ranks)
 
     if len(rows) < THREADS_FROM:
@@ -165,31 +166,44 @@ def match_tables(joined: Join, protocol: Protocol) -> Matches:
     return match(contest, ranking, protocol)[0]
 
 
-def match(contest: Contest, ranked: Ranking, protocol: Protocol) -> tuple[Matches, Array]:
-    """The matches, and each ranked detection's object at the first threshold (-1 for none)."""
+def match(
+    contest: Contest, ranked: Ranking, protocol: Protocol, with_partners: bool = False
+) -> tuple[Matches, Array]:
+    """The matches, and if asked, each ranked detection's object at the first threshold or -1."""
     is_large, ranges = len(ranked.rows) >= THREADS_FROM, protocol.all_ranges
-    matchable, starts, order = kernels.rank_pairs(
-        ranked.rows, len(contest.found_areas), contest.pairs.found_rows
+
+    def in_order() -> tuple[Array, ...]:
+        pairs = contest.pairs
+        positions, starts, order = kernels.rank_pairs(
+            ranked.rows, len(contest.found_areas), pairs.found_rows
+        )
+        values = take(pairs.values, order)
+        reached = _thresholds_reached(values, protocol.iou_thresholds)
+        return positions, starts, take(pairs.truth_rows, order), values, reached
+
+    ordered, areas = both(
+        in_order,
+        lambda: take(contest.found_areas, ranked.rows) if protocol.area_ranges else None,
+        worthwhile=is_large,
     )
-    targets, values = contest.pairs.truth_rows.take(order), contest.pairs.values.take(order)
-    reached = _thresholds_reached(values, protocol.iou_thresholds)
-    areas = contest.found_areas.take(ranked.rows)
+    matchable, starts, targets, values, reached = ordered
     excused = None if contest.excused is None else contest.excused.take(ranked.rows)
     counted = np.array([contest.regular & _within(contest.truth_areas, ends) for ends in ranges])
-    true_bits = np.zeros((len(ranges), len(reached), len(areas)), np.uint16)
+    true_bits = np.empty((len(ranges), len(reached), len(ranked.rows)), np.uint16)
     ignored_bits = np.empty_like(true_bits)
     first_partners = np.full((len(matchable), 1), -1, np.int32)
 
     def match_range(place: tuple[int, int]) -> None:
         area_range, word = place
         # Until it matches, a detection outside the range is ignored.
-        outside = ~_within(areas, ranges[area_range])
-        outside = outside if excused is None else outside | excused
-        np.multiply(outside, np.uint16(kernels.ALL_BITS), out=ignored_bits[place])
+        outside = ~_within(areas, ranges[area_range]) if area_range and areas is not None else False
+        ignored_bits[place] = outside if excused is None else outside | excused
+        ignored_bits[place] *= kernels.ALL_BITS
+        true_bits[place] = 0
         out = (
             true_bits[place],
             ignored_bits[place],
-            np.empty((0, 0), np.int32) if any(place) else first_partners,
+            first_partners if with_partners and not any(place) else np.empty((0, 0), np.int32),
         )
         pairs = targets, values, reached[word]
         kernels.match_word(matchable, starts, pairs, counted[area_range], contest.reusable, out)
@@ -197,8 +211,9 @@ def match(contest: Contest, ranked: Ranking, protocol: Protocol) -> tuple[Matche
     thread_map(
         match_range, list(product(range(len(ranges)), range(len(reached)))), worthwhile=is_large
     )
-    partners = np.full(len(areas), -1, np.int32)
-    partners[matchable] = first_partners[:, 0]
+    partners = np.full(len(ranked.rows) * with_partners, -1, np.int32)
+    if with_partners:
+        partners[matchable] = first_partners[:, 0]
     objects = contest.truth.images, contest.truth.classes, counted
     return Matches(protocol, ranked, true_bits, ignored_bits, *objects), partners
 

@@ -17,12 +17,13 @@ CHOICES = {
     "rules": ("coco", "voc", "lvis", "ultralytics"),
     "interpolation": ("points", "area", "trapezoid"),
 }
+Statistic = Literal["precision", "recall"]
 
 
 class Figure(NamedTuple):
     """A headline number: the mean of a slice of the precision or recall grid."""
 
-    statistic: Literal["precision", "recall"]
+    statistic: Statistic
     area_range: int
     cap: int
     iou_threshold: float | None = None

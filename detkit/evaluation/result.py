@@ -121,7 +121,7 @@ class Result(Shown):
     def curve(self, iou_threshold: float = 0.5, class_id: Id | None = None) -> Curve:
         """The precision-recall curve of one class (by id or name), or of all of them pooled."""
         index = None if class_id is None else self._class_index(class_id)
-        return self._matches.curve(self._outcomes(iou_threshold), index)[0]
+        return self._matches.curve(self._outcomes(iou_threshold), index)
 
     def best_f1(
         self, iou_threshold: float = 0.5, class_id: Id | None = None
@@ -198,7 +198,9 @@ class Result(Shown):
         latest = self._rematched
         if latest is None or latest[0].protocol != protocol:
             contest = contest_of(self._joined, protocol)
-            self._rematched = latest = match(contest, self._matches.ranking, protocol)
+            self._rematched = latest = match(
+                contest, self._matches.ranking, protocol, with_partners=True
+            )
         return latest
 
     def _class_index(self, class_id: Id) -> int:

@@ -11,8 +11,7 @@ from detkit._kernels.matching import box_pairs
 from detkit._kernels.shapes import Shapes
 from detkit.evaluation.join import Join
 from detkit.evaluation.protocols import Protocol
-from detkit.geometry import convert_boxes
-from detkit.geometry.boxes import box_areas
+from detkit.geometry.boxes import box_areas, convert_boxes
 from detkit.geometry.iou import ious_of_pairs
 from detkit.geometry.keypoints import oks_of_pairs
 from detkit.geometry.masks import Masks
@@ -62,10 +61,10 @@ def _box_pairs(
 ) -> Pairs:
     count = 4 * len(found_xywh)  # untouched memory is free; a second pass makes more room
     while True:
-        out = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
+        out = np.empty(count + 1, np.int32), np.empty(count + 1, np.int32), np.empty(count + 1)
         sides = (found_xywh, *joined.found[1:]), (truth_xywh, *joined.truth[1:])
         count = box_pairs(*sides, crowd, len(joined.classes), floor, out)
-        if count <= len(out[0]):
+        if count < len(out[0]):
             return Pairs(*out).take(slice(count))
 
 

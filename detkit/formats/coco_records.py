@@ -55,6 +55,16 @@ class Detection(msgspec.Struct, gc=False, omit_defaults=True):
     file_name: str | None = None
 
 
+class PlainDetection(msgspec.Struct, gc=False, omit_defaults=True):
+    """The usual record, as floats alone, which become columns fastest."""
+
+    image_id: float
+    category_id: float
+    score: float
+    bbox: Box
+    file_name: None = None
+
+
 @cache
 def with_shapes(record: type, *columns: str) -> Any:
     """The record type, with the fields of these columns too."""

@@ -15,15 +15,18 @@ from detkit.formats.arrays import read_arrays
 from detkit.formats.coco_records import (
     SHAPE_KEYS,
     Detection,
+    PlainDetection,
     class_names,
     data_set_of,
     fields_of,
     with_shapes,
 )
 from detkit.formats.json_records import (
+    MARK,
     PIECE_BYTES,
     box_column,
     float_column,
+    float_rows,
     ids_of,
     opened,
     paused_collector,
@@ -60,8 +63,20 @@ def shapes_in(source: Path | bytes) -> tuple[str, ...]:
 
 @paused_collector()
 def read_coco_results(source: Path | bytes, columns: tuple[str, ...] = ()) -> ResultColumns:
+    results = (None if columns else _read_plain(source)) or _read_any(source, columns)
+    if results.boxes is not None:
+        check_finite(results.boxes, "bbox", MAX_COORDINATE, "record")
+    check_finite(results.scores, "score", unit="record")
+    return results
+
+
+def _read_any(source: Path | bytes, columns: tuple[str, ...]) -> ResultColumns:
     record, to_columns = with_shapes(Detection, *columns), partial(_as_columns, columns=columns)
-    pieces, categories = read_json_list(source, record, to_columns), None
+    decoder = msgspec.json.Decoder(list[record], strict=False)  # type: ignore[valid-type]
+    pieces, categories = (
+        read_json_list(source, lambda piece: to_columns(decoder.decode(piece))),
+        None,
+    )
     if pieces is None:
         whole = read_json(source, data_set_of(record) | list[record])  # type: ignore[valid-type]
         pieces = [to_columns(whole if isinstance(whole, list) else whole.annotations)]
@@ -73,7 +88,7 @@ def read_coco_results(source: Path | bytes, columns: tuple[str, ...] = ()) -> Re
             listed = [each.file_name or names.get(each.image_id) for each in whole.annotations]
             pieces[0] = pieces[0]._replace(file_names=listed)
     boxes = [piece.boxes for piece in pieces if piece.boxes is not None]
-    results = ResultColumns(
+    return ResultColumns(
         np.concatenate(boxes) if len(boxes) == len(pieces) else None,
         np.concatenate([piece.scores for piece in pieces]),
         np.concatenate(common_spelling((piece.classes for piece in pieces), "category_id")),
@@ -82,10 +97,6 @@ def read_coco_results(source: Path | bytes, columns: tuple[str, ...] = ()) -> Re
         {each: [value for piece in pieces for value in piece.shapes[each]] for each in columns},
         class_names(categories) or None,
     )
-    if results.boxes is not None:
-        check_finite(results.boxes, "bbox", MAX_COORDINATE, "record")
-    check_finite(results.scores, "score", unit="record")
-    return results
 
 
 def read_array_results(path: Path) -> ResultColumns:
@@ -111,6 +122,25 @@ def first_without_box(source: Path | bytes) -> int:
     return [
         record.bbox for record in (whole if isinstance(whole, list) else whole.annotations)
     ].index(None)
+
+
+def _read_plain(source: Path | bytes) -> ResultColumns | None:
+    """The usual file, a tenth faster than in general; None for any other."""
+    decoder = msgspec.json.Decoder(list[PlainDetection])
+    marked = PlainDetection(MARK, MARK, MARK, (MARK,) * 4)
+    pieces = read_json_list(source, lambda piece: float_rows(decoder.decode(piece), marked))
+    if pieces is None:
+        return None
+    *ids, scores, boxes = (
+        np.concatenate([rows[:, part] for rows in pieces]) for part in (0, 1, 2, slice(3, 7))
+    )
+    del pieces
+    if not all(
+        max(each.max(initial=0), -each.min(initial=0)) < 2**53 and (each == each.round()).all()
+        for each in ids
+    ):
+        return None  # floats have not held these exactly
+    return ResultColumns(boxes, scores, ids[1].astype(np.int64), ids[0].astype(np.int64), [], {})
 
 
 def _as_columns(records: list[Any], columns: tuple[str, ...]) -> ResultColumns:

@@ -24,7 +24,7 @@ from detkit.formats.json_records import (
     paused_collector,
     read_json,
 )
-from detkit.geometry import convert_boxes
+from detkit.geometry.boxes import box_areas, convert_boxes
 from detkit.tables import GroundTruth
 from detkit.tables.ids import find_ids
 from detkit.tables.shapes import Unread
@@ -61,7 +61,7 @@ def _read(content: bytes, columns: tuple[str, ...], box_format: str) -> GroundTr
     image_ids = ids_of([record.image_id for record in records], "image_id")
     listing = _listing(data.images or [Image(each) for each in np.unique(image_ids).tolist()])
     listed = find_ids(image_ids, vars(listing)["all_image_ids"], "image_id") >= 0
-    sizes = np.where(listed[:, None], listing.shapes_of(image_ids), 1)
+    sizes = np.where(listed[:, None], listing.shapes_of(image_ids), 1) if columns else listed
     shapes = {each: shape_column(each, fields_of(records, each), sizes) for each in columns}
 
     boxes = (
@@ -69,9 +69,14 @@ def _read(content: bytes, columns: tuple[str, ...], box_format: str) -> GroundTr
         if box_format == "xywh"
         else convert_boxes(_boxes(records), box_format, "xywh")
     )
-    areas = float_column([record.area or 0 for record in records])
+    stated = [record.area for record in records]
+    unstated = (
+        np.array([area is None for area in stated])
+        if None in stated
+        else np.zeros(len(stated), bool)
+    )
+    areas = float_column([area or 0 for area in stated] if unstated.any() else stated)
     check_finite(areas, "area", unit="annotations record")
-    unstated = np.array([record.area is None for record in records], bool)
     truth = GroundTruth(
         boxes,
         ids_of([record.category_id for record in records], "category_id"),
@@ -79,7 +84,7 @@ def _read(content: bytes, columns: tuple[str, ...], box_format: str) -> GroundTr
         box_format="xywh",
         crowd=float_column([record.iscrowd or 0 for record in records]),
         ignore=float_column([record.ignore or 0 for record in records]),
-        areas=None if unstated.all() else np.where(unstated, boxes[:, 2] * boxes[:, 3], areas),
+        areas=None if unstated.all() else np.where(unstated, box_areas(boxes), areas),
         class_names=names,
         class_frequencies={
             key: str(each.frequency)

@@ -4,10 +4,12 @@ import codecs
 import gc
 import io
 import json
+import math
 import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -16,11 +18,14 @@ import numpy as np
 
 from detkit._core.arrays import Array, as_ids
 from detkit._core.errors import InputError
+from detkit._core.processes import process_count, process_map
 from detkit.tables.ids import respell
 
 Columns = TypeVar("Columns")
 
 PIECE_BYTES = 1 << 17  # a piece's records then stay in the processor's cache
+SHARE_BYTES = 1 << 21  # less is not worth a process
+MARK = math.pi
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
 _NOT_PLAIN_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -78,34 +83,52 @@ def _in_words(error: msgspec.ValidationError) -> str:
 
 
 def read_json_list(
-    source: Path | bytes, record: Any, to_columns: Callable[[list[Any]], Columns]
+    source: Path | bytes, decode: Callable[[bytes], Columns]
 ) -> list[Columns] | None:
     """A long list of records, a piece at a time: faster than whole, and in far less memory.
 
     None if the file is anything but that. `read_json` then reads it, or says what is wrong.
     """
-    decoder = msgspec.json.Decoder(list[record], strict=False)
     try:
-        return [to_columns(decoder.decode(piece)) for piece in _pieces(source)]
+        shares = process_map(
+            lambda share: list(map(decode, _pieces(source, *share))), _shares(source)
+        )
     except _NOT_PLAIN_JSON:
         return None
+    return [piece for share in shares for piece in share]
 
 
 def opened(source: Path | bytes) -> BinaryIO:
     return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
 
 
-def _pieces(source: Path | bytes) -> Iterator[bytes]:
-    """Cut at `}, {`. A cut inside a record leaves a piece that is not JSON, so none goes unseen."""
+def _shares(source: Path | bytes) -> list[tuple[int, int | None]]:
+    """Where each process starts and stops. A cut is at `}, {`, which neither side then has."""
+    starts: list[int] = [0]
+    stops: list[int] = []
     with opened(source) as file:
-        pending = [file.read(PIECE_BYTES).removeprefix(codecs.BOM_UTF8)]
-        while block := file.read(PIECE_BYTES):
+        size = file.seek(0, io.SEEK_END)
+        count = min(process_count(), size // SHARE_BYTES)
+        for share in range(1, count):
+            place = file.seek(size * share // count)
+            if cut := _BETWEEN_RECORDS.search(file.read(PIECE_BYTES)):
+                stops.append(place + cut.start())
+                starts.append(place + cut.end())
+    return list(zip(starts, [*stops, None], strict=True))
+
+
+def _pieces(source: Path | bytes, start: int, stop: int | None) -> Iterator[bytes]:
+    """Cut likewise. A cut inside a record leaves a piece that is not JSON, so none goes unseen."""
+    with opened(source) as file:
+        file.seek(start)
+        pending = [b"[{" if start else file.read(3).removeprefix(codecs.BOM_UTF8)]
+        while block := file.read(min(PIECE_BYTES, stop - file.tell()) if stop else PIECE_BYTES):
             if cut := _BETWEEN_RECORDS.search(block):
                 yield b"".join([*pending, block[: cut.start()], b"}]"])
                 pending = [b"[{", block[cut.end() :]]
             else:
                 pending.append(block)
-        yield b"".join(pending)
+        yield b"".join([*pending, b"}]" if stop else b""])
 
 
 def float_column(values: Sequence[float]) -> Array:
@@ -121,12 +144,31 @@ def ids_of(values: Sequence[int | str], name: str) -> Array:
 
 
 def box_column(boxes: Sequence[Any]) -> Array:
-    """(N, 4) from sequences of four floats.
+    """(N, 4) from sequences of four floats."""
+    return float_rows(boxes, (MARK,) * 4)
 
-    MessagePack spells each as one byte and then four tagged big-endian doubles, which NumPy can
-    read in place. That is three times as fast as any way through Python's iterators.
+
+def float_rows(records: Sequence[Any], marked: Any) -> Array:
+    """A row for each of many records that are shaped like `marked`, of the floats that it marks.
+
+    MessagePack spells all of them alike, so NumPy can read the numbers in place. That is three
+    times as fast as any way through Python's iterators.
     """
-    layout = np.dtype([("length", "u1"), ("numbers", [("tag", "u1"), ("value", ">f8")], 4)])
-    packed = msgspec.msgpack.encode(boxes)
-    rows = np.frombuffer(packed, layout, offset=len(packed) - len(boxes) * layout.itemsize)
-    return rows["numbers"]["value"].astype(float)
+    stored, native = _layouts(msgspec.msgpack.encode(marked))
+    packed = msgspec.msgpack.encode(records)
+    rows = np.frombuffer(packed, stored, offset=len(packed) - len(records) * stored.itemsize)
+    return rows.astype(native).view(float).reshape(len(records), len(native))
+
+
+@cache
+def _layouts(packed: bytes) -> tuple[Any, Any]:
+    """A packed record's floats as a dtype, and the same floats side by side."""
+    places = [mark.start() for mark in re.finditer(re.escape(struct.pack(">d", MARK)), packed)]
+    names = list(map(str, places))
+    fields: Any = {
+        "names": names,
+        "formats": [">f8"] * len(names),
+        "offsets": places,
+        "itemsize": len(packed),
+    }
+    return np.dtype(fields), np.dtype([(name, float) for name in names])

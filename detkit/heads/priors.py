@@ -9,7 +9,7 @@ import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, Shape, as_boxes, as_shape, check_finite
 from detkit._core.errors import InputError
-from detkit.geometry import convert_boxes
+from detkit.geometry.boxes import convert_boxes
 from detkit.heads import lookalikes
 from detkit.heads.base import Head, Level, known, shapes_of, with_batch
 from detkit.heads.grids import cells, positive

@@ -14,7 +14,7 @@ from detkit._core.arrays import (
     check_finite,
 )
 from detkit._core.errors import InputError
-from detkit.geometry import box_iou
+from detkit.geometry.iou import box_iou
 from detkit.tables import GroundTruth
 
 RESTARTS = 3

@@ -9,8 +9,8 @@ import numpy as np
 from detkit._core.arrays import FLOAT32, Array, ArrayLike, Shape
 from detkit._core.errors import InputError
 from detkit._kernels.masks import trace_logits
-from detkit.geometry import Masks, convert_boxes
-from detkit.geometry.masks import check_mask_shape
+from detkit.geometry.boxes import convert_boxes
+from detkit.geometry.masks import Masks, check_mask_shape
 from detkit.geometry.polygons import rectangles
 from detkit.heads import AngleBranch, Level, MaskBranch, PoseBranch
 from detkit.postprocessing.resize import Resize

@@ -14,8 +14,7 @@ from detkit._core.arrays import (
     as_shape,
 )
 from detkit._core.errors import InputError
-from detkit.geometry import convert_boxes
-from detkit.geometry.boxes import LARGEST_FRACTION
+from detkit.geometry.boxes import LARGEST_FRACTION, convert_boxes
 from detkit.heads import Volume
 from detkit.heads.base import known
 from detkit.postprocessing.anchors import shape_ious

@@ -18,10 +18,11 @@ from detkit._core.arrays import (
 from detkit._core.errors import InputError
 from detkit._kernels.seams import EDGE_MARGIN, link_pairs, seam_pairs
 from detkit._kernels.sorting import score_order
-from detkit.geometry import Masks, box_iou, to_polygons, to_rotated_boxes
 from detkit.geometry.boxes import check_corners
 from detkit.geometry.ids import number_ids
-from detkit.geometry.masks import check_mask_shape, edges_of
+from detkit.geometry.iou import box_iou
+from detkit.geometry.masks import Masks, check_mask_shape, edges_of
+from detkit.geometry.polygons import to_polygons, to_rotated_boxes
 from detkit.postprocessing.windows import sliding_windows
 from detkit.tables import Detections
 from detkit.tables.ids import Id, id_column

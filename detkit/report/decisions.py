@@ -3,10 +3,10 @@
 from typing import Any
 
 from detkit._core.errors import counted
-from detkit.analysis import Comparison, Thresholds, Tuning
-from detkit.analysis.comparison import TOO_FEW, Difference
+from detkit.analysis.comparison import TOO_FEW, Comparison, Difference
 from detkit.analysis.sweep import Trial
-from detkit.analysis.thresholds import NO_OBJECTS
+from detkit.analysis.thresholds import NO_OBJECTS, Thresholds
+from detkit.analysis.tuning import Tuning
 from detkit.formats.thresholds import ANY_CLASS
 from detkit.report.documents import Document, Sheet
 from detkit.report.evaluation import COUNT_HEADINGS

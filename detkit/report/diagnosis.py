@@ -7,14 +7,9 @@ import numpy as np
 
 from detkit._core.counts import Counts
 from detkit._core.errors import counted
-from detkit.analysis import (
-    DetectionConfusion,
-    ErrorBreakdown,
-    detection_confusion,
-    error_breakdown,
-    worst_images,
-)
-from detkit.evaluation import Result
+from detkit.analysis.confusion import DetectionConfusion, detection_confusion, worst_images
+from detkit.analysis.errors import ErrorBreakdown, error_breakdown
+from detkit.evaluation.result import Result
 from detkit.report.decisions import MOST_LISTED
 from detkit.report.documents import Document, Sheet
 from detkit.report.text import cell

@@ -6,8 +6,11 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from detkit._core.errors import check_choice
+from detkit._core.files import atomic_write
 from detkit.formats.csv_tables import as_text_cell
 from detkit.report.text import cell, printable, table
 
@@ -95,3 +98,25 @@ def as_csv(records: Sequence[dict[str, Any]]) -> str:
     rows = [*records[:1], *(record.values() for record in records)]
     csv.writer(file).writerows(map(plain, row) for row in rows)
     return file.getvalue()
+
+
+WRITERS = {"text": as_text, "markdown": as_markdown, "html": as_html}
+FORMATS_BY_SUFFIX = {".csv": "csv", ".md": "markdown"}
+
+
+def check_export_name(path: Path) -> None:
+    check_choice(f"the suffix of {path}", path.suffix.lower(), FORMATS_BY_SUFFIX)
+
+
+def save(document: Document, path: Path) -> None:
+    check_export_name(path)
+    with atomic_write(path) as file:
+        file.write(
+            written(document, FORMATS_BY_SUFFIX[path.suffix.lower()]).encode(
+                errors="backslashreplace"
+            )
+        )
+
+
+def written(document: Document, format: str) -> str:
+    return as_csv(document.records) if format == "csv" else WRITERS[format](document.with_warnings)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from detkit._core.errors import blaming, counted
-from detkit.evaluation import Result
+from detkit.evaluation.result import Result
 from detkit.report.documents import Document, Sheet
 from detkit.report.text import cell
 from detkit.tables.ids import Id

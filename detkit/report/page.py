@@ -15,8 +15,8 @@ import numpy as np
 from detkit._core.arrays import ArrayLike
 from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike, atomic_write, check_output
-from detkit.analysis import confidence_interval
-from detkit.evaluation import Result
+from detkit.analysis.bootstrap import confidence_interval
+from detkit.evaluation.result import Result
 from detkit.formats.photos import find_photos, read_photo
 from detkit.report import plots
 from detkit.report.diagnosis import Diagnosis, image_names

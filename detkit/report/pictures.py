@@ -9,7 +9,7 @@ import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_array
 from detkit._core.errors import InputError
-from detkit.evaluation import Result
+from detkit.evaluation.result import Result
 from detkit.report.text import printable
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.base import Table

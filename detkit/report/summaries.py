@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from detkit._core.errors import InputError, check_choice
-from detkit._core.files import PathLike, atomic_write, check_output
+from detkit._core.files import PathLike, check_output
 from detkit._core.shown import Shown
-from detkit.analysis import Comparison, DetectionConfusion, ErrorBreakdown, Thresholds, Tuning
-from detkit.evaluation import Result
+from detkit.analysis.comparison import Comparison
+from detkit.analysis.confusion import DetectionConfusion
+from detkit.analysis.errors import ErrorBreakdown
+from detkit.analysis.thresholds import Thresholds
+from detkit.analysis.tuning import Tuning
+from detkit.evaluation.result import Result
 from detkit.report import decisions, diagnosis
-from detkit.report.documents import Document, as_csv, as_html, as_markdown, as_text
+from detkit.report.documents import WRITERS, Document, save, written
 from detkit.report.evaluation import of_result
 
 DESCRIBERS: dict[type, Callable[[Any], Document]] = {
@@ -20,8 +24,6 @@ DESCRIBERS: dict[type, Callable[[Any], Document]] = {
     Thresholds: decisions.of_thresholds,
     Tuning: decisions.of_tuning,
 }
-WRITERS = {"text": as_text, "markdown": as_markdown, "html": as_html}
-FORMATS_BY_SUFFIX = {".csv": "csv", ".md": "markdown"}
 
 
 def summary(
@@ -37,7 +39,7 @@ def summary(
     The two thresholds are for the counts of an evaluation.
     """
     check_choice("format", format, [*WRITERS, "csv"])
-    return _written(_describe(result, iou_threshold, score_threshold), format)
+    return written(_describe(result, iou_threshold, score_threshold), format)
 
 
 def export(
@@ -49,20 +51,6 @@ def export(
     save(document, Path(path))
 
 
-def check_export_name(path: Path) -> None:
-    check_choice(f"the suffix of {path}", path.suffix.lower(), FORMATS_BY_SUFFIX)
-
-
-def save(document: Document, path: Path) -> None:
-    check_export_name(path)
-    with atomic_write(path) as file:
-        file.write(
-            _written(document, FORMATS_BY_SUFFIX[path.suffix.lower()]).encode(
-                errors="backslashreplace"
-            )
-        )
-
-
 def _describe(result: Shown, iou_threshold: float, score_threshold: float) -> Document:
     if isinstance(result, Result):
         return of_result(result, iou_threshold, score_threshold)
@@ -70,7 +58,3 @@ def _describe(result: Shown, iou_threshold: float, score_threshold: float) -> Do
         kinds = ", ".join(kind.__name__ for kind in (Result, *DESCRIBERS))
         raise InputError(f"expected one of {kinds}; got {type(result).__name__}")
     return DESCRIBERS[type(result)](result)
-
-
-def _written(document: Document, format: str) -> str:
-    return as_csv(document.records) if format == "csv" else WRITERS[format](document.with_warnings)

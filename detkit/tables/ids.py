@@ -70,6 +70,12 @@ def find_ids(ids: Array, among: Array, name: str) -> Array:
     ids, among = common_spelling([ids, among], name)
     if not len(among):
         return np.full(len(ids), -1)
+    if not is_text(among) and (span := int(among.max()) - int(among.min())) < 50 * len(ids):
+        # A table of the whole range is ten times as fast as a search. Strays fall off either end.
+        low, table = among.min(), np.full(span + 2, -1, np.int32)
+        table[among - low] = np.arange(len(among))
+        places: Array = table.take(np.minimum((ids - low).view(np.uint64), span + 1).view(np.int64))
+        return places.astype(int)
     order = np.argsort(among)
     nearest = order[np.searchsorted(among, ids, sorter=order).clip(max=len(among) - 1)]
     return np.where(among[nearest] == ids, nearest, -1)

@@ -7,7 +7,8 @@ import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
-from detkit.classification import ConfusionMatrix, Roc
+from detkit.classification.matrix import ConfusionMatrix
+from detkit.classification.roc import Roc
 from detkit.report.plots.parts import BLUE, GREY, MOST_CLASSES, ORANGE, axes, bars, heat_map
 
 if TYPE_CHECKING:

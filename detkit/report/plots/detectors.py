@@ -8,8 +8,9 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._core.curves import Curve
 from detkit._core.errors import check_choice
-from detkit.analysis import DetectionConfusion, ErrorBreakdown
-from detkit.evaluation import Result
+from detkit.analysis.confusion import DetectionConfusion
+from detkit.analysis.errors import ErrorBreakdown
+from detkit.evaluation.result import Result
 from detkit.report.plots.parts import (
     BLUE,
     MOST_CLASSES,
@@ -96,7 +97,7 @@ def _curves(
     if classes is not None:
         classes = [classes] if isinstance(classes, str | int) else classes
         shown = [index for index in map(result._class_index, classes) if index in shown]
-    lines = [y_of(matches.curve(outcomes, index)[0]) for index in shown]
+    lines = [y_of(matches.curve(outcomes, index)) for index in shown]
     if len(lines) <= MOST_LINES:
         for index, line in zip(shown, lines, strict=True):
             # The space keeps Matplotlib from hiding a name that starts with an underscore.

@@ -1,0 +1,92 @@
+"""Click's commands from annotated functions, with groups of options that commands can share.
+
+Typer does the first, but takes 0.07 s to start: a sixth of a large evaluation.
+"""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin
+
+import click
+
+
+class Argument:
+    def __init__(self, help: str) -> None:
+        self.help = help
+
+
+class Option:
+    """Without `flags` it is named after its parameter, and a switch also has a `--no-` form."""
+
+    def __init__(
+        self,
+        *flags: str,
+        help: str,
+        min: float | None = None,
+        max: float | None = None,
+        metavar: str | None = None,
+    ) -> None:
+        self.flags, self.help, self.limits, self.metavar = flags, help, (min, max), metavar
+
+
+def as_command(name: str, run: Callable[..., None]) -> click.Command:
+    """A parameter that is a dataclass stands for an option for each of its fields."""
+    own = inspect.signature(run).parameters
+    groups: dict[str, Any] = {
+        key: each.annotation
+        for key, each in own.items()
+        if dataclasses.is_dataclass(each.annotation)
+    }
+    flat = [*_flattened(run)]
+
+    def callback(**values: Any) -> None:
+        values = {
+            key: (list(each) or None) if isinstance(each, tuple) else each
+            for key, each in values.items()
+        }
+        for key, group in groups.items():
+            values[key] = group(**{each.name: values.pop(each.name) for each in _flattened(group)})
+        run(**values)
+
+    arguments = [
+        f"  {each.name.upper():10}  {about.help}"
+        for each in flat
+        if isinstance(about := get_args(each.annotation)[1], Argument)
+    ]
+    summary, _, rest = (inspect.getdoc(run) or "").partition("\n\n")
+    listing = "\n".join(["\b", "Arguments:", *arguments]) if arguments else ""
+    text = "\n\n".join(filter(None, [summary, listing, rest]))
+    return click.Command(name, callback=callback, params=list(map(_as_parameter, flat)), help=text)
+
+
+def _flattened(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
+    for each in inspect.signature(function).parameters.values():
+        yield from _flattened(each.annotation) if isinstance(each.annotation, type) else [each]
+
+
+def _as_parameter(parameter: inspect.Parameter) -> click.Parameter:
+    kind, about = get_args(parameter.annotation)
+    if get_origin(kind) is UnionType:
+        (kind,) = set(get_args(kind)) - {NoneType}
+    is_list = get_origin(kind) is list
+    kind = get_args(kind)[0] if is_list else kind
+    settings: dict[str, Any] = {
+        "type": click.Path(path_type=Path, readable=False) if kind is Path else kind
+    }
+    if parameter.default is parameter.empty:
+        settings["required"] = True
+    elif not is_list:
+        settings["default"] = parameter.default
+    if isinstance(about, Argument):
+        return click.Argument([parameter.name], nargs=-1 if is_list else 1, **settings)
+    flag = parameter.name.replace("_", "-")
+    flags = about.flags or [f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}"]
+    if about.limits != (None, None):
+        settings["type"] = (click.IntRange if kind is int else click.FloatRange)(*about.limits)
+    settings |= (
+        {"is_flag": True} if kind is bool else {"multiple": is_list, "metavar": about.metavar}
+    )
+    return click.Option([parameter.name, *flags], help=about.help, show_default=True, **settings)
