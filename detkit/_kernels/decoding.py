@@ -11,6 +11,7 @@ from detkit._kernels.jit import helper, kernel
 from detkit._kernels.tensors import (
     ALL_MARKS,
     HIGHEST_KEY,
+    LOWEST_KEY,
     NO_MARKS,
     Field,
     channels_per_mark,
@@ -82,11 +83,14 @@ def _lowest_bit(bits: int) -> int:
 @helper
 def _log_total(tensor: Array, table: Array, field: Field, start: int, scoring: Scoring) -> float:
     """The log of a softmax's denominator; infinity if the background leaves no class a chance."""
-    background, peak = -np.inf, -np.inf
+    background, top = -np.inf, LOWEST_KEY
     if scoring.background_shift:
         background = value_of(tensor[start + scoring.background_shift], table)
     for channel in range(field.channels):
-        peak = max(peak, value_of(tensor[np.uint64(start + channel * field.channel_step)], table))
+        top = max(
+            top, key_of(tensor[np.uint64(start + channel * field.channel_step)], field.mirror)
+        )
+    peak: float = np.float64(value_of(key_of(top, field.mirror), table))
     if peak - background < scoring.least_log:
         return np.inf
     peak = max(peak, background)
@@ -101,34 +105,46 @@ def _log_total(tensor: Array, table: Array, field: Field, start: int, scoring: S
 def find_candidates(
     tensor: Array,
     table: Array,
-    image: int,
+    first_image: int,
+    image_count: int,
     field: Field,
     gate: Field,
     scoring: Scoring,
     thresholds: Array,
-) -> tuple[Array, Array, Array, float, float]:
-    """Rows, classes and scores above their class's threshold, by row and then class.
+) -> tuple[Array, Array, Array, Array, float, float]:
+    """Rows, classes and scores above their class's threshold, by image, row and class; and where
+    each image's start.
 
     Only `gate` is scanned in full: the objectness if there is one, else `field`, the classes. The
     last two results are the least and greatest raw value seen, from which callers spot a bad fit.
     """
-    marks = np.empty((gate.anchors * gate.height * gate.width // BLOCK + 1) * BLOCK, np.int32)
+    span = (gate.anchors * gate.height * gate.width // BLOCK + 1) * BLOCK
+    marks, passed = np.empty(image_count * span, np.int32), np.empty(image_count * span, np.int32)
     marks.fill(NO_MARKS)
-    low, high = mark_rows(tensor, gate, image, np.int32(scoring.gate_key), marks)
-    passed = np.empty(len(marks), np.int32)
+    low, high, gate_key = HIGHEST_KEY, LOWEST_KEY, np.int32(scoring.gate_key)
+    for index in range(image_count):
+        least, greatest = mark_rows(
+            tensor, gate, first_image + index, gate_key, marks[index * span :]
+        )
+        low, high = min(low, least), max(high, greatest)
     passed_count = _marked_rows(marks, passed)
 
     capacity = passed_count * (field.channels if scoring.multi_label else 1)
     rows, classes = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
     scores = np.empty(capacity, np.float32)
-    count = 0
-    for row in passed[:passed_count]:
+    starts = np.empty(image_count + 1, np.int32)
+    starts[0] = count = index = 0
+    for place in passed[:passed_count]:
+        while place >= (index + 1) * span:
+            index += 1
+            starts[index] = count
+        image, row = first_image + index, place - index * span
         start = row_start(field, image, row)
-        objectness, stretches, length = ONE, marks[row] & 0xFFFFFFFF, channels_per_mark(field)
+        objectness, stretches, length = ONE, marks[place] & 0xFFFFFFFF, channels_per_mark(field)
         if scoring.has_objectness:
             raw = value_of(tensor[row_start(gate, image, row)], table)
             objectness = np.float32(activate(min(scoring.activation, SIGMOID), raw))
-        if scoring.has_objectness or marks[row] == ALL_MARKS:
+        if scoring.has_objectness or marks[place] == ALL_MARKS:
             stretches, length = 1, field.channels
         log_total = 0.0
         if scoring.activation == EXP:
@@ -158,9 +174,12 @@ def find_candidates(
         if not scoring.multi_label and top_score > thresholds[top_class]:
             rows[count], classes[count], scores[count] = row, top_class, top_score
             count += 1
-    least = value_of(key_of(low, field.mirror), table)
-    greatest = value_of(key_of(high, field.mirror), table)
-    return rows[:count], classes[:count], scores[:count], least, greatest
+    starts[index + 1 :].fill(count)
+    lowest, highest = (
+        value_of(key_of(low, field.mirror), table),
+        value_of(key_of(high, field.mirror), table),
+    )
+    return rows[:count], classes[:count], scores[:count], starts, lowest, highest
 
 
 @helper
@@ -199,11 +218,20 @@ def _decode_axis(
     return centre - size * HALF, centre + size * HALF
 
 
+@helper
+def _image_at(starts: Array, index: int, image: int) -> int:
+    """The image that holds a row, looking from `image` on."""
+    while index >= starts[image + 1]:
+        image += 1
+    return image
+
+
 @kernel
 def decode_boxes(
     tensor: Array,
     table: Array,
-    image: int,
+    first_image: int,
+    starts: Array,
     field: Field,
     coding: Coding,
     priors: Array,
@@ -213,13 +241,17 @@ def decode_boxes(
     whether all boxes are finite, and how many sides are negative."""
     boxes = np.empty((len(rows), 4), np.float32)
     largest, sound, negative_sides = 0.0, True, 0
+    image = 0
     for index in range(len(rows)):
-        row = rows[index]
-        if index and row == rows[index - 1]:  # another class of the same box
+        row, image = rows[index], _image_at(starts, index, image)
+        if index > starts[image] and row == rows[index - 1]:  # another class of the same box
             for corner in range(4):
                 boxes[index, corner] = boxes[index - 1, corner]
             continue
-        start, prior = row_start(field, image, row), priors[row if len(priors) > 1 else 0]
+        start, prior = (
+            row_start(field, first_image + image, row),
+            priors[row if len(priors) > 1 else 0],
+        )
         for axis in range(2):
             first = _box_number(tensor, table, field, start, axis)
             second = _box_number(tensor, table, field, start, axis + 2)
@@ -232,10 +264,13 @@ def decode_boxes(
 
 
 @kernel
-def gather(tensor: Array, table: Array, image: int, field: Field, rows: Array) -> Array:
-    values = np.empty((len(rows), field.channels), np.float32)
+def read_rows(
+    tensor: Array, table: Array, first_image: int, starts: Array, field: Field, rows: Array
+) -> Array:
+    values, image = np.empty((len(rows), field.channels), np.float32), 0
     for index in range(len(rows)):
-        start = row_start(field, image, rows[index])
+        image = _image_at(starts, index, image)
+        start = row_start(field, first_image + image, rows[index])
         for channel in range(field.channels):
             bits = tensor[np.uint64(start + channel * field.channel_step)]
             values[index, channel] = value_of(bits, table)
@@ -244,16 +279,24 @@ def gather(tensor: Array, table: Array, image: int, field: Field, rows: Array) -
 
 @kernel
 def collect(
-    boxes: Array, scores: Array, classes: Array, keep: Array, inverse: Array
-) -> tuple[Array, Array, Array]:
-    """The kept candidates, in the image's pixels. `inverse` is one of `Resize.inverses`."""
-    kept_boxes = np.empty((len(keep), 4), np.float32)
-    kept_scores, kept_classes = np.empty(len(keep), np.float32), np.empty(len(keep), np.int64)
+    boxes: Array, scores: Array, classes: Array, keep: Array, starts: Array, inverses: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The kept candidates in their image's pixels, and those images.
+
+    `inverses` holds one of `Resize.inverses` for each image, or one for all.
+    """
+    kept_boxes, kept_scores = np.empty((len(keep), 4), np.float32), np.empty(len(keep), np.float32)
+    kept_classes, images = np.empty(len(keep), np.int64), np.empty(len(keep), np.int64)
+    image = 0
     for index in range(len(keep)):
         row = keep[index]
+        images[index] = image = _image_at(starts, row, image)
         kept_scores[index], kept_classes[index] = scores[row], classes[row]
+        own = image if len(inverses) > 1 else 0
         for corner in range(4):
             axis = corner & 1
-            mapped = (boxes[row, corner] - inverse[0, axis]) / inverse[1, axis]
-            kept_boxes[index, corner] = min(max(mapped, inverse[2, axis]), inverse[3, axis])
-    return kept_boxes, kept_scores, kept_classes
+            mapped = (boxes[row, corner] - inverses[own, 0, axis]) / inverses[own, 1, axis]
+            kept_boxes[index, corner] = min(
+                max(mapped, inverses[own, 2, axis]), inverses[own, 3, axis]
+            )
+    return kept_boxes, kept_scores, kept_classes, images

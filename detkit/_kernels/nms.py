@@ -76,19 +76,19 @@ def _beaten_in_block(box: Box, kept: Array, first: int, threshold: Real) -> bool
 
 
 @helper
-def _plan_grid(boxes: Array, threshold: float) -> Grid:
+def _plan_grid(boxes: Array, rows: Array, threshold: float) -> Grid:
     # An IoU above t puts two centres within size * (1 - t) / 2t of each other, on each axis and
     # for either box's size. A slightly lower t allows for rounding in the IoU.
     lower = threshold * 0.9999
     reach = min((1 - lower) / (2 * lower), 1e9)
     widest = tallest = 0.0
-    for row in range(len(boxes)):
+    for row in rows:
         widest = max(widest, boxes[row, 2] - boxes[row, 0])
         tallest = max(tallest, boxes[row, 3] - boxes[row, 1])
     # The geometric mean of a sample, which one huge box among tiny ones cannot distort.
     log_width = log_height = samples = 0.0
     for sample in range(128):
-        x1, y1, x2, y2, _ = box_at(boxes, sample * SCRAMBLE % len(boxes))
+        x1, y1, x2, y2, _ = box_at(boxes, rows[sample * SCRAMBLE % len(rows)])
         if x2 > x1 and y2 > y1:
             log_width += math.log(x2 - x1)
             log_height += math.log(y2 - y1)
@@ -160,7 +160,7 @@ def _suppress(
     box_threshold = iou_threshold
     if shapes is not None and shapes.kind != DIOU_BOXES:
         box_threshold = 0.0  # shapes can overlap much where their boxes overlap little
-    grid = _plan_grid(boxes, box_threshold) if use_grid else (0.0, 0.0, 0.0, 0.0, 0.0)
+    grid = _plan_grid(boxes, rows, box_threshold) if use_grid else (0.0, 0.0, 0.0, 0.0, 0.0)
     bucket_count = 1
     while use_grid and bucket_count < len(keep):
         bucket_count *= 2
@@ -229,18 +229,30 @@ def nms_if_sound(
 
 
 @kernel
-def nms_of_best(
+def nms_by_image(
     boxes: Array,
     scores: Array,
     groups: Array,
+    starts: Array,
     group_count: int,
     iou_threshold: float,
     max_candidates: int,
     cap: int,
 ) -> Array:
-    """The rows that survive among the best candidates. Swapped corners overlap nothing."""
-    rows = best_first(scores)[:max_candidates]
-    return _suppress(boxes, None, rows, groups, group_count, iou_threshold, cap)
+    """The rows that survive among each image's best candidates. Swapped corners overlap nothing."""
+    keep, count = np.empty(len(scores), np.int64), 0
+    for image in range(len(starts) - 1):
+        start, stop = starts[image], starts[image + 1]
+        rows = best_first(scores[start:stop])[:max_candidates]
+        if iou_threshold >= 1:
+            for row in rows[:cap]:
+                keep[count], count = start + row, count + 1
+        else:
+            for kept in _suppress(
+                boxes[start:stop], None, rows, groups[start:stop], group_count, iou_threshold, cap
+            ):
+                keep[count], count = start + kept, count + 1
+    return keep[:count]
 
 
 @kernel

@@ -53,7 +53,8 @@ def row_start(field: Field, image: int, row: int) -> int:
 @helper
 def key_of(bits: Any, mirror: Any) -> Any:
     """An int32 that sorts as the value does. It is its own inverse. NaN is beyond either end."""
-    return np.int32(bits ^ ((np.int32(bits) >> 31) & np.int32(mirror)))
+    # A choice and not a shift, which Numba would widen to 64 bits.
+    return np.int32(bits ^ np.int32(mirror)) if bits < 0 else np.int32(bits)
 
 
 @helper

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,42 +67,35 @@ class Sweep:
         self.joined, self.rule = joined if wanted.all() else joined.only(wanted), rule
         table, side = self.joined.found_table, self.joined.found
         self.class_count = int(labels.max()) + 1
-        columns = [
-            # As `postprocess` suppresses them: in float32, and before clipping.
-            (table.xyxy if table.unclipped is None else table.unclipped).astype(FLOAT32),
-            table.scores.astype(FLOAT32),
-            labels[wanted[joined.found.images]],
-            *([] if table.polygons is None else [table.polygons]),
-        ]
-        columns = [column.take(side.by_image, axis=0) for column in columns]
-        self.images = [
-            [column[start:stop] for column in columns]
-            for start, stop in pairwise(side.image_starts.tolist())
-        ]
+        # As `postprocess` suppresses them: in float32, and before clipping.
+        boxes = (table.xyxy if table.unclipped is None else table.unclipped).astype(FLOAT32)
+        boxes, scores, labels = (
+            column.take(side.by_image, axis=0)
+            for column in (boxes, table.scores.astype(FLOAT32), labels[wanted[joined.found.images]])
+        )
+        self.candidates = boxes, scores, labels, side.image_starts, None
+        self.polygons = None if table.polygons is None else table.polygons[side.by_image]
         self.kept_counts: dict[Setting, int] = {}
 
     def suppress(self, setting: Setting) -> Survivors:
         rule = self.rule._replace(**setting.options)
 
-        def run(images: list[list[Array]]) -> list[tuple[Array, Array]]:
-            return [
-                rule.apply(boxes, scores, labels, self.class_count, AS_THEY_ARE, *polygons)
-                for boxes, scores, labels, *polygons in images
-            ]
-
-        run(self.images[:1])  # loading a kernel is not part of its time
-        start = time.perf_counter()
-        rows, new_scores = zip(*run(self.images), strict=True)
-        seconds = (time.perf_counter() - start) / len(self.images)
-
         side, scores = self.joined.found, self.joined.found_table.scores
-        offsets = side.image_starts[:-1].repeat(list(map(len, rows)))
+        first = [
+            None if each is None else each[:1] for each in (*self.candidates[:3], self.polygons)
+        ]
+        alone: Any = (*first[:3], np.array([0, len(side.by_image[:1])], np.int32), None)
+        rule.apply(alone, self.class_count, AS_THEY_ARE, first[3])  # loading kernels is not timed
+        start = time.perf_counter()
+        rows, new_scores = rule.apply(self.candidates, self.class_count, AS_THEY_ARE, self.polygons)
+        seconds = (time.perf_counter() - start) / len(self.joined.images)
+
         kept = np.zeros(len(scores), bool)
-        kept[side.by_image.take(np.concatenate(rows) + offsets)] = True
+        kept[side.by_image.take(rows)] = True
         if rule.is_soft:
             scores = np.empty_like(scores)
-            scores[side.by_image] = np.concatenate(new_scores)
-        self.kept_counts[setting] = len(offsets)
+            scores[side.by_image] = new_scores
+        self.kept_counts[setting] = len(rows)
         return Survivors(kept, scores, seconds)
 
     def trials(

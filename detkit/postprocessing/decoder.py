@@ -15,6 +15,7 @@ from detkit.postprocessing.selection import Selection
 from detkit.postprocessing.tensors import encodings_of, flat_bits
 
 CACHE_BYTES = 2**26
+VALUES_AT_ONCE = 200_000  # small images share their calls, while they fit in the processor's cache
 
 
 class Decoder:
@@ -54,6 +55,9 @@ class Decoder:
             if level.scores.size
         ]
         self.branch = self.levels[0].branch if self.levels else None
+        values_per_image = sum(tensor.size for tensor in tensors) // max(self.batch_size, 1)
+        is_plain = len(self.levels) == 1 and not self.branch
+        self.images_at_once = max(VALUES_AT_ONCE // max(values_per_image, 1), 1) if is_plain else 1
         self.uses_nms = head.USES_NMS
         most = head.most_detections(levels)
         self.most_detections = NO_CAP if most is None else most
@@ -66,13 +70,27 @@ class Decoder:
     def flatten(self, tensors: Sequence[Array]) -> list[Array]:
         return list(map(flat_bits, tensors, self.encodings))
 
-    def candidates(self, flats: Sequence[Array], image: int) -> Candidates:
-        """By level, row and class."""
+    def candidates(self, flats: Sequence[Array], image: int, image_count: int) -> Candidates:
+        """By image, level, row and class. `images_at_once` says how many images it can take."""
         if len(self.levels) == 1:
-            return self.levels[0].candidates(flats, image)
-        nothing = np.empty((0, 4), FLOAT32), np.empty(0, FLOAT32), np.empty(0, np.int32)
-        parts = [level.candidates(flats, image) for level in self.levels] or [nothing]
-        return tuple(np.concatenate(column) for column in zip(*parts, strict=True))
+            return self.levels[0].candidates(flats, image, image_count)
+        nothing = (
+            np.empty((0, 4), FLOAT32),
+            np.empty(0, FLOAT32),
+            np.empty(0, np.int32),
+            np.zeros(2, np.int32),
+            None,
+        )
+        parts = [level.candidates(flats, image, 1) for level in self.levels] or [nothing]
+        boxes, scores, classes, starts, values = zip(*parts, strict=True)
+        stacked = np.concatenate(values) if self.branch else None
+        return (
+            np.concatenate(boxes),
+            np.concatenate(scores),
+            np.concatenate(classes),
+            sum(starts[1:], starts[0]),
+            stacked,
+        )
 
 
 def _the_same(name: str, values: list[int]) -> int:

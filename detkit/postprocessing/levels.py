@@ -30,8 +30,8 @@ SCORE_ACTIVATIONS = {
 BOX_FORMS = {"cxcywh": kernels.CENTRE_AND_SIZE, "xyxy": kernels.CORNERS, "ltrb": kernels.DISTANCES}
 SLACK = 0.9999  # bounds on raw values leave room for rounding; the exact test follows
 
-Candidates = tuple[Array, ...]
-"""Boxes, scores and int32 classes; then, if the head has a branch, its values."""
+Candidates = tuple[Array, Array, Array, Array, Array | None]
+"""Boxes, scores and int32 classes; where each image's start; and the values of any branch."""
 
 
 class LevelDecoder:
@@ -84,28 +84,40 @@ class LevelDecoder:
         self.row_count = math.prod(row_shape[1:])
         self.score_activation, self.expects = level.score_activation, level.expects
 
-    def candidates(self, flats: Sequence[Array], image: int) -> Candidates:
-        """By row, and then class."""
+    def candidates(self, flats: Sequence[Array], image: int, image_count: int) -> Candidates:
+        """Of the images from `image` on: by image, row and class."""
         tensor, table, field = self.scores
-        rows, classes, scores, least, greatest = kernels.find_candidates(
-            flats[tensor], table, image, field, self.gate, self.scoring, self.thresholds
+        rows, classes, scores, starts, least, greatest = kernels.find_candidates(
+            flats[tensor],
+            table,
+            image,
+            image_count,
+            field,
+            self.gate,
+            self.scoring,
+            self.thresholds,
         )
         misfits.check_scores(self.score_activation, least, greatest, image)
         if self.labels:
-            classes = misfits.checked_labels(
-                self.labels.gather(flats, image, rows)[:, 0], self.labels.table
-            )
+            labels = self.labels.gather(flats, image, starts, rows)[:, 0]
+            classes = misfits.checked_labels(labels, self.labels.table)
             if not self.selection.is_uniform:
-                wanted = scores > self.selection.thresholds(classes)
+                wanted = np.flatnonzero(scores > self.selection.thresholds(classes))
                 rows, classes, scores = rows[wanted], classes[wanted], scores[wanted]
+                starts = np.searchsorted(wanted, starts).astype(np.int32)
         elif self.first_class:
             classes += self.first_class
 
-        boxes, largest, is_finite, negative_sides = self._decode(flats, image, rows)
+        boxes, largest, is_finite, negative_sides = self._decode(flats, image, starts, rows)
         if not is_finite or negative_sides or misfits.is_odd(self.expects, largest):
             # It may be one odd box: judge the head by every row.
-            everything = self._decode(flats, image, np.arange(self.row_count, dtype=np.int32))
-            misfits.check_boxes(self.expects, everything[1], everything[3], self.row_count)
+            every_row, ends = (
+                np.arange(self.row_count, dtype=np.int32),
+                np.array([0, self.row_count], np.int32),
+            )
+            for index in np.flatnonzero(np.diff(starts)).tolist():
+                _, largest, _, negative_sides = self._decode(flats, image + index, ends, every_row)
+                misfits.check_boxes(self.expects, largest, negative_sides, self.row_count)
             if not is_finite:
                 raise InputError(
                     f"a box of image {image} in the batch is not finite (NaN or infinity)"
@@ -113,20 +125,20 @@ class LevelDecoder:
         if self.clip_to is not None:
             boxes.clip(0, self.clip_to, out=boxes)
         if not self.branch or not self.branch_values:
-            return boxes, scores, classes
-        values = self.branch_values.gather(flats, image, rows)
+            return boxes, scores, classes, starts, None
+        values = self.branch_values.gather(flats, image, starts, rows)
         if not np.isfinite(values).all():
             raise InputError(
                 f"a mask, keypoint or angle of image {image} in the batch is not finite"
             )
-        return boxes, scores, classes, self.branch.for_candidates(values, rows, boxes)
+        return boxes, scores, classes, starts, self.branch.for_candidates(values, rows, boxes)
 
     def _decode(
-        self, flats: Sequence[Array], image: int, rows: Array
+        self, flats: Sequence[Array], image: int, starts: Array, rows: Array
     ) -> tuple[Array, float, bool, int]:
         tensor, table, field = self.boxes
         return kernels.decode_boxes(
-            flats[tensor], table, image, field, self.coding, self.priors, rows
+            flats[tensor], table, image, starts, field, self.coding, self.priors, rows
         )
 
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from detkit._core.arrays import Array, ArrayLike, as_cap, as_fraction, as_ids
+from detkit._core.arrays import Array, ArrayLike, Shape, as_cap, as_fraction, as_ids
 from detkit._core.errors import InputError, check_choice
 from detkit._core.threads import thread_map
 from detkit._kernels.decoding import collect
@@ -118,55 +118,84 @@ def _run(
     elif not isinstance(head, Head):
         head = named(head)
     tensors = as_tensors(outputs, head)
-    resizes = [resize] if resize is None or isinstance(resize, Resize) else _checked(resize)
-    decoders = [
-        decoder_for(head, tensors, quantization, each.input_shape if each else None, selection)
-        for each in resizes or [None]
-    ]
+    if resize is None or isinstance(resize, Resize):
+        resizes: Sequence[Resize | None] = (resize,)
+        decoders = [
+            decoder_for(
+                head, tensors, quantization, resize.input_shape if resize else None, selection
+            )
+        ]
+    else:
+        resizes = _checked(resize)
+        shapes: list[Shape | None] = [each.input_shape for each in resize] or [None]
+        by_shape = {
+            each: decoder_for(head, tensors, quantization, each, selection) for each in set(shapes)
+        }
+        decoders = [by_shape[each] for each in shapes]
     batch_size, flats = decoders[0].batch_size, decoders[0].flatten(tensors)
     if len(resizes) not in (1, batch_size):
         raise InputError(f"the batch has {batch_size} images, but resize has {len(resizes)}")
-    ids = _image_ids(image_ids, batch_size)
+    ids = None if image_ids is None else _image_ids(image_ids, batch_size)
+    if suppression and not decoders[0].uses_nms:
+        suppression = suppression.as_caps_alone(decoders[0].most_detections)
 
-    def detect(image: int) -> Detections:
-        own = image if len(resizes) > 1 else 0
-        decoder, undo = decoders[own], resizes[own]
-        inverse = AS_THEY_ARE if undo is None else undo.inverses[1 if clip else 0]
-        boxes, scores, classes, *extra = decoder.candidates(flats, image)
+    def detect(first: int, count: int) -> Detections:
+        own = first if len(resizes) > 1 else 0
+        decoder, undo = decoders[own], resizes[own : own + count]
+        inverses = _inverses(undo, clip)
+        boxes, scores, classes, starts, values = candidates = decoder.candidates(
+            flats, first, count
+        )
         if suppression is None:
             keep = np.arange(len(scores))
-        elif decoder.uses_nms:
-            polygons = extra[0] if extra and isinstance(decoder.branch, AngleDecoder) else None
-            keep, scores = suppression.apply(
-                boxes, scores, classes, decoder.class_count, inverse, polygons
+        else:
+            polygons = (
+                values if decoder.uses_nms and isinstance(decoder.branch, AngleDecoder) else None
             )
+            keep, scores = suppression.apply(candidates, decoder.class_count, inverses, polygons)
             if selection.by_class and suppression.is_soft:  # a score may have fallen below its own
                 keep = keep[scores[keep] > selection.thresholds(classes[keep])]
-        else:
-            keep = suppression.best(scores, decoder.most_detections)
-        unclipped = None
-        if suppression is None and undo is not None and clip:
-            unclipped = collect(boxes, scores, classes, keep, undo.inverses[0])[0]
-        boxes, scores, classes = collect(boxes, scores, classes, keep, inverse)
+        kept = collect(boxes, scores, classes, keep, starts, inverses)
+        images = kept[3] + first if first else kept[3]
         found = Detections._unchecked(
-            unclipped=unclipped,
-            boxes=boxes,
-            scores=scores,
-            classes=classes,
-            image_ids=ids[image : image + 1].repeat(len(keep)),
+            boxes=kept[0],
+            scores=kept[1],
+            classes=kept[2],
+            image_ids=images if ids is None else ids.take(images),
         )
-        if decoder.branch:
-            frame = Frame(flats, image, decoder.input_shape, undo, inverse)
-            return found._replace(**decoder.branch.columns(extra[0][keep], boxes, frame))
+        if suppression is None and undo[0] and clip:
+            unclipped = collect(boxes, scores, classes, keep, starts, _inverses(undo, False))[0]
+            found = found._replace(unclipped=unclipped)
+        if decoder.branch and values is not None:
+            frame = Frame(flats, first, decoder.input_shape, undo[0], inverses[0])
+            return found._replace(**decoder.branch.columns(values[keep], found.boxes, frame))
         return found
 
     if batch_size == 1:
-        return detect(0)
+        return detect(0, 1)
+
+    def detect_from(first: int) -> Detections:
+        images = range(first, min(first + step, batch_size))
+        try:
+            return detect(first, len(images))
+        except InputError:
+            for image in images:  # alone, the one at fault is named
+                detect(image, 1)
+            raise
+
+    step = decoders[0].images_at_once if len(set(decoders)) == 1 else 1
     is_large = sum(map(len, flats)) >= THREADS_FROM
-    return Detections.concatenate(thread_map(detect, range(batch_size), worthwhile=is_large))
+    parts = thread_map(detect_from, range(0, batch_size, step), worthwhile=is_large)
+    return parts[0] if len(parts) == 1 else Detections.concatenate(parts)
 
 
-def _checked(resizes: Sequence[Resize]) -> Sequence[Resize | None]:
+def _inverses(resizes: Sequence[Resize | None], clip: bool) -> Array:
+    if len(resizes) > 1:
+        return np.concatenate([_inverses([each], clip) for each in resizes])
+    return resizes[0].inverses[1 if clip else 0] if resizes[0] else AS_THEY_ARE
+
+
+def _checked(resizes: Sequence[Resize]) -> Sequence[Resize]:
     if not isinstance(resizes, Sequence) or not all(isinstance(each, Resize) for each in resizes):
         raise InputError(
             f"resize must be a Resize, or a list of one for each image; got {resizes!r}"
@@ -174,9 +203,7 @@ def _checked(resizes: Sequence[Resize]) -> Sequence[Resize | None]:
     return resizes
 
 
-def _image_ids(image_ids: ArrayLike | None, batch_size: int) -> Array:
-    if image_ids is None:
-        return np.arange(batch_size)
+def _image_ids(image_ids: ArrayLike, batch_size: int) -> Array:
     ids = as_ids(image_ids, "image_ids").ravel()
     if ids.size != batch_size:
         raise BatchSizeError(f"the batch has {batch_size} images, but image_ids has {ids.size}")

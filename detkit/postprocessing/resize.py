@@ -82,15 +82,16 @@ class Resize:
 
     def to_image(self, boxes: ArrayLike, *, clip: bool = True) -> Array:
         """Corners in the network's pixels, mapped to the image's."""
-        pad, scale, low, high = np.tile(self.inverses[1 if clip else 0], 2)
+        pad, scale, low, high = np.tile(self.inverses[1 if clip else 0][0], 2)
         mapped: Array = ((as_boxes(boxes) - pad) / scale).clip(low, high)
         return mapped
 
     @cached_property
-    def inverses(self) -> Array:
-        """For the kernels: rows of pad, scale, low and high by (x, y); unclipped, then clipped."""
+    def inverses(self) -> list[Array]:
+        """For the kernels: (1, 4, 2) of pad, scale, low and high by (x, y); unclipped and
+        clipped."""
         limits = [(-np.inf, -np.inf), (np.inf, np.inf)], [(0, 0), self.image_shape[::-1]]
-        return np.array([[self.pad[::-1], self.scale[::-1], *limit] for limit in limits], float)
+        return [np.array([[self.pad[::-1], self.scale[::-1], *limit]], float) for limit in limits]
 
     def apply(self, image: ArrayLike, fill: float = 114) -> Array:
         """The network's input: the (height, width[, channels]) image, resized and padded.

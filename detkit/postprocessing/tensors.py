@@ -8,7 +8,7 @@ import numpy as np
 
 from detkit._core.arrays import FLOAT32, Array, ArrayLike, as_array, as_floats
 from detkit._core.errors import InputError
-from detkit._kernels.decoding import gather
+from detkit._kernels.decoding import read_rows
 from detkit._kernels.tensors import Field
 from detkit.heads import Head
 
@@ -138,9 +138,9 @@ class Source(NamedTuple):
     table: Array
     field: Field
 
-    def gather(self, flats: Sequence[Array], image: int, rows: Array) -> Array:
+    def gather(self, flats: Sequence[Array], first_image: int, starts: Array, rows: Array) -> Array:
         """(row, channel), as float32."""
-        return gather(flats[self.tensor], self.table, image, self.field, rows)
+        return read_rows(flats[self.tensor], self.table, first_image, starts, self.field, rows)
 
 
 def locate(
