@@ -19,7 +19,17 @@ Box: TypeAlias = tuple[Real, Real, Real, Real, Real]
 ZERO, HALF, ONE = np.float32(0), np.float32(0.5), np.float32(1)
 ASPECT_WEIGHT = np.float32(4 / math.pi**2)
 IOU, IOA, GIOU, DIOU, CIOU = range(5)
+LANES = 16
 XYXY, XYWH, CXCYWH = range(3)
+
+
+@helper
+def empty_aligned(size: int, dtype: Any) -> Array:
+    """Starting at a line of the cache, so that no vector straddles two."""
+    spare = np.empty(size + LANES, dtype)
+    start = (-np.int64(spare.ctypes.data) & 63) // spare.itemsize
+    aligned: Array = spare[start : start + size]
+    return aligned
 
 
 @helper
@@ -103,25 +113,33 @@ def _overlap_row(kind: int, box: Box, aspect: Real, columns: Array, out: Array) 
         out[j] = _overlap(kind, box, other, aspect - columns[5, j])
 
 
+@helper
+def _overlap_rows(a: Array, columns: Array, kind: int, step: int, flat: Array) -> None:
+    for i in range(len(a)):
+        box, row = box_at(a, i), flat[i * step : i * step + columns.shape[1]]
+        # With a constant kind the compiler drops the other kinds' arithmetic from the loop.
+        if kind == IOU:
+            _overlap_row(IOU, box, ZERO, columns, row)
+        elif kind == IOA:
+            _overlap_row(IOA, box, ZERO, columns, row)
+        elif kind == GIOU:
+            _overlap_row(GIOU, box, ZERO, columns, row)
+        else:
+            _overlap_row(CIOU, box, _aspect(kind, box), columns, row)
+
+
 @kernel
 def pairwise_overlap(a: Array, b: Array, kind: int, out: Array) -> bool:
-    columns = np.empty((6, len(b)), b.dtype)  # one array per coordinate lets the loop vectorise
-    for j in range(len(b)):
-        other = box_at(b, j)
+    # One array per coordinate lets the loop vectorise. A row runs on to a whole number of vectors,
+    # into the next one, which then overwrites that: the few last would take as long as the rest.
+    padded, flat = (len(b) + LANES - 1) // LANES * LANES, out.ravel()
+    columns = empty_aligned(6 * padded, b.dtype).reshape((6, padded))
+    for j in range(padded):
+        other = box_at(b, min(j, len(b) - 1))
         for field in range(5):
             columns[field, j] = other[field]
         columns[5, j] = _aspect(kind, other)
-    for i in range(len(a)):
-        box = box_at(a, i)
-        # With a constant kind the compiler drops the other kinds' arithmetic from the loop.
-        if kind == IOU:
-            _overlap_row(IOU, box, ZERO, columns, out[i])
-        elif kind == IOA:
-            _overlap_row(IOA, box, ZERO, columns, out[i])
-        elif kind == GIOU:
-            _overlap_row(GIOU, box, ZERO, columns, out[i])
-        else:
-            _overlap_row(CIOU, box, _aspect(kind, box), columns, out[i])
+    _overlap_rows(a, columns, kind, len(b), flat)
     return all_sound(a) and all_sound(b)
 
 

@@ -59,13 +59,20 @@ def dispatcher_for(
             if signature not in dispatcher.overloads and not _load(dispatcher, path):
                 log.info("compiling %s (first use only)", function.__name__)
                 while new_helpers:
-                    register_jitable(forceinline=True, **OPTIONS)(new_helpers.pop())
+                    _register(new_helpers.pop())
                 compile_in_memory(signature)
                 _save(dispatcher.overloads[signature], path)
             return dispatcher.overloads[signature].entry_point
 
     dispatcher.compile = compile_through_cache
     return dispatcher
+
+
+def _register(helper: Callable[..., Any]) -> None:
+    # Numba counts references to every array that a helper is given, with atomic instructions, even
+    # in an inner loop. Only a helper that makes arrays needs that.
+    makes_arrays = "empty" in helper.__code__.co_names
+    register_jitable(forceinline=True, _nrt=makes_arrays, **OPTIONS)(helper)
 
 
 def _load(dispatcher: Any, path: Path) -> bool:

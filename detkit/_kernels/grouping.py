@@ -43,8 +43,8 @@ def _number_in_table(words: Array, slot_bits: int, codes: Array, first_rows: Arr
     return distinct
 
 
-@kernel
-def number_ids(words: Array) -> tuple[Array, Array]:
+@helper
+def numbered(words: Array) -> tuple[Array, Array]:
     """A code 0, 1, ... for each row of int64 `words`, and the first row that has each code."""
     codes = np.empty(len(words), np.int32)
     first_rows = np.empty(len(words), np.int32)
@@ -53,6 +53,11 @@ def number_ids(words: Array) -> tuple[Array, Array]:
         slot_bits += 3
         distinct = _number_in_table(words, slot_bits, codes, first_rows)
     return codes, first_rows[:distinct]
+
+
+@kernel
+def number_ids(words: Array) -> tuple[Array, Array]:
+    return numbered(words)
 
 
 @kernel

@@ -1,139 +1,163 @@
 """Exact greedy NMS.
 
-Boxes are visited best first, and each is tested against the boxes kept so far in its class. Those
-are held as blocks of columns, one vector instruction wide. Once a class has kept many, a hashed
-grid of their centres narrows the search; both ways give the same answer.
+Boxes are visited best first, and each is tested against boxes kept so far in its class. Those are
+held in buckets, as chains of blocks whose columns are one vector instruction wide. A small class
+has one bucket. A large one also hashes the cells of a grid to more: a kept box goes to every cell
+that could hold the centre of a rival, so most boxes need to look in one. The answer is the same.
 
 For other `Shapes`, their enclosing boxes and areas bound the IoU from above, and only the few pairs
 that pass that test are measured. Plain boxes pass None, for which Numba compiles those steps away.
 """
 
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._kernels.boxes import ZERO, Box, Real, all_sound, box_at, intersection
+from detkit._kernels.boxes import ZERO, Box, Real, all_sound, box_at, empty_aligned, intersection
+from detkit._kernels.grouping import numbered
 from detkit._kernels.jit import helper, kernel
 from detkit._kernels.shapes import DIOU_BOXES, Shapes, rivalry
 from detkit._kernels.sorting import best_first
 
 BLOCK = 16
 BLOCK_SIZE = 5 * BLOCK  # x1, y1, x2, y2, area
-# Both from `detkit bench nms`: where the grid overtakes the blocks, and what one cell costs.
-GRID_FROM = 1500
-BOXES_PER_CELL = 64
+# From `detkit bench nms`: the boxes of a class from which the grid is faster, and for each bucket.
+GRID_FROM = 500
+BOXES_PER_BUCKET = 32
+CELL_SPAN = 6  # in reaches of a typical box, which is then stored in two cells or so
+MOST_CELLS = 64  # a kept box that reaches more goes to its class's first bucket, which all look in
 SCRAMBLE = 2_654_435_761  # a prime whose multiples follow no pattern that data might have
+FIRST_BLOCK, NEXT_SLOT = range(2)
+FIRST_BUCKET, GRID_BUCKETS = range(2)
 
-Grid: TypeAlias = tuple[float, float, float, float, float]
-"""Cells per pixel in x and y, the reach per unit of size, and the largest width and height."""
+Grid: TypeAlias = tuple[float, float, float, float]
+"""Cells per pixel in x and y; and how far, per unit of size, a box is stored and looks."""
+Cells: TypeAlias = tuple[int, int, int, int]
+"""Left, top, right and bottom."""
+Kept: TypeAlias = tuple[Array, Array, Array, Array]
+"""The blocks; the block that follows each; the buckets; and for shapes, each slot's row."""
 
 
 @helper
-def _exceeds(box: Box, kept: Array, at: int, threshold: Real) -> bool:
+def _exceeds(box: Box, blocks: Array, at: Any, threshold: Real) -> bool:
     other = (
-        kept[np.uint64(at)],
-        kept[np.uint64(at + BLOCK)],
-        kept[np.uint64(at + 2 * BLOCK)],
-        kept[np.uint64(at + 3 * BLOCK)],
-        kept[np.uint64(at + 4 * BLOCK)],
+        blocks[np.uint64(at)],
+        blocks[np.uint64(at + BLOCK)],
+        blocks[np.uint64(at + 2 * BLOCK)],
+        blocks[np.uint64(at + 3 * BLOCK)],
+        blocks[np.uint64(at + 4 * BLOCK)],
     )
     common = min(intersection(box, other), min(box[4], other[4]))  # a shape may not fill its box
     return bool(common / (box[4] + other[4] - common) > threshold)  # 0 / 0 exceeds nothing
 
 
 @helper
-def _position(slot: int) -> int:
-    return (slot >> 4) * BLOCK_SIZE + (slot & (BLOCK - 1))
-
-
-@helper
-def _store(box: Box, kept: Array, slot: int) -> None:
-    at = _position(slot)
-    if slot & (BLOCK - 1) == 0:  # empty boxes fill the rest of a new block
-        for offset in range(BLOCK_SIZE):
-            kept[np.uint64(at + offset)] = ZERO
-    for field in range(5):
-        kept[np.uint64(at + field * BLOCK)] = box[field]
-
-
-@helper
-def _confirmed(
-    shapes: Shapes | None, row: int, kept_rows: Array, slot: int, threshold: Real
+def _beaten_in(
+    bucket: int, kept: Kept, box: Box, shapes: Shapes | None, row: int, threshold: Real
 ) -> bool:
-    if shapes is None:
-        return True
-    return bool(rivalry(shapes, row, kept_rows[slot]) > threshold)
+    blocks, following, buckets, kept_rows = kept
+    block = buckets[np.uint64(bucket), FIRST_BLOCK]
+    while block >= 0:
+        at, beaten = block * BLOCK_SIZE, False
+        for lane in range(BLOCK):
+            beaten |= _exceeds(box, blocks, at + lane, threshold)
+        if beaten:
+            if shapes is None:
+                return True
+            for lane in range(BLOCK):
+                if _exceeds(box, blocks, at + lane, threshold) and (
+                    rivalry(shapes, row, kept_rows[block * BLOCK + lane]) > threshold
+                ):
+                    return True
+        block = following[np.uint32(block)]
+    return False
 
 
 @helper
-def _beaten_in_block(box: Box, kept: Array, first: int, threshold: Real) -> bool:
-    at, beaten = _position(first), False
-    for lane in range(BLOCK):
-        beaten |= _exceeds(box, kept, at + lane, threshold)
-    return beaten
+def _store(bucket: int, kept: Kept, box: Box, row: int, blocks_used: int) -> int:
+    """Gives the number of blocks now in use."""
+    blocks, following, buckets, kept_rows = kept
+    slot = buckets[np.uint64(bucket), NEXT_SLOT]
+    if slot % BLOCK == 0:  # the bucket's last block is full, or it has none
+        if slot:
+            following[np.uint32(slot // BLOCK - 1)] = blocks_used
+        else:
+            buckets[np.uint64(bucket), FIRST_BLOCK] = blocks_used
+        following[np.uint32(blocks_used)], slot = -1, blocks_used * BLOCK
+        for offset in range(BLOCK_SIZE):  # empty boxes, which beat nothing
+            blocks[np.uint64(blocks_used * BLOCK_SIZE + offset)] = ZERO
+        blocks_used += 1
+    for field in range(5):
+        blocks[np.uint64(slot // BLOCK * BLOCK_SIZE + field * BLOCK + slot % BLOCK)] = box[field]
+    if len(kept_rows):
+        kept_rows[slot] = row
+    buckets[np.uint64(bucket), NEXT_SLOT] = slot + 1
+    return blocks_used
 
 
 @helper
 def _plan_grid(boxes: Array, rows: Array, threshold: float) -> Grid:
-    # An IoU above t puts two centres within size * (1 - t) / 2t of each other, on each axis and
-    # for either box's size. A slightly lower t allows for rounding in the IoU.
+    # An IoU above t puts two centres within size * (1 - t) / 2t of each other, on each axis and for
+    # either box's size; and boxes must touch. A slightly lower t allows for rounding in the IoU.
     lower = threshold * 0.9999
-    reach = min((1 - lower) / (2 * lower), 1e9)
-    widest = tallest = 0.0
-    for row in rows:
-        widest = max(widest, boxes[row, 2] - boxes[row, 0])
-        tallest = max(tallest, boxes[row, 3] - boxes[row, 1])
+    reach = min((1 - lower) / (2 * lower), 1.0002)
+    stored = min(reach, 0.5001)
     # The geometric mean of a sample, which one huge box among tiny ones cannot distort.
     log_width = log_height = samples = 0.0
-    for sample in range(128):
+    for sample in range(48):
         x1, y1, x2, y2, _ = box_at(boxes, rows[sample * SCRAMBLE % len(rows)])
         if x2 > x1 and y2 > y1:
             log_width += math.log(x2 - x1)
             log_height += math.log(y2 - y1)
             samples += 1
-    span = 4 * min(max(reach, 0.05), 1.0)  # a typical search then covers two cells or so
+    span = CELL_SPAN * max(reach, 0.1)
     cell_width = span * math.exp(log_width / max(samples, 1.0))
     cell_height = span * math.exp(log_height / max(samples, 1.0))
-    return 1 / cell_width, 1 / cell_height, reach, widest, tallest
+    return 1 / cell_width, 1 / cell_height, stored, reach - stored
 
 
 @helper
-def _cell(coordinate: float, cells_per_pixel: float) -> int:
-    return math.floor(min(max(coordinate * cells_per_pixel, -1e9), 1e9))
+def _cell(position: float) -> int:
+    return int(min(max(position, -1e9), 1e9) + 1e9)  # positive, so that this rounds down
 
 
 @helper
-def _cell_range(
-    low: float, high: float, cells_per_pixel: float, reach: float, largest: float
-) -> tuple[int, int, int]:
-    """On one axis, the cell of a box's centre, and the first and last that may hold a rival's."""
-    centre, size = (low + high) / 2, high - low
-    distance = min(size * reach, (size + largest) * 0.5001)  # beyond that, boxes do not even touch
-    return (
-        _cell(centre, cells_per_pixel),
-        _cell(centre - distance, cells_per_pixel),
-        _cell(centre + distance, cells_per_pixel),
-    )
+def _cells(box: Box, grid: Grid, reach: float) -> Cells:
+    """Those within `reach` times its size of its centre."""
+    x, y = (np.float64(box[0]) + box[2]) * 0.5, (np.float64(box[1]) + box[3]) * 0.5
+    across, down = (np.float64(box[2]) - box[0]) * reach, (np.float64(box[3]) - box[1]) * reach
+    left, top = _cell((x - across) * grid[0]), _cell((y - down) * grid[1])
+    return left, top, _cell((x + across) * grid[0]), _cell((y + down) * grid[1])
 
 
 @helper
-def _bucket(x: int, y: int, group: int, bucket_count: int) -> np.uint64:
-    return np.uint64((x + y * 40_503 + group * SCRAMBLE) & (bucket_count - 1))
+def _count(cells: Cells) -> int:
+    return max(cells[2] - cells[0] + 1, 0) * max(cells[3] - cells[1] + 1, 0)
 
 
 @helper
-def _first_slots(groups: Array, group_count: int, rows: Array, cap: int) -> tuple[Array, int]:
-    """Where each class's kept boxes start, each at a new block, and the slots needed in all."""
-    slots = np.empty(group_count, np.int64)
-    slots.fill(0 if len(groups) else len(rows))
-    for index in range(len(rows) if len(groups) else 0):
-        slots[groups[rows[index]]] += 1
+def _hashed(x: int, y: int, bucket_count: int) -> int:
+    return (x + (y * SCRAMBLE >> 13)) & (bucket_count - 1)
+
+
+@helper
+def _plan_buckets(groups: Array, group_count: int, rows: Array, cap: int) -> tuple[Array, int]:
+    """Each class's first bucket and how many follow it for the grid; and how many there are."""
+    classes = np.empty((group_count, 2), np.int32)
+    classes.fill(0 if len(groups) else len(rows))
+    for index in range(len(rows) if len(groups) and len(rows) >= GRID_FROM else 0):
+        classes[np.uint32(groups[np.uint32(rows[index])]), GRID_BUCKETS] += 1
     total = 0
     for group in range(group_count):
-        slots[group], total = total, total + (min(slots[group], cap) + BLOCK - 1) // BLOCK * BLOCK
-    return slots, total
+        size = min(classes[group, GRID_BUCKETS], cap)
+        count = int(size >= GRID_FROM)
+        while 0 < count * BOXES_PER_BUCKET < size:
+            count *= 2
+        classes[group, FIRST_BUCKET], classes[group, GRID_BUCKETS] = total, count
+        total += 1 + count
+    return classes, total
 
 
 @helper
@@ -148,84 +172,94 @@ def _suppress(
 ) -> Array:
     """Those of `rows`, which come best first, that survive. No `groups` means one class."""
     threshold = boxes.dtype.type(iou_threshold)
-    first_slot, slot_count = _first_slots(groups, group_count, rows, cap)
-    next_slot = np.empty(group_count, np.int64)
-    for group in range(group_count):
-        next_slot[group] = first_slot[group]
-    kept = np.empty(5 * slot_count, boxes.dtype)
     keep = np.empty(min(len(rows), cap), np.int64)
-    kept_rows = rows if shapes is None else np.empty(slot_count, np.int32)
+    classes, bucket_count = _plan_buckets(groups, group_count, rows, cap)
+    grid, entries = (0.0, 0.0, 0.0, 0.0), len(keep)
+    if bucket_count > group_count:
+        box_threshold = iou_threshold
+        if shapes is not None and shapes.kind != DIOU_BOXES:
+            box_threshold = 0.0  # shapes can overlap much where their boxes overlap little
+        grid = _plan_grid(boxes, rows, box_threshold)
+        for row in rows:
+            entries += min(_count(_cells(box_at(boxes, np.uint32(row)), grid, grid[2])), MOST_CELLS)
+    block_count = entries // BLOCK + min(bucket_count, entries)
+    buckets = np.empty((bucket_count, 2), np.int32)
+    for bucket in range(bucket_count):
+        buckets[bucket, FIRST_BLOCK], buckets[bucket, NEXT_SLOT] = -1, 0
+    kept = (
+        empty_aligned(block_count * BLOCK_SIZE, boxes.dtype),
+        np.empty(block_count, np.int32),
+        buckets,
+        rows[:0] if shapes is None else np.empty(block_count * BLOCK, np.int32),
+    )
+    return keep[: _visit(boxes, shapes, rows, groups, classes, grid, kept, threshold, keep)]
 
-    use_grid = len(keep) >= GRID_FROM
-    box_threshold = iou_threshold
-    if shapes is not None and shapes.kind != DIOU_BOXES:
-        box_threshold = 0.0  # shapes can overlap much where their boxes overlap little
-    grid = _plan_grid(boxes, rows, box_threshold) if use_grid else (0.0, 0.0, 0.0, 0.0, 0.0)
-    bucket_count = 1
-    while use_grid and bucket_count < len(keep):
-        bucket_count *= 2
-    newest = np.empty(bucket_count, np.int32)  # each bucket is a chain of slots, newest first
-    newest.fill(-1)
-    older = np.empty(slot_count if use_grid else 0, np.int32)
 
-    count = 0
+@helper
+def _visit(
+    boxes: Array,
+    shapes: Shapes | None,
+    rows: Array,
+    groups: Array,
+    classes: Array,
+    grid: Grid,
+    kept: Kept,
+    threshold: Real,
+    keep: Array,
+) -> int:
+    count = blocks_used = 0
     for row in rows:
-        if count == cap:
+        if count == len(keep):
             break
         box = box_at(boxes, np.uint32(row))
         if shapes is not None:
             box = box[0], box[1], box[2], box[3], shapes.areas[row]
-        group = groups[np.uint32(row)] if len(groups) else 0
-        first, stop = first_slot[np.uint32(group)], next_slot[np.uint32(group)]
-        beaten = False
-        x = y = left = right = top = bottom = 0
-        if use_grid:
-            x, left, right = _cell_range(np.float64(box[0]), box[2], grid[0], grid[2], grid[3])
-            y, top, bottom = _cell_range(np.float64(box[1]), box[3], grid[1], grid[2], grid[4])
+        group = np.uint32(groups[np.uint32(row)]) if len(groups) else np.uint32(0)
+        first, spread = classes[group, FIRST_BUCKET], classes[group, GRID_BUCKETS]
 
-        if use_grid and (right - left + 1.0) * (bottom - top + 1.0) * BOXES_PER_CELL < stop - first:
-            for near_y in range(top, bottom + 1):
-                for near_x in range(left, right + 1):
-                    slot = newest[_bucket(near_x, near_y, group, bucket_count)]
-                    while slot >= 0 and not beaten:  # other classes can share the bucket
-                        if first <= slot < stop and _exceeds(box, kept, _position(slot), threshold):
-                            beaten = _confirmed(shapes, row, kept_rows, slot, threshold)
-                        slot = older[np.uint32(slot)]
-        else:
-            while first < stop and not beaten:
-                beaten = _beaten_in_block(box, kept, first, threshold)
-                if shapes is not None and beaten:
-                    beaten = False
-                    for slot in range(first, min(first + BLOCK, stop)):
-                        if not beaten and _exceeds(box, kept, _position(slot), threshold):
-                            beaten = _confirmed(shapes, row, kept_rows, slot, threshold)
-                first += BLOCK
+        # Its own class's first bucket, and then those of the cells; or all, if that is fewer.
+        beaten = _beaten_in(first, kept, box, shapes, row, threshold)
+        if spread and not beaten:
+            cells = _cells(box, grid, grid[3])
+            if _count(cells) > spread:
+                cells = 0, 0, spread - 1, 0
+            for y in range(cells[1], cells[3] + 1):
+                for x in range(cells[0], cells[2] + 1):
+                    bucket = first + 1 + _hashed(x, y, spread)
+                    beaten = beaten or _beaten_in(bucket, kept, box, shapes, row, threshold)
         if beaten:
             continue
 
-        keep[count] = row
+        keep[np.uint32(count)] = row
         count += 1
-        if box[4] > ZERO:  # a box without area suppresses nothing
-            _store(box, kept, stop)
-            if shapes is not None:
-                kept_rows[stop] = row
-            next_slot[np.uint32(group)] += 1
-            if use_grid:
-                home = _bucket(x, y, group, bucket_count)
-                older[stop], newest[home] = newest[home], stop
-    return keep[:count]
+        if not box[4] > ZERO:  # a box without area suppresses nothing
+            continue
+        cells = _cells(box, grid, grid[2]) if spread else (0, 0, 0, 0)
+        if spread and _count(cells) <= MOST_CELLS:
+            for y in range(cells[1], cells[3] + 1):
+                for x in range(cells[0], cells[2] + 1):
+                    blocks_used = _store(
+                        first + 1 + _hashed(x, y, spread), kept, box, row, blocks_used
+                    )
+        else:
+            blocks_used = _store(first, kept, box, row, blocks_used)
+    return count
 
 
 @kernel
 def nms_if_sound(
-    boxes: Array, scores: Array, groups: Array, group_count: int, iou_threshold: float, cap: int
+    boxes: Array, scores: Array, classes: Array, iou_threshold: float, cap: int
 ) -> Array:
-    """The rows that survive, best first; none at all if any box or score is unsound."""
+    """The rows that survive, best first; none at all if any box or score is unsound.
+
+    `classes` are as `numbered` takes them, or empty for one class.
+    """
     sound = all_sound(boxes)
     for row in range(len(scores)):
         sound &= abs(scores[row]) < np.inf
     rows = best_first(scores)[: len(scores) if sound else 0]
-    return _suppress(boxes, None, rows, groups, group_count, iou_threshold, cap)
+    groups, distinct = numbered(classes) if len(classes) else (rows[:0], rows[:1])
+    return _suppress(boxes, None, rows, groups, len(distinct), iou_threshold, cap)
 
 
 @kernel

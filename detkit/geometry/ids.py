@@ -8,7 +8,12 @@ from detkit._kernels import grouping
 
 def number_ids(ids: Array) -> tuple[Array, Array]:
     """A code 0, 1, ... for each id (int64 or text), and the first row that has each code."""
-    if ids.dtype.kind == "U":  # two characters make one 64-bit word
+    return grouping.number_ids(as_words(ids))
+
+
+def as_words(ids: Array) -> Array:
+    """A row of int64 for each id."""
+    if ids.dtype.kind == "U":  # two characters make one word
         words = (ids.itemsize + 7) // 8
-        return grouping.number_ids(ids.astype(f"U{2 * words}").view(np.int64).reshape(-1, words))
-    return grouping.number_ids(ids.reshape(-1, 1))
+        return ids.astype(f"U{2 * words}").view(np.int64).reshape(-1, words)
+    return ids[:, None]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from detkit._core.arrays import FLOAT64, Array, ArrayLike
+from detkit._core.arrays import FLOAT64, Array, ArrayLike, as_boxes
 from detkit._core.errors import InputError, check_choice
 from detkit._core.threads import thread_map
 from detkit._kernels import boxes as kernels
 from detkit._kernels.shapes import Shapes, pair_ious
-from detkit.geometry.boxes import as_corners, check_corners
+from detkit.geometry.boxes import check_corners, convert_boxes
 from detkit.geometry.masks import as_masks, common_shape
 from detkit.geometry.polygons import measure, to_polygons
 
@@ -18,7 +18,7 @@ KINDS = {
     "diou": kernels.DIOU,
     "ciou": kernels.CIOU,
 }
-PAIRS_PER_TASK = 2_000_000  # about 0.2 ms: less is not worth waking a thread for
+BYTES_PER_TASK = 4_000_000  # about 0.1 ms: less is not worth waking a thread for
 SHAPE_PAIRS_PER_TASK = 4000
 
 
@@ -31,20 +31,22 @@ def box_iou(
     distance or complete IoU, "giou", "diou" and "ciou". Boxes without area have IoU 0. The result
     is float32 if both inputs are float32 or float16, else float64.
     """
-    check_choice("kind", kind, KINDS)
-    a, b = as_corners(a, box_format, "a"), as_corners(b, box_format, "b")
+    if kind != "iou":
+        check_choice("kind", kind, KINDS)
+    code = KINDS[kind]
+    a, b = as_boxes(a, "a"), as_boxes(b, "b")
+    if box_format != "xyxy":
+        a, b = convert_boxes(a, box_format, "xyxy"), convert_boxes(b, box_format, "xyxy")
     if a.itemsize != b.itemsize:
         a, b = a.astype(FLOAT64, copy=False), b.astype(FLOAT64, copy=False)
-    if paired and len(a) != len(b):
-        raise InputError(f"paired=True needs equal lengths; got {len(a)} and {len(b)} boxes")
-
-    overlaps = np.empty(len(a) if paired else (len(a), len(b)), a.dtype)
     if paired:
-        sound = kernels.paired_overlap(a, b, KINDS[kind], overlaps)
-    elif overlaps.size <= PAIRS_PER_TASK:
-        sound = kernels.pairwise_overlap(a, b, KINDS[kind], overlaps)
+        if len(a) != len(b):
+            raise InputError(f"paired=True needs equal lengths; got {len(a)} and {len(b)} boxes")
+        sound = kernels.paired_overlap(a, b, code, overlaps := np.empty(len(a), a.dtype))
+    elif (overlaps := np.empty((len(a), len(b)), a.dtype)).nbytes <= 1.5 * BYTES_PER_TASK:
+        sound = kernels.pairwise_overlap(a, b, code, overlaps)
     else:
-        sound = _in_strips(a, b, KINDS[kind], overlaps)
+        sound = _in_strips(a, b, code, overlaps)
     if not sound:
         check_corners(a, "a: box")
         check_corners(b, "b: box")
@@ -52,7 +54,7 @@ def box_iou(
 
 
 def _in_strips(a: Array, b: Array, kind: int, out: Array) -> bool:
-    step = max(PAIRS_PER_TASK // len(b), 64)
+    step = max(-(-len(a) // round(out.nbytes / BYTES_PER_TASK)), 64)
     strips = [slice(start, start + step) for start in range(0, len(a), step)]
     return all(
         thread_map(lambda rows: kernels.pairwise_overlap(a[rows], b, kind, out[rows]), strips)

@@ -23,11 +23,11 @@ from detkit._kernels.nms import nms_if_sound, nms_of_shapes
 from detkit._kernels.shapes import DIOU_BOXES, Shapes
 from detkit._kernels.sorting import score_order
 from detkit.geometry.boxes import as_corners, check_corners
-from detkit.geometry.ids import number_ids
+from detkit.geometry.ids import as_words, number_ids
 from detkit.geometry.masks import as_masks, common_shape
 from detkit.geometry.polygons import measure, to_polygons
 
-ONE_CLASS = np.empty(0, np.int32)
+ONE_CLASS, NO_WORDS = np.empty(0, np.int32), np.empty((0, 1), np.int64)
 
 
 def nms(
@@ -49,8 +49,8 @@ def nms(
     scores = check_column(as_floats(scores, "scores"), "scores", len(corners))
     threshold = as_fraction(iou_threshold, "iou_threshold")
     cap = as_cap(max_detections, "max_detections")
-    codes, class_count = _class_codes(classes, len(corners))
-    keep = nms_if_sound(corners, scores, codes, class_count, threshold, cap)
+    words = NO_WORDS if classes is None else as_words(_checked_classes(classes, len(corners)))
+    keep = nms_if_sound(corners, scores, words, threshold, cap)
     if not len(keep):
         check_corners(corners, "box")
         check_finite(scores, "score")
@@ -180,8 +180,12 @@ def _checked_scores(scores: ArrayLike, length: int) -> Array:
     return checked
 
 
+def _checked_classes(classes: ArrayLike, length: int) -> Array:
+    return check_column(as_ids(classes, "classes"), "classes", length)
+
+
 def _class_codes(classes: ArrayLike | None, length: int) -> tuple[Array, int]:
     if classes is None:
         return ONE_CLASS, 1
-    codes, distinct = number_ids(check_column(as_ids(classes, "classes"), "classes", length))
+    codes, distinct = number_ids(_checked_classes(classes, length))
     return codes, len(distinct)

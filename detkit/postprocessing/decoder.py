@@ -15,7 +15,7 @@ from detkit.postprocessing.selection import Selection
 from detkit.postprocessing.tensors import encodings_of, flat_bits
 
 CACHE_BYTES = 2**26
-VALUES_AT_ONCE = 200_000  # small images share their calls, while they fit in the processor's cache
+VALUES_AT_ONCE = 80_000  # small images share their calls, while they fit in the processor's cache
 
 
 class Decoder:

@@ -20,7 +20,8 @@ from detkit.tables import Detections
 
 AS_THEY_ARE = Resize(1, 1, scale=1).inverses[0]
 DEFAULT_IOU = 0.45
-THREADS_FROM = 2_000_000  # values in the batch; below that, waking a thread costs what it saves
+THREADS_FROM = 4  # parts of a batch; below that, waking a thread costs what it saves
+LARGE_IMAGE = 150_000  # values
 _default_head = cache(named)
 
 
@@ -184,8 +185,10 @@ def _run(
             raise
 
     step = decoders[0].images_at_once if len(set(decoders)) == 1 else 1
-    is_large = sum(map(len, flats)) >= THREADS_FROM
-    parts = thread_map(detect_from, range(0, batch_size, step), worthwhile=is_large)
+    firsts = range(0, batch_size, step)
+    # Other heads spend an image's time in Python, where threads only get in each other's way.
+    is_large = step > 1 or sum(map(len, flats)) >= LARGE_IMAGE * batch_size
+    parts = thread_map(detect_from, firsts, worthwhile=is_large and len(firsts) >= THREADS_FROM)
     return parts[0] if len(parts) == 1 else Detections.concatenate(parts)
 
 
