@@ -1,5 +1,8 @@
 """NMS and IoU."""
 
+from functools import partial
+
+import hotcoco
 import numpy as np
 import powerboxes
 import torch
@@ -7,47 +10,144 @@ from pycocotools import mask
 from torchvision import ops
 
 import detkit
-from detkit.benchmark.nms_race import read_candidates, run_heat
-from detkit.benchmark.scenes import nms_scene
-from harness import SHARED, has_real_data, report, row
+from detkit.benchmark.nms_race import read_candidates
+from detkit.benchmark.peers import ADAPTERS
+from detkit.benchmark.scenes import Candidates, nms_scene
+from harness import SEED, SHARED, Race, Row
 
 
-def nms_row(work, images, threshold):
-    heat = run_heat(work, images, threshold, seconds=0.5)
-    assert not heat.absent, heat.absent
-    times = {entry.library: entry.seconds for entry in heat.entries}
-    report(work, times, [entry.library for entry in heat.entries if entry.differing])
+def race_of(images, threshold=0.5):
+    def rival(adapter):
+        calls = [adapter(image, threshold) for image in images]
+        return lambda: [call() for call in calls]
+
+    def same(ours, theirs):
+        return all(
+            set(a.tolist()) == set(np.asarray(b).tolist())
+            for a, b in zip(ours, theirs, strict=True)
+        )
+
+    rivals = {name: rival(adapter) for name, adapter in ADAPTERS.items() if "baseline" not in name}
+    return Race(rivals.pop("detkit"), rivals, same, len(images))
 
 
-def iou_row(count, dtype):
-    a, b = (nms_scene(count, seed=seed).boxes.astype(dtype) for seed in (1, 2))
-    tensors = torch.tensor(a), torch.tensor(b)
+def scenes(count, change=None, **options):
+    """Many in turn: on one small scene, the processor learns every branch by heart."""
+    images = [
+        nms_scene(count, seed=SEED + index, **options) for index in range(max(20_000 // count, 1))
+    ]
+    return race_of(
+        [Candidates(change(each.boxes), *each[1:]) for each in images] if change else images
+    )
+
+
+def identical(boxes):
+    return np.tile(boxes[:1], (len(boxes), 1))
+
+
+def apart(boxes):
+    corners = np.column_stack(np.divmod(np.arange(len(boxes)), int(len(boxes) ** 0.5))) * 20
+    return np.hstack([corners, corners + 15]).astype(np.float32)
+
+
+def one_huge(boxes):
+    return np.vstack([np.float32([0, 0, boxes.max(), boxes.max()]), boxes[1:]])
+
+
+def real(name, _):
+    return race_of(read_candidates(SHARED / f"tensors/nms_bench/{name}.npz"), 0.7)
+
+
+def given_as(convert, count):
+    """Each side pays for turning the input into what it needs."""
+    boxes, scores, _ = nms_scene(count, seed=SEED)
+    boxes, scores = convert(boxes), convert(scores)
+
+    def theirs(name):
+        plain = Candidates(
+            *(np.ascontiguousarray(each, np.float32) for each in (boxes, scores)), None
+        )
+        return ADAPTERS[name](plain, 0.5)()
+
+    peers = {
+        name: partial(theirs, name)
+        for name in ("torchvision", "onnxruntime", "powerboxes", "lsnms")
+    }
+    return Race(
+        lambda: detkit.nms(boxes, scores), peers, lambda a, b: set(a.tolist()) == set(b.tolist())
+    )
+
+
+FORMS = {
+    "float64": lambda array: array.astype(np.float64),
+    "float16": lambda array: array.astype(np.float16),
+    "lists": np.ndarray.tolist,
+    "strided views": lambda array: array.repeat(2, axis=0)[::2],
+    "torch tensors": torch.tensor,
+}
+
+
+def iou(dtype, count):
+    a, b = (nms_scene(count, seed=SEED + index).boxes.astype(dtype) for index in (1, 2))
+    tensors, crowds = (torch.tensor(a), torch.tensor(b)), np.zeros(count, np.uint8)
     sized = [detkit.convert_boxes(boxes.astype(float), "xyxy", "xywh") for boxes in (a, b)]
-    crowds = np.zeros(count, np.uint8)
     peers = {
         "powerboxes": lambda: powerboxes.iou_distance(a, b),
         "powerboxes parallel": lambda: powerboxes.parallel_iou_distance(a, b),
         "torchvision": lambda: ops.box_iou(*tensors),
         "pycocotools": lambda: mask.iou(*sized, crowds),
+        "hotcoco": lambda: hotcoco.mask.iou(*sized, crowds),
     }
 
     def same(ours, theirs):  # powerboxes gives 1 - IoU, and is not charged for the subtraction
         return any(np.allclose(each, theirs, atol=1e-5) for each in (ours, 1 - ours))
 
-    row(f"IoU, {count:,} x {count:,}, {dtype}", lambda: detkit.box_iou(a, b), peers, same)
+    return Race(lambda: detkit.box_iou(a, b), peers, same)
 
 
-def main():
-    # Many scenes in turn: on one small scene, the processor learns every branch by heart.
-    for count, scenes in [(100, 200), (1000, 20), (10_000, 2)]:
-        images = [nms_scene(count, seed=seed) for seed in range(scenes)]
-        nms_row(f"NMS, {count:,} boxes", images, 0.5)
-    nms_row("NMS, 100 boxes, one scene repeated", [nms_scene(100)], 0.5)
-    nms_row("NMS, 100,000 sparse boxes", [nms_scene(100_000, sparse=True)], 0.5)
-    if has_real_data("NMS on real candidates"):
-        for name in ("yolo11n_coco100", "yolov5n_coco13"):
-            images = read_candidates(SHARED / f"tensors/nms_bench/{name}.npz")
-            nms_row(f"NMS per class, real {name.split('_')[0]} candidates", images, 0.7)
-    for dtype in ("float32", "float64"):
-        for count in (100, 1000):
-            iou_row(count, dtype)
+def conversion(count):
+    boxes = nms_scene(count, seed=SEED).boxes
+    tensor = torch.tensor(boxes)
+    peers = {
+        "powerboxes": lambda: powerboxes.box_convert(boxes, "xyxy", "cxcywh"),
+        "torchvision": lambda: ops.box_convert(tensor, "xyxy", "cxcywh"),
+    }
+    return Race(lambda: detkit.convert_boxes(boxes, "xyxy", "cxcywh"), peers, np.allclose)
+
+
+SIZES = 100, 10_000
+ROWS = [
+    Row("`nms`", scenes, (100, 1000, 10_000), "boxes"),
+    Row("`nms`, sparse", partial(scenes, sparse=True), (1000, 100_000), "boxes"),
+    Row(
+        "`nms`, one scene repeated",
+        lambda count: race_of([nms_scene(count, seed=SEED)] * 50),
+        (100,),
+        "boxes",
+    ),
+    Row(
+        "`nms` per class, real YOLO11n candidates",
+        partial(real, "yolo11n_coco100"),
+        (100,),
+        "images",
+        True,
+    ),
+    Row(
+        "`nms` per class, real YOLOv5n candidates",
+        partial(real, "yolov5n_coco13"),
+        (13,),
+        "images",
+        True,
+    ),
+    Row("`nms`, 1,203 classes", partial(scenes, classes=1203), SIZES, "boxes"),
+    Row("`nms`, all identical", partial(scenes, change=identical), SIZES, "boxes"),
+    Row("`nms`, none overlapping", partial(scenes, change=apart), SIZES, "boxes"),
+    Row("`nms`, one huge box", partial(scenes, change=one_huge, sparse=True), SIZES, "boxes"),
+    *(
+        Row(f"`nms` of {name}", partial(given_as, form), (1000, 10_000), "boxes")
+        for name, form in FORMS.items()
+    ),
+    Row("`box_iou`", partial(iou, "float32"), (100, 1000), "squared"),
+    Row("`box_iou` of float64", partial(iou, "float64"), (100, 1000), "squared"),
+    Row("`convert_boxes`", conversion, (100, 100_000), "boxes"),
+]

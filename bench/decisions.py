@@ -1,5 +1,7 @@
 """Comparison, errors, thresholds and NMS tuning."""
 
+import io
+from functools import cache, partial
 from itertools import pairwise
 
 import hotcoco
@@ -8,7 +10,7 @@ import torch
 from torchvision.ops import batched_nms
 
 import detkit
-from harness import row
+from harness import SEED, Race, Row, new_folder
 from scoring import as_coco, as_rows, data_set
 
 
@@ -18,7 +20,8 @@ def evaluated(labels, rows):
     return run
 
 
-def sweep(truth, found, labels, size):
+def sweep(detections):
+    truth, found, labels, *_ = scene(detections)
     thresholds = np.linspace(0.3, 0.87, 20).tolist()
     rows, starts = as_rows(found), np.unique(found.image_ids, return_index=True)[1]
     columns = [
@@ -48,51 +51,83 @@ def sweep(truth, found, labels, size):
         )
         return [trial.ap for trial in tuning.trials]
 
-    row(
-        f"`tune_nms`, 20 settings, {size}",
+    return Race(
         ours,
         {"torchvision + hotcoco": loop},
         lambda a, b: np.allclose(a, b, atol=1e-5),
     )
 
 
-def rows(images, draws):
-    truth, found = data_set(images, seed=5)
+@cache
+def scene(detections):
+    """Two models on one data set, evaluated by both libraries."""
+    truth, found = data_set(detections // 100)
     truth = truth[~truth.crowd]  # TIDE counts detections on crowds as errors
     other = found._replace(
-        scores=found.scores * np.random.default_rng(0).uniform(0.5, 1, len(found))
+        scores=found.scores * np.random.default_rng(SEED).uniform(0.5, 1, len(found))
     )
-    labels, size = hotcoco.COCO(as_coco(truth)), f"{len(found):,} detections"
+    labels = hotcoco.COCO(as_coco(truth))
     ours = [detkit.evaluate(truth, each) for each in (found, other)]
-    theirs = [evaluated(labels, as_rows(each)) for each in (found, other)]
-    row(
-        f"`compare_results`, {draws:,} draws, {size}",
-        lambda: detkit.compare_results(*ours, draws=draws).difference,
-        {"hotcoco": lambda: hotcoco.compare(*theirs, n_bootstrap=draws)["deltas"]["AP"]},
-        np.isclose,
+    return truth, found, labels, ours, [evaluated(labels, as_rows(each)) for each in (found, other)]
+
+
+def comparison(detections):
+    """We match both models too, which the peer has done already."""
+    truth, _, _, ours, theirs = scene(detections)
+    peers = {"hotcoco": lambda: hotcoco.compare(*theirs, n_bootstrap=1000)["deltas"]["AP"]}
+    return Race(
+        lambda: detkit.compare(truth, ours[0].found, ours[1].found).difference, peers, np.isclose
     )
+
+
+def of_result(ours, theirs, same, detections):
+    truth, found, _, results, runs = scene(detections)
 
     def fresh():  # a result remembers its last matching, which would flatter a repeated call
-        ours[0]._rematched = None
-        return ours[0]
+        results[0]._rematched = None
+        return ours(results[0])
 
-    row(
-        f"`error_breakdown`, {size}",
-        lambda: detkit.error_breakdown(fresh()).counts,
-        {"hotcoco": lambda: theirs[0].tide_errors()["counts"]},
-        lambda a, b: (
-            list(a.values()) == [b[name] for name in ("Cls", "Loc", "Both", "Dupe", "Bkg", "Miss")]
-        ),
-    )
-    row(
-        f"`detection_confusion`, {size}",
-        lambda: detkit.detection_confusion(fresh()).table,
-        {"hotcoco": lambda: theirs[0].confusion_matrix(min_score=0.25)["matrix"]},
-        np.array_equal,
-    )
-    sweep(truth, found, labels, size)
+    if theirs is None:
+        return Race(fresh, {"`evaluate`": lambda: detkit.evaluate(truth, found)})
+    return Race(fresh, {"hotcoco": partial(theirs, runs[0])}, same)
 
 
-def main():
-    rows(100, 1000)
-    rows(5000, 1000)
+def same_errors(ours, theirs):
+    return list(ours.counts.values()) == [
+        theirs["counts"][name] for name in ("Cls", "Loc", "Both", "Dupe", "Bkg", "Miss")
+    ]
+
+
+def saved_plot(result):
+    detkit.plots.plot_precision_recall(result).figure.savefig(io.BytesIO())
+
+
+SIZES = 10_000, 500_000
+USES = {
+    "`error_breakdown`": (detkit.error_breakdown, hotcoco.COCOeval.tide_errors, same_errors),
+    "`detection_confusion`": (
+        detkit.detection_confusion,
+        lambda run: run.confusion_matrix(min_score=0.25),
+        lambda a, b: np.array_equal(a.table, b["matrix"]),
+    ),
+    "`choose_thresholds`, with confidence": (
+        partial(detkit.choose_thresholds, min_precision=0.5, confidence=0.9),
+        None,
+        None,
+    ),
+    "`confidence_interval`, 1,000 draws": (detkit.confidence_interval, None, None),
+    "`worst_images`": (detkit.worst_images, None, None),
+    "`summary`": (detkit.summary, None, None),
+    "`export`": (lambda result: detkit.export(result, new_folder() / "a.csv"), None, None),
+    "`plots`, precision and recall to PNG": (saved_plot, None, None),
+    "`write_report`": (
+        lambda result: detkit.write_report(result, new_folder() / "a.html"),
+        None,
+        None,
+    ),
+}
+ROWS = [
+    Row("`compare` and `compare_results`, 1,000 draws", comparison, SIZES, "detections"),
+    Row("`tune_nms`, 20 settings", sweep, SIZES, "candidates"),
+    *(Row(work, partial(of_result, *use), SIZES, "detections") for work, use in USES.items()),
+]

@@ -7,7 +7,7 @@ import torchvision  # noqa: F401 - Ultralytics uses its faster NMS only once it 
 from ultralytics.utils.nms import non_max_suppression
 
 import detkit
-from harness import SHARED, has_real_data, row
+from harness import SEED, SHARED, Race, Row
 
 DEPLOY, VAL = (0.25, 0.45, False), (0.001, 0.7, True)
 
@@ -41,29 +41,46 @@ def same_rows(found, images):
     return len(found) == len(theirs) and np.allclose(found.xyxy, theirs[:, :4], atol=0.02)
 
 
-def yolov8_row(work, output, settings):
+def yolov8(photo, batch=1):
+    output = load("yolo11n_exported", photo)["out"]
+    output[:, :4] *= 640 if photo == "bus" else 1  # that one was exported in fractions
+    return output.repeat(batch, axis=0)
+
+
+def with_classes(count):
+    """The real tensor's classes, folded or spread to another number."""
+    output = yolov8("crowd")
+    scores = np.zeros((1, count, output.shape[2]), np.float32)
+    np.maximum.at(scores[0], np.arange(80) * 15 % count, output[0, 4:])
+    return np.concatenate([output[:, :4], scores], axis=1)
+
+
+def race_of(output, settings=DEPLOY, convert=np.asarray):
     threshold, iou, multi_label = settings
+    given = convert(output)
     # Ultralytics overwrites the boxes in its input. Putting them back takes it under 1%.
-    tensor, boxes = torch.tensor(output), torch.tensor(output[:, :4])
+    tensor = torch.as_tensor(given).clone()
+    boxes = tensor[:, :4].clone()
 
     def ultralytics():
         tensor[:, :4] = boxes
-        return non_max_suppression(tensor, threshold, iou, multi_label=multi_label)
+        return non_max_suppression(tensor.float(), threshold, iou, multi_label=multi_label)
 
     def ours():
         return detkit.postprocess(
-            output, "yolov8", score_threshold=threshold, iou_threshold=iou, multi_label=multi_label
+            given, "yolov8", score_threshold=threshold, iou_threshold=iou, multi_label=multi_label
         )
 
     peers = {
-        "NumPy + OpenCV": lambda: numpy_and_opencv(output, *settings),
+        "NumPy + OpenCV": lambda: numpy_and_opencv(np.asarray(given, np.float32), *settings),
         "Ultralytics": ultralytics,
     }
-    row(work, ours, peers, same_rows)
+    return Race(ours, peers, same_rows)
 
 
-def letterbox_row(shape):
-    image = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+def letterbox(width):
+    shape = width * 9 // 16, width
+    image = np.random.default_rng(SEED).integers(256, size=(*shape, 3), dtype=np.uint8)
     resize = detkit.Resize.letterbox(shape, 640)
     height, top = round(shape[0] * resize.scale[0]), int(resize.pad[0])
 
@@ -75,17 +92,65 @@ def letterbox_row(shape):
     def same(ours, theirs):
         return np.abs(ours.astype(int) - theirs).max() <= 1
 
-    work = f"`Resize.apply`, {shape[1]} x {shape[0]} to 640"
-    row(work, lambda: resize.apply(image), {"OpenCV": opencv}, same)
+    return Race(lambda: resize.apply(image), {"OpenCV": opencv}, same)
 
 
-def main():
-    letterbox_row((1080, 1920))
-    if not has_real_data("postprocess"):
-        return
-    crowd, bus = (load("yolo11n_exported", photo)["out"] for photo in ("crowd", "bus"))
-    bus[:, :4] *= 640
-    batch = np.concatenate([crowd, bus] * 16)
-    for name, output in [("crowd", crowd), ("bus", bus), ("batch of 32", batch)]:
-        yolov8_row(f"`postprocess` YOLOv8, {name}, score 0.25", output, DEPLOY)
-        yolov8_row(f"`postprocess` YOLOv8, {name}, multi-label at 0.001", output, VAL)
+def candidates(batch):
+    output = yolov8("crowd", batch)
+
+    def in_numpy():
+        images, cells = np.nonzero(output[:, 4:].max(axis=1) > 0.25)
+        rows = output[images, :, cells]
+        half = rows[:, 2:4] / 2
+        return (
+            np.hstack([rows[:, :2] - half, rows[:, :2] + half]),
+            rows[:, 4:].argmax(axis=1),
+            rows[:, 4:].max(axis=1),
+        )
+
+    return Race(
+        lambda: detkit.decode(output, "yolov8"),
+        {"NumPy": in_numpy},
+        lambda a, b: np.allclose(a.xyxy, b[0]),
+    )
+
+
+BATCHES = 1, 32
+FORMS = {
+    "float16": lambda output: output.astype(np.float16),
+    "float64": lambda output: output.astype(np.float64),
+    "a torch tensor": torch.tensor,
+    "a strided view": lambda output: np.pad(output, [(0, 0), (0, 0), (0, 16)])[..., :-16],
+}
+ROWS = [
+    *(
+        Row(
+            f"`postprocess` YOLOv8, {photo}, {name}",
+            lambda batch, p=photo, s=settings: race_of(yolov8(p, batch), s),
+            BATCHES,
+            "images",
+            True,
+        )
+        for name, settings in (("score 0.25", DEPLOY), ("multi-label at 0.001", VAL))
+        for photo in ("crowd", "bus")
+    ),
+    *(
+        Row(
+            f"`postprocess` YOLOv8 of {name}",
+            lambda batch, f=form: race_of(yolov8("crowd", batch), convert=f),
+            BATCHES,
+            "images",
+            True,
+        )
+        for name, form in FORMS.items()
+    ),
+    Row(
+        "`postprocess` YOLOv8",
+        lambda count: race_of(with_classes(count)),
+        (1, 1203),
+        "classes",
+        True,
+    ),
+    Row("`decode` YOLOv8", candidates, BATCHES, "images", True),
+    Row("`Resize.apply`, to 640", letterbox, (800, 3200), "pixels wide"),
+]

@@ -1,5 +1,6 @@
 """The other heads, on real tensors."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,11 +10,9 @@ from ultralytics.utils import ops
 from ultralytics.utils.nms import non_max_suppression
 
 import detkit
-from decoding import load, numpy_and_opencv, same_rows
+from decoding import BATCHES, load, numpy_and_opencv, same_rows
 from detkit import heads
-from harness import has_real_data, row
-
-SIZES = {"1 image": 1, "batch of 32": 32}
+from harness import SEED, Race, Row
 
 
 def ultralytics(output, threshold=0.25, **options):
@@ -27,35 +26,23 @@ def ultralytics(output, threshold=0.25, **options):
     return call
 
 
-def queries(size, batch):
+def queries(head, processor, classes, batch):
     arrays = load("detr_resnet50", "crowd")
     shapes, resize = [(302, 500)] * batch, detkit.Resize.stretch((302, 500), (800, 1324))
-    for head, processor, classes in [
-        ("detr", DetrImageProcessor(), 92),
-        ("rt-detr", RTDetrImageProcessor(), 91),
-    ]:
-        outputs = [
-            each.repeat(batch, axis=0)
-            for each in (arrays["logits"][..., :classes], arrays["boxes"])
-        ]
-        theirs = SimpleNamespace(
-            logits=torch.tensor(outputs[0]), pred_boxes=torch.tensor(outputs[1])
-        )
-        row(
-            f"`postprocess` {head}, {size}",
-            lambda o=outputs, h=head: detkit.postprocess(o, h, resize=resize, clip=False),
-            {
-                "transformers": lambda p=processor, t=theirs: p.post_process_object_detection(
-                    t, 0.25, shapes
-                )
-            },
-            lambda ours, images: np.allclose(
-                np.sort(ours.scores), np.sort(np.concatenate([each["scores"] for each in images]))
-            ),
-        )
+    outputs = [
+        each.repeat(batch, axis=0) for each in (arrays["logits"][..., :classes], arrays["boxes"])
+    ]
+    theirs = SimpleNamespace(logits=torch.tensor(outputs[0]), pred_boxes=torch.tensor(outputs[1]))
+    return Race(
+        lambda: detkit.postprocess(outputs, head, resize=resize, clip=False),
+        {"transformers": partial(processor().post_process_object_detection, theirs, 0.25, shapes)},
+        lambda ours, images: np.allclose(
+            np.sort(ours.scores), np.sort(np.concatenate([each["scores"] for each in images]))
+        ),
+    )
 
 
-def quantised(size, batch):
+def quantised(batch):
     output, scale = (
         load("yolo11n_int8", "crowd")["out"].repeat(batch, axis=0),
         np.float32(0.004078173544257879),
@@ -72,15 +59,14 @@ def quantised(size, batch):
         "NumPy + OpenCV": lambda: numpy_and_opencv(dequantised(), 0.25, 0.45, False),
         "Ultralytics": lambda: non_max_suppression(torch.from_numpy(dequantised()), 0.25, 0.45),
     }
-    row(
-        f"`postprocess` int8, {size}",
+    return Race(
         lambda: detkit.postprocess(output, head, quantization=(scale, -122)),
         peers,
         same_rows,
     )
 
 
-def finished(size, batch):
+def finished(batch):
     output = load("yolo26n_end2end", "crowd")["out"].repeat(batch, axis=0) * np.float32(
         [640] * 4 + [1, 1]
     )
@@ -92,15 +78,14 @@ def finished(size, batch):
             rows[:, :4] = ops.scale_boxes((640, 640), rows[:, :4], (302, 500))
         return images
 
-    row(
-        f"`postprocess` end2end, {size}",
+    return Race(
         lambda: detkit.postprocess(output, "end2end", resize=resize),
         {"Ultralytics": theirs},
         same_rows,
     )
 
 
-def pose(size, batch):
+def pose(batch):
     output = load("yolo11n_pose", "bus")["out"].repeat(batch, axis=0)
     output[:, [0, 1, 2, 3, *range(5, 56, 3), *range(6, 56, 3)]] *= 256
     resize, suppress = detkit.Resize.letterbox((1080, 810), 256), ultralytics(output, nc=1)
@@ -112,22 +97,25 @@ def pose(size, batch):
             ops.scale_coords((256, 256), rows[:, 6:].view(-1, 17, 3), (1080, 810))
         return images
 
-    row(
-        f"`postprocess` pose, {size}",
+    return Race(
         lambda: detkit.postprocess(output, "yolov8-pose", resize=resize),
         {"Ultralytics": theirs},
         same_rows,
     )
 
 
-def segment(threshold):
+def segment(most):
+    threshold = 0.001
     arrays = load("yolo11n_seg", "bus")
     output, prototypes = (
         arrays["out"],
         np.ascontiguousarray(np.moveaxis(arrays["protos"], 3, 1), "f4"),
     )
     output[:, :4] *= 320
-    suppress, tensor = ultralytics(output, threshold, nc=80), torch.tensor(prototypes[0])
+    suppress, tensor = (
+        ultralytics(output, threshold, nc=80, max_det=most),
+        torch.tensor(prototypes[0]),
+    )
 
     def theirs():
         (rows,) = suppress()
@@ -135,16 +123,17 @@ def segment(threshold):
 
     def ours():
         return np.asarray(
-            detkit.postprocess([output, prototypes], "yolov8-seg", score_threshold=threshold).masks
+            detkit.postprocess(
+                [output, prototypes], "yolov8-seg", score_threshold=threshold, max_detections=most
+            ).masks
         )
 
-    work = f"`postprocess` segment, to {len(ours())} dense masks"
-    row(work, ours, {"Ultralytics": theirs}, lambda a, b: (a != b.numpy()).mean() < 1e-6)
+    return Race(ours, {"Ultralytics": theirs}, lambda a, b: (a != b.numpy()).mean() < 1e-6)
 
 
 def oriented(objects):
     """No real OBB tensor is at hand: clusters of candidates are written into an empty one."""
-    rng, output = np.random.default_rng(0), np.zeros((1, 20, 21504), np.float32)
+    rng, output = np.random.default_rng(SEED), np.zeros((1, 20, 21504), np.float32)
     boxes = np.column_stack(
         [
             rng.uniform(0, 1024, (objects, 2)),
@@ -159,20 +148,31 @@ def oriented(objects):
     output[0, 4 + rng.integers(15, size=objects).repeat(10), cells] = rng.uniform(
         0.3, 1, objects * 10
     )
-    row(
-        f"`postprocess` OBB, {objects} objects (generated)",
+    return Race(
         lambda: detkit.postprocess(output, "yolov8-obb"),
         {"Ultralytics": ultralytics(output, nc=15, rotated=True)},
         lambda ours, images: np.array_equal(ours.scores, images[0][:, 4]),
     )
 
 
-def main():
-    if has_real_data("the other heads"):
-        for race in (quantised, finished, queries, pose):
-            for size, batch in SIZES.items():
-                race(size, batch)
-        for threshold in (0.25, 0.001):
-            segment(threshold)
-    for objects in (10, 200):
-        oriented(objects)
+ROWS = [
+    Row("`postprocess` int8", quantised, BATCHES, "images", True),
+    Row("`postprocess` end2end", finished, BATCHES, "images", True),
+    Row(
+        "`postprocess` DETR",
+        partial(queries, "detr", DetrImageProcessor, 92),
+        BATCHES,
+        "images",
+        True,
+    ),
+    Row(
+        "`postprocess` RT-DETR",
+        partial(queries, "rt-detr", RTDetrImageProcessor, 91),
+        BATCHES,
+        "images",
+        True,
+    ),
+    Row("`postprocess` pose", pose, BATCHES, "images", True),
+    Row("`postprocess` segment, to dense masks", segment, (5, 80), "masks", True),
+    Row("`postprocess` OBB", oriented, (10, 200), "objects"),
+]

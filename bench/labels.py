@@ -1,7 +1,6 @@
 """Confusion matrices, ROC, and folders of label maps."""
 
-import tempfile
-from pathlib import Path
+from functools import cache, partial
 
 import numpy as np
 from hotcoco import metrics as hotcoco
@@ -9,13 +8,12 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import detkit
-from harness import row
-from scoring import run_process
+from harness import SEED, Race, Row, new_folder
 
 
 def maps(count, patch, side=500):
     """Patches of 21 classes and void. The prediction's are shifted, and a fifth are wrong."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     shape = count, side // patch, side // patch
     coarse = rng.integers(21, size=shape, dtype=np.uint8)
     wrong = np.where(rng.random(shape, np.float32) < 0.2, coarse[::-1], coarse)
@@ -26,7 +24,9 @@ def maps(count, patch, side=500):
     return truth, np.roll(predicted, patch // 10, axis=2)
 
 
-def confusion(work, truth, predicted):
+def confusion(patch, count):
+    truth, predicted = maps(count, patch)
+
     def bincount():
         kept = truth != 255
         return np.bincount(
@@ -37,8 +37,7 @@ def confusion(work, truth, predicted):
         "np.bincount": bincount,
         "hotcoco": lambda: hotcoco.pixel_confusion(truth, predicted, 21, ignore_index=255),
     }
-    row(
-        work,
+    return Race(
         lambda: detkit.confusion_matrix(truth, predicted, 21, 255).table,
         peers,
         lambda a, b: np.array_equal(a, np.asarray(b)[:21, :21]),
@@ -46,33 +45,79 @@ def confusion(work, truth, predicted):
 
 
 def roc(count):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(SEED)
     labels = rng.integers(2, size=count)
-    scores, work = rng.normal(labels), f"ROC and AUC, {count:,} scores"
-    row(
-        work,
+    scores = rng.normal(labels)
+    return Race(
         lambda: detkit.roc(labels, scores).auc,
         {"scikit-learn": lambda: roc_auc_score(labels, scores)},
         np.isclose,
     )
 
 
-def peak_memory(count):
-    with tempfile.TemporaryDirectory() as folder:
-        sides = [str(Path(folder, name)) for name in ("truth", "predicted")]
-        for side, (pixels,) in zip(map(Path, sides), maps(1, 50), strict=True):
-            side.mkdir()
-            Image.fromarray(pixels).save(side / "0.png")
-            for index in range(1, count):
-                (side / f"{index}.png").hardlink_to(side / "0.png")
-        return run_process(f"from detkit.cli import main; main(['eval-semantic', *{sides!r}])")[1]
+def coverage(count):
+    rng = np.random.default_rng(SEED)
+    labels, probabilities = rng.integers(10, size=count), rng.dirichlet(np.ones(10), count)
+
+    def in_numpy():
+        right = (probabilities.argmax(axis=1) == labels)[np.argsort(-probabilities.max(axis=1))]
+        return right.cumsum() / np.arange(1, count + 1)
+
+    return Race(
+        lambda: detkit.accuracy_against_coverage(labels, probabilities).accuracy,
+        {"NumPy": in_numpy},
+        np.allclose,
+    )
 
 
-def main():
-    confusion("Confusion matrix, 100 million pixels in patches", *maps(400, 100))
-    confusion("Confusion matrix, 100 million pixels of noise", *maps(400, 1))
-    confusion("Confusion matrix, one 500 x 500 map", *maps(1, 100))
-    for count in (1000, 10_000_000):
-        roc(count)
-    peaks = ", ".join(f"{peak_memory(count)} MB for {count:,}" for count in (300, 3000))
-    print(f"| `detkit eval-semantic`, peak memory by pairs of files | | | | {peaks} |")
+@cache
+def folders(count):
+    sides = new_folder(), new_folder()
+    for side, stack in zip(sides, maps(count, 50), strict=True):
+        for index, pixels in enumerate(stack):
+            Image.fromarray(pixels).save(side / f"{index}.png")
+    return sides
+
+
+# A program of its own too, for the command's row.
+FOLDER_LOOP = """
+import hotcoco, numpy as np, pathlib, PIL.Image
+read = lambda path: np.asarray(PIL.Image.open(path))
+table = 0
+for path in pathlib.Path('{truth}').iterdir():
+    pair = read(path), read('{predicted}/' + path.name)
+    table += np.asarray(hotcoco.metrics.pixel_confusion(*pair, 21, ignore_index=255))[:21, :21]
+print(table.trace() / table.sum())
+"""
+
+
+def label_maps(count):
+    truth, predicted = folders(count)
+
+    def loop():
+        exec(FOLDER_LOOP.format(truth=truth, predicted=predicted), names := {})
+        return names["table"]
+
+    return Race(
+        lambda: detkit.evaluate_label_maps(truth, predicted, num_classes=21).matrix.table,
+        {"Pillow + hotcoco": loop},
+        np.array_equal,
+    )
+
+
+def one_map(side):
+    Image.fromarray(maps(1, 10, side)[0][0]).save(path := new_folder() / "a.png")
+    return Race(
+        lambda: detkit.read_label_map(path),
+        {"Pillow, which it calls": lambda: np.asarray(Image.open(path))},
+    )
+
+
+ROWS = [
+    Row("`confusion_matrix`, patches", partial(confusion, 100), (1, 400), "maps of 500 x 500"),
+    Row("`confusion_matrix`, noise", partial(confusion, 1), (1, 400), "maps of 500 x 500"),
+    Row("`evaluate_label_maps`", label_maps, (10, 300), "pairs of files"),
+    Row("`read_label_map`", one_map, (200, 2000), "pixels squared"),
+    Row("`roc`", roc, (1000, 10_000_000), "scores"),
+    Row("`accuracy_against_coverage`", coverage, (1000, 1_000_000), "samples"),
+]

@@ -1,30 +1,34 @@
-"""Masks, keypoints, LVIS, the drop-in and the `Evaluator`, at 5,000 images."""
+"""Masks, keypoints, LVIS, the drop-in and the `Evaluator`."""
 
+import atexit
 import json
-import pickle
-import tempfile
-import tracemalloc
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import hotcoco
 import numpy as np
 import torch
+from dask.distributed import Client
 from torchmetrics.detection import MeanAveragePrecision
 
 import detkit
-from harness import SHARED, has_real_data, row
+from harness import SHARED, Race, Row, new_folder
 from scoring import PEERS, as_coco, as_rows, data_set, figures, load, same, save, score, score_files
 
-IMAGES = 5000
+FILES = {
+    "segm": ("coco_val2014_100/instances_val2014_100.json", "coco_val2014_100/segm_results.json"),
+    "keypoints": ("coco_keypoints/xt_gt.json", "coco_keypoints/xt_results.json"),
+    "lvis": ("lvis_val_100/lvis_val_100.json", "lvis_val_100/SYNTHETIC_results.json"),
+}
 
 
-def tiled(folder, truth_file, results_file):
+@cache
+def tiled(images, truth_file, results_file):
     """Real files, repeated under new image ids."""
     truth, results = (
         json.loads((SHARED / "corpus" / name).read_text()) for name in (truth_file, results_file)
     )
-    shifts = range(0, IMAGES // len(truth["images"]) * 10**6, 10**6)
+    shifts = range(0, images // len(truth["images"]) * 10**6, 10**6)
 
     def repeated(records, key):
         return [each | {key: each[key] + shift} for shift in shifts for each in records]
@@ -33,6 +37,7 @@ def tiled(folder, truth_file, results_file):
         each | {"id": row + 1}
         for row, each in enumerate(repeated(truth["annotations"], "image_id"))
     ]
+    folder = new_folder()
     paths = str(Path(folder, "truth.json")), str(Path(folder, "found.json"))
     Path(paths[0]).write_text(
         json.dumps(truth | {"images": repeated(truth["images"], "id"), "annotations": annotations})
@@ -41,30 +46,29 @@ def tiled(folder, truth_file, results_file):
     return paths
 
 
-def shapes(iou_type, paths):
+def shapes(iou_type, images):
+    paths = tiled(images, *FILES[iou_type])
     truth = detkit.read_truth(paths[0], iou_type=iou_type)
     found = detkit.read_detections(paths[1], truth, iou_type=iou_type)
-    size = f"{iou_type}, {len(found):,} detections"
     peers = {name: partial(score, *load(module, paths), iou_type) for name, module in PEERS.items()}
-    fresh = (
-        (lambda table: table[:]) if iou_type == "segm" else (lambda table: table)
-    )  # masks remember their areas
-    row(
-        f"In memory, {size}",
-        lambda: figures(detkit.evaluate(fresh(truth), fresh(found), iou_type=iou_type)),
-        peers,
-        same,
-    )
+
+    def ours():
+        tables = (
+            (truth[:], found[:]) if iou_type == "segm" else (truth, found)
+        )  # masks remember their areas
+        return figures(detkit.evaluate(*tables, iou_type=iou_type))
+
+    return Race(ours, peers, same)
+
+
+def shapes_from_json(iou_type, images):
+    paths = tiled(images, *FILES[iou_type])
     peers = {name: partial(score_files, module, paths, iou_type) for name, module in PEERS.items()}
-    row(
-        f"From JSON, {size}",
-        lambda: figures(detkit.evaluate(*paths, iou_type=iou_type)),
-        peers,
-        same,
-    )
+    return Race(lambda: figures(detkit.evaluate(*paths, iou_type=iou_type)), peers, same)
 
 
-def lvis(paths):
+def lvis(images):
+    paths = tiled(images, *FILES["lvis"])
     truth = detkit.read_truth(paths[0], iou_type="bbox")
     found = detkit.read_detections(paths[1], truth, iou_type="bbox")
     theirs = hotcoco.LVIS(paths[0])
@@ -75,25 +79,15 @@ def lvis(paths):
         run.run()
         return run.get_results()["AP"]
 
-    work = f"LVIS in memory, {len(truth.class_names):,} classes, {len(found):,} detections"
-    row(work, lambda: detkit.evaluate(truth, found, "lvis").metrics["AP"], {"hotcoco": peer}, same)
-
-
-def drop_in(paths):
-    peers = {"`detkit.evaluate`": lambda: figures(detkit.evaluate(*paths))}
-    row(
-        "`detkit.compat` from JSON, 500,000 detections",
-        partial(score_files, "detkit.compat", paths),
-        peers,
-        same,
+    return Race(
+        lambda: detkit.evaluate(truth, found, "lvis").metrics["AP"], {"hotcoco": peer}, same
     )
 
 
-def batches_of(truth, found):
-    """Tables of 16 images each."""
+def batches_of(truth, found, size=32):
     truth = truth[np.argsort(truth.image_ids, kind="stable")]._replace(class_names=None)
-    for start in range(0, len(truth.all_image_ids), 16):
-        ids = truth.all_image_ids[start : start + 16]
+    for start in range(0, len(truth.all_image_ids), size):
+        ids = truth.all_image_ids[start : start + size]
         objects, guesses = (
             table[slice(*np.searchsorted(table.image_ids, [ids[0], ids[-1] + 1]))]
             for table in (truth, found)
@@ -108,7 +102,8 @@ def streamed(batches):
     return evaluator
 
 
-def streaming(truth, found):
+def streaming(images):
+    truth, found = data_set(images)
     batches, categories = list(batches_of(truth, found)), as_coco(truth)["categories"]
     theirs = []
     for objects, guesses in batches:
@@ -125,12 +120,15 @@ def streaming(truth, found):
         run.summarize()
         return run.stats
 
-    row(
-        "`Evaluator`, tables of 16 images",
+    return Race(
         lambda: figures(streamed(batches).compute()),
         {"hotcoco": peer},
         same,
     )
+
+
+def streaming_dicts(images):
+    batches = list(batches_of(*data_set(images)))
 
     def as_dicts(table, images, **columns):
         columns = {"boxes": table.xyxy, "labels": table.classes, **columns}
@@ -158,43 +156,41 @@ def streaming(truth, found):
         return metric.compute()["map"].item()
 
     ours = lambda: streamed(dicts).compute().metrics["AP"]  # noqa: E731
-    row("`Evaluator`, dicts of 16 images", ours, {"torchmetrics": torchmetrics}, np.isclose)
+    return Race(ours, {"torchmetrics": torchmetrics}, np.isclose)
 
 
-def held_memory():
-    truth, found = data_set(10 * IMAGES)
-    packed = pickle.dumps(streamed(batches_of(truth, found)))
-    tracemalloc.start()
-    evaluator = pickle.loads(packed)  # noqa: F841 - held while it is measured
-    held = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    print(
-        f"| `Evaluator` at {10 * IMAGES:,} images | | | | holds {held / len(found):.0f} bytes a "
-        "detection |"
+def shards(images):
+    pairs = [
+        save(new_folder(), truth._replace(class_names={}), found)
+        for truth, found in batches_of(*data_set(images), 100)
+    ]
+
+    def in_turn():
+        return streamed(
+            ((truth := detkit.read_truth(a)), detkit.read_detections(b, truth)) for a, b in pairs
+        ).compute()
+
+    return Race(
+        lambda: detkit.evaluate_shards(pairs, cluster()), {"an `Evaluator` in a loop": in_turn}
     )
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder:
-        if has_real_data("masks, keypoints and LVIS"):
-            shapes(
-                "segm",
-                tiled(
-                    folder,
-                    "coco_val2014_100/instances_val2014_100.json",
-                    "coco_val2014_100/segm_results.json",
-                ),
-            )
-            shapes(
-                "keypoints",
-                tiled(folder, "coco_keypoints/xt_gt.json", "coco_keypoints/xt_results.json"),
-            )
-            lvis(
-                tiled(
-                    folder, "lvis_val_100/lvis_val_100.json", "lvis_val_100/SYNTHETIC_results.json"
-                )
-            )
-        tables = data_set(IMAGES)
-        drop_in(save(folder, *tables))
-    streaming(*tables)
-    held_memory()
+@cache
+def cluster():
+    client = Client(processes=False, dashboard_address=None)
+    atexit.register(client.close)
+    return client
+
+
+SIZES = 100, 5000
+ROWS = [
+    *(
+        Row(f"`evaluate` {iou_type} {place}", partial(make, iou_type), SIZES, "images", True)
+        for iou_type in ("segm", "keypoints")
+        for place, make in (("in memory", shapes), ("from JSON", shapes_from_json))
+    ),
+    Row("`evaluate` LVIS in memory", lvis, SIZES, "images", True),
+    Row("`Evaluator`, tables of 32 images", streaming, SIZES, "images"),
+    Row("`Evaluator`, dicts of 32 images", streaming_dicts, (100, 1000), "images"),
+    Row("`evaluate_shards` of 100 images, Dask threads", shards, (200, 2000), "images"),
+]

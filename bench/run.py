@@ -1,25 +1,23 @@
-"""Print the table of docs/performance.md: `python bench/run.py [SUITE ...]`."""
+"""Print the table of docs/performance.md: `python bench/run.py [SUITE or WORDS OF A ROW ...]`."""
 
+import compileall
 import importlib
 import sys
 import warnings
+from pathlib import Path
 
-SUITES = [
-    "boxes",
-    "suppression",
-    "decoding",
-    "heads",
-    "scoring",
-    "protocols",
-    "decisions",
-    "files",
-    "labels",
-]
+import detkit
+from harness import HEADER, measure
+
+SUITES = (
+    "boxes suppression decoding heads helpers scoring protocols decisions files labels commands"
+)
 
 if __name__ == "__main__":
-    print("| Work | detkit | Fastest peer | Its time / detkit's | Next peers |")
-    print("| --- | ---: | --- | ---: | --- |")
-    for suite in sys.argv[1:] or SUITES:
-        module = importlib.import_module(suite)
-        with warnings.catch_warnings(action="ignore"):  # the peers' own
-            module.main()
+    compileall.compile_dir(Path(detkit.__file__).parent, quiet=1)  # as pip has done for the peers
+    print(HEADER)
+    for suite in map(importlib.import_module, SUITES.split()):
+        for row in suite.ROWS:
+            if any(word == suite.__name__ or word in row.work for word in sys.argv[1:] or [""]):
+                with warnings.catch_warnings(action="ignore"):  # the peers' own
+                    print(measure(row), flush=True)

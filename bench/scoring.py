@@ -4,30 +4,27 @@ import contextlib
 import importlib
 import io
 import json
-import subprocess
-import sys
-import tempfile
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 import detkit
 from detkit.benchmark.scenes import jitter, random_boxes
-from harness import row
+from harness import SEED, Race, Row, new_folder
 
 PEERS = {"hotcoco": "hotcoco", "ultrafast-pycocotools": "ultrafast_pycocotools"}
 
 
-def data_set(images, classes=80, seed=0):
-    """Like COCO: 7 objects an image, a few common classes, and 100 detections an image."""
+def data_set(images, classes=80, seed=SEED, each=(7, 100)):
+    """Like COCO: 7 objects an image, a few common classes, and 100 detections."""
     rng = np.random.default_rng(seed)
     weights = 1 / np.arange(1, classes + 1)
 
     def labels(count):
         return rng.choice(classes, count, p=weights / weights.sum()) + 1
 
-    count, total = images * 7, images * 100
+    count, total = images * each[0], images * each[1]
     objects, owners = (
         random_boxes(rng, count, (640, 480), (8, 300)),
         rng.integers(images, size=count),
@@ -118,57 +115,100 @@ def same(ours, theirs):
     return np.allclose(np.nan_to_num(ours, nan=-1), theirs, rtol=0, atol=1e-12)
 
 
-def program(module, paths):
-    if module == "detkit":
-        return f"from detkit.cli import main; main(['eval', *{paths!r}, '--json'])"
-    return (
-        f"from {module} import COCO, COCOeval; t = COCO({paths[0]!r}); "
-        f"e = COCOeval(t, t.loadRes({paths[1]!r}), 'bbox'); "
-        "e.evaluate(); e.accumulate(); e.summarize()"
+@cache
+def saved(detections, **options):
+    return save(new_folder(), *data_set(max(detections // 100, 1), **options))
+
+
+def in_memory(detections, **options):
+    paths = saved(detections, **options)
+    tables = (truth := detkit.read_truth(paths[0])), detkit.read_detections(paths[1], truth)
+    peers = {name: partial(score, *load(module, paths)) for name, module in PEERS.items()}
+    return Race(lambda: figures(detkit.evaluate(*tables)), peers, same)
+
+
+def crowded(objects):
+    return in_memory(1000, each=(objects, objects))
+
+
+def from_json(detections):
+    paths = saved(detections)
+    peers = {name: partial(score_files, module, paths) for name, module in PEERS.items()}
+    return Race(lambda: figures(detkit.evaluate(*paths)), peers, same)
+
+
+def drop_in(detections):
+    return from_json(detections)._replace(
+        ours=partial(score_files, "detkit.compat", saved(detections))
     )
 
 
-def run_process(code):
-    """The program's output, and its peak memory in MB (Linux)."""
-    peak = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read())); "
-    command = [sys.executable, "-c", peak + code]
-    run = subprocess.run(command, capture_output=True, text=True, check=True)
-    return run.stdout, int(run.stdout.split("VmHWM:")[1].split()[0]) // 1024
+def drop_in_of(convert, detections):
+    """With the results in memory, as training code has them."""
+    paths = saved(detections)
+    results = convert(paths[1])
+
+    def run(module):
+        library, truth = (library := importlib.import_module(module)), library.COCO(paths[0])
+        return score(library, truth, truth.loadRes(results))
+
+    return Race(
+        partial(run, "detkit.compat"),
+        {name: partial(run, module) for name, module in PEERS.items()},
+        same,
+    )
 
 
-def memory(paths):
-    """Peak memory of a process, and how much of it is more than a tiny data set needs."""
-    with tempfile.TemporaryDirectory() as folder:
-        tiny = save(folder, *data_set(2))
-        peaks = {
-            name: [run_process(program(module, files))[1] for files in (paths, tiny)]
-            for name, module in {"detkit": "detkit", **PEERS}.items()
-        }
-    return ", ".join(f"{name} {big} MB (+{big - small})" for name, (big, small) in peaks.items())
+def built_from(convert, detections, ids=np.asarray):
+    """Making the tables, and scoring them."""
+    truth, found = data_set(detections // 100)
+
+    def rival(convert, ids):
+        objects = convert(truth.xyxy), truth.classes, ids(truth.image_ids)
+        guesses = convert(found.xyxy), convert(found.scores), found.classes, ids(found.image_ids)
+        return lambda: detkit.evaluate(detkit.GroundTruth(*objects), detkit.Detections(*guesses))
+
+    return Race(rival(convert, ids), {"of float64 arrays": rival(np.asarray, np.asarray)})
 
 
-def same_printed(ours, theirs):
-    return f"= {json.loads(ours[0].splitlines()[0])['metrics']['AP']:.3f}" in theirs[0]
+def as_names(ids):
+    return np.char.add("frames/camera_7/", ids.astype(str))
 
 
-def rows(images, classes=80, whole_process=True):
-    truth, found = data_set(images, classes)
-    size = f"{len(found):,} detections" + (f", {classes:,} classes" if classes != 80 else "")
-    with tempfile.TemporaryDirectory() as folder:
-        paths = save(folder, truth, found)
-        peers = {name: partial(score, *load(module, paths)) for name, module in PEERS.items()}
-        row(f"COCO in memory, {size}", lambda: figures(detkit.evaluate(truth, found)), peers, same)
-        peers = {name: partial(score_files, module, paths) for name, module in PEERS.items()}
-        row(f"COCO from JSON, {size}", lambda: figures(detkit.evaluate(*paths)), peers, same)
-        if whole_process:
-            runs = {
-                name: partial(run_process, program(module, paths))
-                for name, module in {"detkit": "detkit", **PEERS}.items()
-            }
-            row(f"`detkit eval` as a process, {size}", runs.pop("detkit"), runs, same_printed)
-            print(f"| Peak memory, {size} | | | | {memory(paths)} |")
-
-
-def main():
-    rows(100, whole_process=False)
-    rows(5000)
+SIZES = 10_000, 500_000
+FORMS = {"float16": lambda array: array.astype(np.float16), "lists": np.ndarray.tolist}
+ROWS = [
+    Row("`evaluate` in memory", in_memory, SIZES, "detections"),
+    Row("`evaluate` from JSON", from_json, SIZES, "detections"),
+    Row("`evaluate`, one class", partial(in_memory, classes=1), SIZES, "detections"),
+    Row("`evaluate`, 1,203 classes", partial(in_memory, classes=1203), SIZES, "detections"),
+    Row("`evaluate`, 10 crowded images", crowded, (200, 2000), "objects each"),
+    *(
+        Row(
+            f"`GroundTruth`, `Detections` and `evaluate` of {name}",
+            partial(built_from, form),
+            SIZES,
+            "detections",
+        )
+        for name, form in FORMS.items()
+    ),
+    Row(
+        "The same with string ids",
+        partial(built_from, np.asarray, ids=as_names),
+        SIZES,
+        "detections",
+    ),
+    Row("`compat` from JSON", drop_in, SIZES, "detections"),
+    Row(
+        "`compat` from dicts",
+        partial(drop_in_of, lambda path: json.loads(Path(path).read_text())),
+        SIZES,
+        "detections",
+    ),
+    Row(
+        "`compat` from an array",
+        partial(drop_in_of, lambda path: as_rows(detkit.read_detections(path))),
+        SIZES,
+        "detections",
+    ),
+]

@@ -1,5 +1,7 @@
 """The other kinds of suppression, fusion, and joining tiles."""
 
+from functools import partial
+
 import cv2
 import ensemble_boxes
 import numpy as np
@@ -11,7 +13,7 @@ from sahi.prediction import ObjectPrediction
 
 import detkit
 from detkit.benchmark.scenes import nms_scene
-from harness import row
+from harness import SEED, Race, Row
 
 
 def same_indices(ours, theirs):
@@ -22,7 +24,7 @@ def same_indices(ours, theirs):
 
 
 def soft(count):
-    boxes, scores, _ = nms_scene(count, seed=3)
+    boxes, scores, _ = nms_scene(count, seed=SEED)
     boxes = boxes.round().clip(0, 2048)  # OpenCV takes only whole pixels
     sized = detkit.convert_boxes(boxes, "xyxy", "xywh").astype(np.int32)
     rows = np.column_stack([boxes, scores])
@@ -30,20 +32,20 @@ def soft(count):
         "OpenCV": lambda: cv2.dnn.softNMSBoxes(sized, scores, 0.001, 0.3, 0, 0.5, 2)[1],
         "supervision": lambda: supervision.box_soft_non_max_suppression(rows, sigma=0.5) > 0.001,
     }
-    row(
-        f"Soft-NMS, {count:,} boxes", lambda: detkit.soft_nms(boxes, scores)[0], peers, same_indices
-    )
+    return Race(lambda: detkit.soft_nms(boxes, scores)[0], peers, same_indices)
 
 
 def rotated_scene(count):
-    boxes, scores, _ = nms_scene(count, sparse=True, seed=3)
-    angles = np.random.default_rng(0).normal(0.6, 0.15, count)
+    boxes, scores, _ = nms_scene(count, sparse=True, seed=SEED)
+    angles = np.random.default_rng(SEED).normal(0.6, 0.15, count)
     radians = np.column_stack([detkit.convert_boxes(boxes, "xyxy", "cxcywh"), angles])
     return radians, radians * [1, 1, 1, 1, 180 / np.pi], scores.astype(float)
 
 
-def rotated_nms(count):
+def rotated_nms(count, has_huge=False):
     radians, degrees, scores = rotated_scene(count)
+    if has_huge:
+        radians[0, 2:4] = degrees[0, 2:4] = radians.max()
     rectangles = [
         ((x, y), (width, height), angle) for x, y, width, height, angle in degrees.tolist()
     ]
@@ -53,8 +55,7 @@ def rotated_nms(count):
     }
     if count <= 1000:
         peers["OpenCV"] = lambda: cv2.dnn.NMSBoxesRotated(rectangles, scores, 0, 0.5)
-    row(
-        f"Rotated NMS, {count:,} boxes",
+    return Race(
         lambda: detkit.rotated_nms(radians, scores),
         peers,
         same_indices,
@@ -67,62 +68,60 @@ def rotated_iou(count):
         "powerboxes": lambda: powerboxes.rotated_iou_distance(degrees, degrees),
         "powerboxes parallel": lambda: powerboxes.parallel_rotated_iou_distance(degrees, degrees),
     }
-    work = f"Rotated IoU, {count:,} x {count:,}"
-    row(
-        work,
+    return Race(
         lambda: detkit.rotated_iou(radians, radians),
         peers,
         lambda a, b: np.allclose(a, 1 - b, atol=1e-6),
     )
 
 
-def masks(count):
-    boxes, scores, _ = nms_scene(count, seed=3)
+def mask_scene(count):
+    boxes, scores, _ = nms_scene(count, seed=SEED)
     x, y, width, height = (detkit.convert_boxes(boxes, "xyxy", "cxcywh") / 2).T[..., None, None]
     pixels = np.hypot((np.arange(640) - x) / width, (np.arange(640)[:, None] - y) / height) < 0.5
-    columns, rows = (
-        np.asfortranarray(pixels.transpose(1, 2, 0), np.uint8),
-        np.column_stack([boxes / 2, scores]),
-    )
+    return boxes, scores, pixels
 
-    def pycocotools():
-        return mask.iou(mask.encode(columns), mask.encode(columns), [0] * count)
 
+def mask_iou(count):
+    pixels = mask_scene(count)[2]
+    columns = np.asfortranarray(pixels.transpose(1, 2, 0), np.uint8)
     peers = {
         "supervision": lambda: supervision.mask_iou_batch(pixels, pixels),
-        "pycocotools": pycocotools,
+        "pycocotools": lambda: mask.iou(mask.encode(columns), mask.encode(columns), [0] * count),
     }
-    row(
-        f"Mask IoU, {count} x {count} dense masks",
-        lambda: detkit.mask_iou(pixels, pixels),
-        peers,
-        np.allclose,
-    )
+    return Race(lambda: detkit.mask_iou(pixels, pixels), peers, np.allclose)
+
+
+def mask_nms(count):
+    boxes, scores, pixels = mask_scene(count)
+    rows = np.column_stack([boxes / 2, scores])
     peers = {"supervision": lambda: supervision.mask_non_max_suppression(rows, pixels)}
-    row(
-        f"Mask NMS, {count} dense masks",
-        lambda: detkit.mask_nms(pixels, scores),
-        peers,
-        same_indices,
+    return Race(lambda: detkit.mask_nms(pixels, scores), peers, same_indices)
+
+
+def diou(count):
+    boxes, scores, _ = nms_scene(count, seed=SEED)
+    return Race(
+        lambda: detkit.diou_nms(boxes, scores), {"`nms`": lambda: detkit.nms(boxes, scores)}
     )
 
 
 def fusion(count):
-    boxes, scores, classes = nms_scene(3 * count, classes=5, seed=3)
+    boxes, scores, classes = nms_scene(3 * count, classes=5, seed=SEED)
     boxes = boxes.clip(0, 1280).astype(float) / 1280
     columns = [np.split(column, 3) for column in (boxes, scores.astype(float), classes)]
     models = [detkit.Detections(*parts) for parts in zip(*columns, strict=True)]
     peers = {"ensemble-boxes": lambda: ensemble_boxes.weighted_boxes_fusion(*columns)}
-    row(
-        f"Fusion, 3 x {count:,} boxes",
+    return Race(
         lambda: detkit.fuse_boxes(models),
         peers,
         lambda a, b: np.allclose(a.scores, b[1]),
     )
 
 
-def tiles(side):
+def tiles(count):
     """Objects on a lattice, so that every method should find each of them once."""
+    side = 128 + 512 * round(count**0.5)
     windows = detkit.sliding_windows((side, side), 640, 512)
     corners = np.indices((side // 150, side // 150)).reshape(2, -1).T * 150 + 20
     parts, predictions = [], []
@@ -144,18 +143,17 @@ def tiles(side):
             rows, 0.5, supervision.OverlapMetric.IOS
         ),
     }
-    work = f"Joining {len(windows)} tiles, {len(rows):,} boxes"
-    row(work, lambda: detkit.merge_tiles(parts, windows), peers, lambda a, b: len(a) == len(b))
+    return Race(lambda: detkit.merge_tiles(parts, windows), peers, lambda a, b: len(a) == len(b))
 
 
-def main():
-    for race, sizes in [
-        (soft, (100, 2000)),
-        (rotated_nms, (100, 10_000)),
-        (rotated_iou, (100, 1000)),
-        (masks, (10, 100)),
-        (fusion, (30, 1000)),
-        (tiles, (1100, 6000)),
-    ]:
-        for size in sizes:
-            race(size)
+ROWS = [
+    Row("`soft_nms`", soft, (100, 2000), "boxes"),
+    Row("`diou_nms`", diou, (100, 10_000), "boxes"),
+    Row("`rotated_nms`", rotated_nms, (100, 10_000), "boxes"),
+    Row("`rotated_nms`, one huge box", partial(rotated_nms, has_huge=True), (100, 10_000), "boxes"),
+    Row("`rotated_iou`", rotated_iou, (100, 1000), "squared"),
+    Row("`mask_iou` of dense masks", mask_iou, (10, 100), "squared"),
+    Row("`mask_nms` of dense masks", mask_nms, (10, 100), "masks"),
+    Row("`fuse_boxes`, 3 models", fusion, (30, 1000), "boxes"),
+    Row("`merge_tiles`", tiles, (4, 144), "tiles"),
+]

@@ -49,6 +49,8 @@ def warmup() -> None:
         tables = GroundTruth(None, **shapes), Detections(None, [1, 1], **shapes)  # type: ignore[arg-type]
         Evaluator(iou_type=iou_type).update(*tables)
 
+    GroundTruth(None, keypoints=shapes["keypoints"])
+
     head = heads.YoloV8(masks=1)
     for dtype in ("float32", "float16", "int8", "uint8", "int16", "uint16"):
         outputs = [np.ones((1, 6, 8), dtype), np.ones((1, 1, 2, 2), np.float32)]

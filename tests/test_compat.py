@@ -15,7 +15,7 @@ from pycocotools import coco, cocoeval
 
 from conftest import shared_cases
 from detkit import InputError, compat
-from scenes import coco_scene, save, with_shapes
+from scenes import coco_scene, pycocotools, save, with_shapes
 
 REFERENCE = SimpleNamespace(COCO=coco.COCO, COCOeval=cocoeval.COCOeval)
 
@@ -256,3 +256,23 @@ print(metric._coco_backend.cocoeval.__module__)
         for name in ("pycocotools", "detkit")
     )
     assert ours == [theirs[0], "detkit.compat.cocoeval"]
+
+
+@pytest.mark.parametrize("form", ["dicts", "NumPy numbers", "array"])
+@pytest.mark.parametrize("is_touched", [False, True])
+def test_results_in_memory_are_scored_as_they_were_loaded(tmp_path, form, is_touched):
+    dataset, results = coco_scene(1)
+    paths = save(tmp_path, dataset, results)
+    if form == "NumPy numbers":
+        results = [each | {"image_id": np.int64(each["image_id"])} for each in results]
+    rows = np.array([[e["image_id"], *e["bbox"], e["score"], e["category_id"]] for e in results])
+    truth = compat.COCO(paths[0])
+    assert not is_touched or truth.anns
+    found, first = truth.loadRes(rows if form == "array" else results), list(results[0]["bbox"])
+    rows[:], results[0]["bbox"][0] = 0, -99
+    assert found.table() is not None
+    run = compat.COCOeval(truth, found, "bbox")
+    run.evaluate()
+    run.accumulate()
+    np.testing.assert_array_equal(run.eval["precision"], pycocotools(*paths).eval["precision"])
+    assert pickle.loads(pickle.dumps(found)).anns[1]["bbox"] == first

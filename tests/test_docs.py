@@ -1,13 +1,17 @@
 """Run every example in the docs, beside small stand-ins for the files that they name."""
 
+import inspect
 import re
 import shlex
+import textwrap
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import detkit
 from conftest import ROOT
+from detkit.cli import COMMANDS
 from scenes import save
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -56,3 +60,44 @@ def test_examples_run(page, cli):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def signatures():
+    """Of every function and constructor that users call, without annotations."""
+    lines = []
+    for name in detkit.__all__:
+        value = getattr(detkit, name)
+        if inspect.isfunction(value) or name in (
+            "Detections",
+            "Evaluator",
+            "GroundTruth",
+            "Resize",
+        ):
+            parameters = [
+                each.replace(
+                    annotation=each.empty,
+                    default=...
+                    if callable(each.default) and each.default is not each.empty
+                    else each.default,
+                )
+                for each in inspect.signature(value).parameters.values()
+            ]
+            text = f"{name}{inspect.Signature(parameters)}".replace("Ellipsis", "...")
+            lines += textwrap.wrap(text, 100, subsequent_indent="    ", break_on_hyphens=False)
+    return "\n".join(lines)
+
+
+def test_the_reference_is_whole_and_current():
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in detkit.__all__ if f"`{name}`" not in page] == []
+    assert page.partition("```text\n")[2] == f"{signatures()}\n```\n"
+
+
+def test_the_benchmark_runs_every_function_and_command():
+    code = "".join(path.read_text("utf-8") for path in (ROOT / "bench").glob("*.py"))
+    functions = [name for name in detkit.__all__ if inspect.isfunction(getattr(detkit, name))]
+    assert [name for name in functions if f"`{name}`" not in code] == [
+        "get_num_threads",
+        "set_num_threads",
+    ]
+    assert [name for name in COMMANDS if f"`detkit {name}" not in code] == []

@@ -352,3 +352,20 @@ def test_joined_tables_spare_all_their_sources(tmp_path):
     whole = GroundTruth.concatenate(map(detkit.read_truth, paths))
     with pytest.raises(InputError, match="input|source"):
         detkit.write_truth(whole, paths[1], overwrite=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('image,width,height\nb,9,9\n"a,9,9\nc,9,9\n', "line 3: a quotation mark is never closed"),
+        ("image,width,height\nA,9,9\nb,9,9", "'A', in another letter case"),
+        ("image,breadth,height\n", "width.*'image,breadth,height'"),
+    ],
+)
+def test_a_table_of_sizes_names_the_cause(tmp_path, text, message):
+    (tmp_path / "labels").mkdir()
+    for stem in "ab":
+        (tmp_path / f"labels/{stem}.txt").write_text("0 0.5 0.5 0.2 0.2")
+    (tmp_path / "sizes.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        detkit.read_truth(tmp_path / "labels", image_sizes=tmp_path / "sizes.csv")

@@ -4,14 +4,15 @@ Only a program that owns its process may allow this: a library that forked could
 another thread holds. So the commands do, and functions called from Python never fork.
 """
 
+import mmap
 import os
 import pickle
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any, BinaryIO, Self, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from detkit._core.threads import get_num_threads
 
@@ -36,48 +37,68 @@ def process_count() -> int:
     return get_num_threads() if _meanwhile else 1
 
 
-def process_map(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
-    """`[function(item) for item in items]`, with a process for each item if that is allowed."""
+def process_chain(
+    function: Callable[[Item], Iterable[Outcome]], items: Sequence[Item]
+) -> list[Outcome]:
+    """All that `function` yields for each item in turn, with a process for each if that is
+    allowed."""
     if _meanwhile is None or len(items) < 2:
-        return [function(item) for item in items]
+        return [outcome for item in items for outcome in function(item)]
     with ExitStack() as stack:
-        children = [stack.enter_context(_Child(function, item)) for item in items]
+        children = [stack.enter_context(_forked(partial(function, item))) for item in items]
         _meanwhile()
-        return [child.outcome() for child in children]
+        return [outcome for wait in children for outcome in wait()]
 
 
-class _Child:
-    """Its outcome comes back through a file in memory, which, unlike a pipe, never fills up."""
+@contextmanager
+def _forked(work: Callable[[], Iterable[Outcome]]) -> Iterator[Callable[[], Iterable[Outcome]]]:
+    """Start a child, and give the function that waits for its outcomes.
 
-    def __init__(self, function: Callable[[Any], Any], item: object) -> None:
-        self.work, self.process = partial(function, item), 0
-        self.file: BinaryIO | None = None
+    They come back through files in memory, which, unlike a pipe, never fill up. If there can be no
+    child, or it fails, the work is done here, which raises any error where it shows.
+    """
+    process = 0
 
-    def __enter__(self) -> Self:
-        with suppress(OSError):  # no more processes are allowed
-            self.file = os.fdopen(os.memfd_create("detkit"), "w+b")
-            self.process = os.fork()
-            if not self.process:
+    def wait() -> Iterable[Outcome]:
+        nonlocal process
+        child, process = process, 0
+        return _received(*files) if child and not os.waitpid(child, 0)[1] else work()
+
+    with ExitStack() as stack:
+        with suppress(OSError):
+            files = [
+                stack.enter_context(os.fdopen(os.memfd_create("detkit"), "w+b")) for _ in range(2)
+            ]
+            if not (process := os.fork()):
                 try:
-                    pickle.dump(self.work(), self.file, pickle.HIGHEST_PROTOCOL)
-                    self.file.flush()
+                    _send(work(), *files)
                     os._exit(0)
                 finally:
                     os._exit(1)
-        return self
+        try:
+            yield wait
+        finally:
+            if process:
+                os.kill(process, signal.SIGKILL)
+                os.waitpid(process, 0)
 
-    def outcome(self) -> Any:
-        """If the child failed, its work is done again here, to raise the error where it shows."""
-        process, self.process = self.process, 0
-        if not process or not self.file or os.waitpid(process, 0)[1]:
-            return self.work()
-        with self.file as file:
-            file.seek(0)
-            return pickle.load(file)
 
-    def __exit__(self, *_: object) -> None:
-        if self.process:
-            os.kill(self.process, signal.SIGKILL)
-            os.waitpid(self.process, 0)
-        if self.file:
-            self.file.close()
+def _send(outcomes: Iterable[object], pickles: BinaryIO, arrays: BinaryIO) -> None:
+    """Arrays go to a file of their own, where the parent can use them without a copy."""
+    for outcome in outcomes:
+        buffers: list[pickle.PickleBuffer] = []
+        rest = pickle.dumps(outcome, 5, buffer_callback=buffers.append)
+        pickle.dump((rest, [arrays.write(each.raw()) for each in buffers]), pickles)
+    arrays.write(b"\0")  # an empty file cannot be mapped
+    pickles.flush()
+    arrays.flush()
+
+
+def _received(pickles: BinaryIO, arrays: BinaryIO) -> Iterator[Any]:
+    memory, start, end = memoryview(mmap.mmap(arrays.fileno(), 0)), 0, pickles.seek(0, os.SEEK_END)
+    pickles.seek(0)
+    while pickles.tell() < end:
+        rest, sizes = pickle.load(pickles)
+        yield pickle.loads(
+            rest, buffers=[memory[start : (start := start + size)] for size in sizes]
+        )

@@ -1,4 +1,4 @@
-"""Object keypoint similarity."""
+"""Object keypoint similarity, and the box around points."""
 
 import math
 
@@ -41,3 +41,14 @@ def pair_oks(
             if (truth[j, point, 2] > 0 or not labelled) and distance < NEGLIGIBLE:
                 total += math.exp(-distance)
         out[pair] = total / (labelled or len(variances))
+
+
+@kernel
+def enclose_points(points: Array, out: Array) -> None:
+    """The corners of the box around each row of points."""
+    for row in range(len(points)):
+        for axis in range(2):
+            low, high = math.inf, -math.inf
+            for point in range(points.shape[1]):
+                low, high = min(low, points[row, point, axis]), max(high, points[row, point, axis])
+            out[row, axis], out[row, axis + 2] = low, high

@@ -180,7 +180,8 @@ def _suppress(
         if shapes is not None and shapes.kind != DIOU_BOXES:
             box_threshold = 0.0  # shapes can overlap much where their boxes overlap little
         grid = _plan_grid(boxes, rows, box_threshold)
-        for row in rows:
+        for index in range(len(rows)):
+            row = index if len(rows) == len(boxes) else rows[index]  # in the order of memory
             entries += min(_count(_cells(box_at(boxes, np.uint32(row)), grid, grid[2])), MOST_CELLS)
     block_count = entries // BLOCK + min(bucket_count, entries)
     buckets = np.empty((bucket_count, 2), np.int32)

@@ -1,18 +1,18 @@
 """Where the errors at one operating point lie: between which classes, and in which images."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_count
+from detkit._core.arrays import Array, as_count, as_number
 from detkit._core.counts import Counts
 from detkit._core.errors import InputError
 from detkit._core.shown import Shown
 from detkit.classification.matrix import MAX_CLASSES
 from detkit.evaluation.matching import match, rank
 from detkit.evaluation.result import Result
-from detkit.evaluation.rules import Contest
+from detkit.evaluation.rules import Contest, contest_of
 from detkit.evaluation.similarities import similarities_of
 from detkit.tables.ids import Id
 
@@ -49,19 +49,23 @@ def detection_confusion(
     joined, background = result._joined, len(result.classes)
     if background > MAX_CLASSES:
         raise InputError(f"there are {background:,} classes, and the limit is {MAX_CLASSES:,}")
-    matches, partners = result._rematch(iou_threshold)
-    passes, protocol = result._passes(score_threshold), matches.protocol
-    is_true, is_false = (outcome & passes for outcome in matches.outcomes(0))
+    protocol, scores = result._at_threshold(iou_threshold), joined.found_table.scores
+    passing = replace(
+        joined, found=joined.found.only(scores > as_number(score_threshold, "score_threshold"))
+    )
+    ranked = result._matches.ranking.only(np.flatnonzero(result._passes(score_threshold)))
+    matches, partners = match(contest_of(passing, protocol), ranked, protocol, with_partners=True)
+    is_true, is_false = matches.outcomes(0)
     hits, unfound = partners[is_true], matches.truth_counted[0].copy()
     unfound[hits] = False
-    wrong = np.zeros(len(passes), bool)
+    wrong = np.zeros(len(scores), bool)
     wrong[matches.ranking.rows[is_false]] = True
 
-    rest = joined.across_classes(unfound, wrong)
+    rest = passing.across_classes(unfound, wrong)
     pairs, *areas = similarities_of(rest, protocol)
     true_of, detected_of = joined.truth.classes, joined.found.classes
     pairs = pairs.take(true_of[pairs.truth_rows] != detected_of[pairs.found_rows])
-    ranking = rank(rest.found, joined.found_table.scores, 1, protocol)
+    ranking = rank(rest.found, scores, 1, protocol)
     contest = Contest(pairs, areas[0], areas[1], rest.truth, unfound, np.zeros_like(unfound))
     _, mistaken = match(contest, ranking, protocol, with_partners=True)
     unfound[mistaken[mistaken >= 0]] = False

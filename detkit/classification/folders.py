@@ -121,7 +121,7 @@ def _count(
         if (
             own.palette is None
             and (num_classes or 0) < 200
-            and min(np.isin(used, range(1, 9)).sum(), np.isin(used, range(247, 255)).sum()) >= 3
+            and min(np.diff(np.searchsorted(used, [1, 9, 247, 255]))[::2]) >= 3
         ):
             raise InputError(
                 "the labels crowd around 0 and 255, as if smeared by JPEG or by smooth resizing"

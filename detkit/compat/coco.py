@@ -4,8 +4,8 @@ import copy
 import os
 import time
 from collections import defaultdict
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -17,6 +17,7 @@ from pycocotools.coco import COCO as Reference
 from detkit._core.errors import InputError, a_few, blaming
 from detkit._core.files import PathLike, check_input
 from detkit.compat.results import Record, completed
+from detkit.compat.snapshots import records_of_rows, snapshot_of
 from detkit.formats.coco_truth import read_coco_truth
 from detkit.formats.json_records import paused_collector, read_json
 from detkit.formats.reading_detections import detections_from
@@ -31,10 +32,21 @@ def _listed(values: Any) -> Any:
     return values if np.iterable(values) and not isinstance(values, str) else [values]
 
 
+def _content_of(path: PathLike) -> bytes:
+    with blaming(path):
+        check_input(Path(path))
+        return Path(path).read_bytes()
+
+
+def _parsed(path: PathLike, content: bytes, kind: type) -> Any:
+    with blaming(path):
+        return read_json(content, kind)
+
+
 class COCO:
-    _content: bytes | None = None
-    """The file, for as long as `dataset` has not been touched."""
-    _results_of: "COCO | None" = None
+    _parse: Callable[[], Record] | None = None
+    """Makes `dataset`, for as long as that has not been touched."""
+    _tabulate: Callable[[], GroundTruth | Detections] | None = None
     _lists: Mapping[str, list[Record]] = MappingProxyType({})
 
     def __init__(self, annotation_file: PathLike | None = None) -> None:
@@ -43,45 +55,32 @@ class COCO:
             return
         print("loading annotations into memory...")
         started = time.perf_counter()
-        self._load(annotation_file)
+        content = _content_of(annotation_file)
+        self._parse = partial(_parsed, annotation_file, content, dict)
+        self._tabulate = partial(read_coco_truth, content, annotation_file, None)
         print(f"Done (t={time.perf_counter() - started:0.2f}s)")
         self.createIndex()
 
-    def _load(self, path: PathLike) -> None:
-        with blaming(path):
-            check_input(Path(path))
-        self._name, self._content = path, Path(path).read_bytes()
-
     @cached_property
     def dataset(self) -> Record:
-        with blaming(self._name), paused_collector():
-            if self._results_of is None:
-                dataset: Record = read_json(self._content or b"", dict)
-            else:
-                dataset = COCO._with_results(
-                    self._results_of, read_json(self._content or b"", list)
-                )
+        with paused_collector():
+            dataset = self._parse() if self._parse else {}
         self._note_lists(dataset)
-        for name in ("_content", "_table", "_results_of"):
+        for name in ("_parse", "_tabulate", "_table"):
             vars(self).pop(name, None)
         return dataset
 
     @cached_property
-    def _table(self) -> Any:
-        """The untouched file as a table; None if it is not one that can be scored as it stands."""
+    def _table(self) -> GroundTruth | Detections | None:
+        """None if the data cannot be scored as it stands."""
         try:
-            if self._results_of is None:
-                return read_coco_truth(self._content or b"", self._name, None)
-            truth = self._results_of.table()
-            found = detections_from(self._content or b"", self._name)
+            return self._tabulate() if self._tabulate else None
         except InputError:
             return None
-        return found if isinstance(truth, GroundTruth) else None
 
     def table(self) -> GroundTruth | Detections | None:
         """The fast way to this data, while nothing in it can have been changed."""
-        is_untouched = self._content is not None and "dataset" not in vars(self)
-        return self._table if is_untouched and not vars(self).keys() & INDEXES else None
+        return None if vars(self).keys() & {"dataset", *INDEXES} else self._table
 
     def createIndex(self) -> None:
         print("creating index...")
@@ -98,7 +97,7 @@ class COCO:
         }
 
     def _indexed(self, key: str) -> list[Record]:
-        if self._content is not None:
+        if self._parse is not None:
             self.dataset  # noqa: B018 - reading the file notes its lists
         return self._lists.get(key, [])
 
@@ -182,28 +181,41 @@ class COCO:
         """From a path, a list of dicts or an (N, 7) array. The caller's dicts are not changed."""
         print("Loading and preparing results...")
         started, results = time.perf_counter(), COCO()
+        del results.dataset
+        truth = COCO._as_now(self)
         if isinstance(resFile, str | os.PathLike):
-            del results.dataset
-            results._load(resFile)
-            # A copy of an untouched file stays as it is, whatever happens to the original.
-            is_untouched = isinstance(self, COCO) and self.table() is not None
-            results._results_of = copy.copy(self) if is_untouched else self
-            table = results.table() if is_untouched else None
-            if table is None or not set(
-                table.image_ids[number_ids(table.image_ids)[1]].tolist()
-            ) <= set(self.getImgIds()):
-                results.dataset  # noqa: B018 - reads the dicts now, and raises what is wrong
+            content = _content_of(resFile)
+            records: Callable[[], Any] = partial(_parsed, resFile, content, list)
+            results._tabulate = partial(detections_from, content, resFile)
+        elif snapshot := snapshot_of(resFile):
+            results._table, records = snapshot
+        elif isinstance(resFile, np.ndarray):
+            records = partial(self.loadNumpyAnnotations, resFile)
         else:
-            records = (
-                self.loadNumpyAnnotations(resFile) if isinstance(resFile, np.ndarray) else resFile
-            )
-            results.dataset = COCO._with_results(self, records)
+            records = partial(copy.copy, resFile)
+        results._parse = partial(truth._with_results, records)
+        table = results.table()
+        if table is None or not set(truth.getImgIds()).issuperset(
+            table.image_ids[number_ids(table.image_ids)[1]].tolist()
+        ):
+            results.dataset  # noqa: B018 - makes the dicts now, and raises what is wrong
         print(f"DONE (t={time.perf_counter() - started:0.2f}s)")
         results.createIndex()
         return results
 
-    def _with_results(self, records: list[Record]) -> Record:
-        if not isinstance(records, list):
+    def _as_now(self) -> "COCO":
+        """Its images and classes, whatever happens to it later. It may be pycocotools' own."""
+        if isinstance(self, COCO) and self.table() is not None:
+            return copy.copy(self)
+        stand_in = COCO()
+        stand_in.dataset = {
+            key: copy.copy(self.dataset.get(key, [])) for key in ("info", "images", "categories")
+        }
+        stand_in._note_lists(stand_in.dataset)
+        return stand_in
+
+    def _with_results(self, read: Callable[[], Any]) -> Record:
+        if not isinstance(records := read(), list):
             raise InputError("results must be a list of dicts")
         images, records = self.dataset.get("images", []), completed(records)
         own_ids = {each["id"] for each in images}
@@ -226,12 +238,7 @@ class COCO:
         }
 
     def loadNumpyAnnotations(self, data: Any) -> list[Record]:
-        if np.ndim(data) != 2 or data.shape[1] != 7:
-            raise InputError("expected rows of image_id, x, y, width, height, score, category_id")
-        return [
-            {"image_id": int(image), "bbox": box, "score": score, "category_id": int(category)}
-            for image, *box, score, category in data.tolist()
-        ]
+        return records_of_rows(data)
 
     def annToMask(self, ann: Record) -> Any:
         return rle.decode(self.annToRLE(ann))

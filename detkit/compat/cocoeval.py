@@ -21,6 +21,7 @@ from detkit.compat.results import Record
 from detkit.compat.selection import area_of, frozen, is_ignored, overrides, records_of, tables_of
 from detkit.evaluation.join import join
 from detkit.evaluation.matching import Matches, match_matrix, match_tables
+from detkit.formats.json_records import paused_collector
 from detkit.geometry.keypoints import oks_of_pairs
 
 HOOKS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
@@ -78,8 +79,9 @@ class COCOeval:
             self._compare_images()
             self._match_images()
         else:
-            truth, found = (frozen(coco, params) for coco in (self.cocoGt, self.cocoDt))
-            joined = join(*tables_of(truth, found, params), is_whole=False)
+            with paused_collector():
+                truth, found = (frozen(coco, params) for coco in (self.cocoGt, self.cocoDt))
+                joined = join(*tables_of(truth, found, params), is_whole=False)
             self._matches, self.eval = match_tables(joined, as_protocol(params)[0]), {}
             for name in DETAILS:
                 vars(self).pop(name, None)

@@ -87,7 +87,10 @@ def area_of(record: Record) -> Any:
 
 def tables_of(cocoGt: Any, cocoDt: Any, params: Params) -> tuple[GroundTruth, Detections]:
     """Only the chosen images and classes, all of them listed; without `useCats`, one class."""
-    truth, found = _untouched(cocoGt, cocoDt, params) or _from_records(cocoGt, cocoDt, params)
+    try:
+        truth, found = _truth_of(cocoGt, params), _detections_of(cocoDt, params)
+    except KeyError as error:
+        raise InputError(f"an annotation or a result has no {error}") from None
     names = dict.fromkeys(params.catIds, "")
     if not params.useCats:  # pycocotools lists an image's rows class by class, which settles ties
         order, names = {key: index for index, key in enumerate(params.catIds)}, {0: ""}
@@ -104,28 +107,37 @@ def _in_order(table: Any, order: dict[Any, int]) -> Any:
     return table[rows]._replace(classes=np.zeros(len(table), np.int64))
 
 
-def _untouched(cocoGt: Any, cocoDt: Any, params: Params) -> tuple[GroundTruth, Detections] | None:
-    if params.iouType == "keypoints" or not (_is_plain(cocoGt) and _is_plain(cocoDt)):
-        return None
-    truth, found = cocoGt.table(), cocoDt.table()
-    if not isinstance(truth, GroundTruth) or not isinstance(found, Detections):
-        return None
-    if params.iouType == "segm" and (truth.masks is None or found.masks is None):
-        return None
-    if found.has_own_boxes and params.iouType == "segm":
-        found = found._replace(areas=box_areas(found._xywh))
-    elif not found.has_own_boxes:
-        if (
-            params.iouType == "bbox" or found.masks is None
-        ):  # some records may have a box of their own
-            return None
-        found = found._replace(areas=found.masks.areas)
-    return _chosen(
-        truth._replace(
-            ignore=truth.crowd, areas=box_areas(truth._xywh) if truth.areas is None else truth.areas
-        ),
-        params,
-    ), _chosen(found, params)
+def _untouched(coco: Any, params: Params) -> Any:
+    """Its table, if that has all that is to be compared."""
+    table = coco.table() if _is_plain(coco) and params.iouType != "keypoints" else None
+    return None if table is None or (params.iouType == "segm" and table.masks is None) else table
+
+
+def _truth_of(coco: Any, params: Params) -> Any:
+    if isinstance(truth := _untouched(coco, params), GroundTruth):
+        areas = box_areas(truth._xywh) if truth.areas is None else truth.areas
+        return _chosen(truth._replace(ignore=truth.crowd, areas=areas), params)
+    objects = records_of(coco, params)
+    return GroundTruth(
+        **_columns(objects, coco, params.iouType),
+        crowd=[bool(each.get("iscrowd")) for each in objects],
+        ignore=[is_ignored(each, params.iouType) for each in objects],
+        areas=[area_of(each) for each in objects],
+    )
+
+
+def _detections_of(coco: Any, params: Params) -> Any:
+    if isinstance(found := _untouched(coco, params), Detections):
+        if params.iouType == "segm" and found.masks is not None:
+            areas = box_areas(found._xywh) if found.has_own_boxes else found.masks.areas
+            return _chosen(found._replace(areas=areas), params)
+        if found.has_own_boxes:  # else some records may have a box of their own
+            return _chosen(found, params)
+    results = records_of(coco, params)
+    found = Detections(
+        **_columns(results, coco, params.iouType), scores=[each["score"] for each in results]
+    )
+    return found._replace(areas=np.array([area_of(each) for each in results], float))
 
 
 def _chosen(table: Any, params: Params) -> Any:
@@ -134,23 +146,6 @@ def _chosen(table: Any, params: Params) -> Any:
         if not (is_wanted := is_among(getattr(table, column)[first_rows], wanted)).all():
             table = table[is_wanted[codes]]
     return table
-
-
-def _from_records(cocoGt: Any, cocoDt: Any, params: Params) -> tuple[GroundTruth, Detections]:
-    objects, results = records_of(cocoGt, params), records_of(cocoDt, params)
-    try:
-        truth = GroundTruth(
-            **_columns(objects, cocoGt, params.iouType),
-            crowd=[bool(each.get("iscrowd")) for each in objects],
-            ignore=[is_ignored(each, params.iouType) for each in objects],
-            areas=[area_of(each) for each in objects],
-        )
-        found = Detections(
-            **_columns(results, cocoDt, params.iouType), scores=[each["score"] for each in results]
-        )
-        return truth, found._replace(areas=np.array([area_of(each) for each in results], float))
-    except KeyError as error:
-        raise InputError(f"an annotation or a result has no {error}") from None
 
 
 def _columns(records: list[Record], coco: Any, iou_type: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import is_text
 
 HEALTHY_RECALL = 0.6  # above this no other reading can be far better, so none is tried
-SAMPLE_IMAGES = 100
+SAMPLE_IMAGES, SAMPLE_OBJECTS = 100, 700
 PLAIN_BOXES = Protocol(iou_thresholds=[0.5], area_ranges={})
 
 
@@ -62,7 +62,8 @@ def _sample(joined: Join) -> tuple[GroundTruth, Detections]:
     has_both = np.flatnonzero(
         np.diff(joined.truth.image_starts) * np.diff(joined.found.image_starts).astype(np.int64)
     )
-    images = has_both[:: len(has_both) // SAMPLE_IMAGES + 1]
+    objects = np.diff(joined.truth.image_starts)[has_both].sum()
+    images = has_both[:: max(len(has_both) // SAMPLE_IMAGES, objects // SAMPLE_OBJECTS) + 1]
 
     def rows_of(side: Side) -> Array:
         parts = (

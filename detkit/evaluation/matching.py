@@ -31,6 +31,13 @@ class Ranking(NamedTuple):
     ranks: Array
     """Each detection's place among those that a cap counts it with, from 0."""
 
+    def only(self, kept: Array) -> "Ranking":
+        """Those at these rising positions."""
+        starts = np.searchsorted(kept, self.class_starts).astype(np.int32)
+        return Ranking(
+            self.rows[kept], starts, self.scores[kept], self.images[kept], self.ranks[kept]
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Matches:
@@ -85,18 +92,15 @@ class Matches:
         """Of the images that a mask picks, with images and rows numbered afresh."""
         ranking, new_images = self.ranking, np.cumsum(wanted, dtype=np.int32) - 1
         kept, objects = np.flatnonzero(wanted[ranking.images]), wanted[self.truth_images]
-        is_kept = np.zeros(len(ranking.rows), bool)
-        is_kept[ranking.rows[kept]] = True
-        starts = np.searchsorted(kept, ranking.class_starts).astype(np.int32)
-        by_class = self.protocol.cap_scope == "class"
+        is_kept, ranking = np.zeros(len(ranking.rows), bool), ranking.only(kept)
+        is_kept[ranking.rows] = True
+        if self.protocol.cap_scope == "class":
+            ranking = ranking._replace(ranks=_places_in_groups(ranking.class_starts))
+        new_rows = np.cumsum(is_kept, dtype=np.int32) - 1
         return replace(
             self,
-            ranking=Ranking(
-                (np.cumsum(is_kept, dtype=np.int32) - 1)[ranking.rows[kept]],
-                starts,
-                ranking.scores[kept],
-                new_images[ranking.images[kept]],
-                _places_in_groups(starts) if by_class else ranking.ranks[kept],
+            ranking=ranking._replace(
+                rows=new_rows[ranking.rows], images=new_images[ranking.images]
             ),
             true_bits=self.true_bits.take(kept, axis=-1),
             ignored_bits=self.ignored_bits.take(kept, axis=-1),

@@ -14,7 +14,7 @@ from detkit._core.shown import Shown
 from detkit.evaluation.grids import Grids
 from detkit.evaluation.join import Join, Roster
 from detkit.evaluation.matching import Matches, match
-from detkit.evaluation.protocols import as_match_threshold
+from detkit.evaluation.protocols import Protocol, as_match_threshold
 from detkit.evaluation.rules import contest_of
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id, find_ids
@@ -191,11 +191,13 @@ class Result(Shown):
             return self._rematch(iou_threshold)[0].outcomes(0)
         return self._matches.outcomes(index)
 
-    def _rematch(self, iou_threshold: float) -> tuple[Matches, Array]:
+    def _at_threshold(self, iou_threshold: float) -> Protocol:
         index = self.protocol.threshold_index(as_match_threshold(iou_threshold))
         threshold = iou_threshold if index is None else self.protocol.iou_thresholds[index]
-        protocol = replace(self.protocol, iou_thresholds=[threshold], area_ranges={})
-        latest = self._rematched
+        return replace(self.protocol, iou_thresholds=[threshold], area_ranges={})
+
+    def _rematch(self, iou_threshold: float) -> tuple[Matches, Array]:
+        protocol, latest = self._at_threshold(iou_threshold), self._rematched
         if latest is None or latest[0].protocol != protocol:
             contest = contest_of(self._joined, protocol)
             self._rematched = latest = match(

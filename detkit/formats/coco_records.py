@@ -1,6 +1,5 @@
 """The records of COCO's files, and the shapes in them."""
 
-import struct
 from collections.abc import Sequence
 from functools import cache
 from operator import attrgetter
@@ -11,7 +10,7 @@ import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
-from detkit.formats.json_records import ids_of
+from detkit.formats.json_records import MARK, ids_of, unpacked_rows
 from detkit.geometry.rle import from_coco
 from detkit.tables.ids import Id
 from detkit.tables.shapes import shape_columns
@@ -68,7 +67,10 @@ class PlainDetection(msgspec.Struct, gc=False, omit_defaults=True):
 @cache
 def with_shapes(record: type, *columns: str) -> Any:
     """The record type, with the fields of these columns too."""
-    fields: Any = [(SHAPE_KEYS[column], Any, None) for column in columns]
+    fields: Any = [
+        (SHAPE_KEYS[column], Any if column == "masks" else list[float] | None, None)
+        for column in columns
+    ]
     return msgspec.defstruct(record.__name__, fields, bases=(record,), gc=False, omit_defaults=True)
 
 
@@ -91,30 +93,26 @@ def class_names(categories: list[Category] | None) -> dict[Id, str]:
 def fields_of(records: Sequence[Any], column: str) -> list[Any]:
     """Each record's field. Lists of points are packed at once, while they are in the cache."""
     values = list(map(attrgetter(SHAPE_KEYS[column]), records))
-    return values if column == "masks" else list(map(_packed, values))
-
-
-def _packed(numbers: Any) -> bytes | None:
-    """None for what is no list of numbers."""
-    try:
-        return struct.pack(f"{len(numbers)}d", *numbers) if numbers else b""
-    except (struct.error, TypeError):
-        return None
+    return (
+        values if column == "masks" else [each and msgspec.msgpack.encode(each) for each in values]
+    )
 
 
 def shape_column(column: str, values: Sequence[Any], image_shapes: Array) -> Any:
     """A table's column from `fields_of`; None if no record has one."""
     if column == "masks":
         return from_coco(values, image_shapes) if any(values) else None
-    sizes = np.array([-1 if each is None else len(each) // 8 for each in values], int)
+    sizes = np.array([len(each or "") for each in values], int)
     if not sizes.any():
         return None
-    length = max(sizes.max(), 1)
+    length = len(msgspec.msgpack.decode(values[int(sizes.argmax())]))
     # Objects of a class without keypoints have none labelled.
-    if (odd := (sizes != length) & ((sizes != 0) | (column != "keypoints"))).any():
+    if (odd := (sizes != sizes.max()) & ((sizes != 0) | (column != "keypoints"))).any():
         raise InputError(
             f"record {odd.argmax()}, {SHAPE_KEYS[column]}: expected a list of {length} numbers"
         )
-    blank = bytes(8 * length)
-    numbers = np.frombuffer(b"".join([each or blank for each in values])).reshape(-1, length)
+    blank = msgspec.msgpack.encode([0.0] * length)
+    numbers = unpacked_rows(
+        b"".join([each or blank for each in values]), len(values), [MARK] * length
+    )
     return shape_columns(**dict.fromkeys(SHAPE_KEYS) | {column: numbers})[column]

@@ -39,6 +39,7 @@ from detkit.tables.base import Table
 from detkit.tables.ids import Id, common_spelling
 
 ROWS_PER_WRITE = 10_000
+MARKED = PlainDetection(MARK, MARK, MARK, (MARK,) * 4)
 
 
 class ResultColumns(NamedTuple):
@@ -127,14 +128,24 @@ def first_without_box(source: Path | bytes) -> int:
 def _read_plain(source: Path | bytes) -> ResultColumns | None:
     """The usual file, a tenth faster than in general; None for any other."""
     decoder = msgspec.json.Decoder(list[PlainDetection])
-    marked = PlainDetection(MARK, MARK, MARK, (MARK,) * 4)
-    pieces = read_json_list(source, lambda piece: float_rows(decoder.decode(piece), marked))
-    if pieces is None:
+    pieces = read_json_list(source, lambda piece: float_rows(decoder.decode(piece), MARKED))
+    return None if pieces is None else plain_columns(pieces)
+
+
+def plain_rows(packed: bytes) -> Array | None:
+    """From a list of records in MessagePack; None unless all are of the usual kind."""
+    try:
+        return float_rows(msgspec.msgpack.decode(packed, type=list[PlainDetection]), MARKED)
+    except msgspec.ValidationError:
         return None
+
+
+def plain_columns(pieces: list[Array]) -> ResultColumns | None:
+    """From rows of image id, class, score and box."""
     *ids, scores, boxes = (
         np.concatenate([rows[:, part] for rows in pieces]) for part in (0, 1, 2, slice(3, 7))
     )
-    del pieces
+    pieces.clear()
     if not all(
         max(each.max(initial=0), -each.min(initial=0)) < 2**53 and (each == each.round()).all()
         for each in ids
@@ -155,6 +166,7 @@ def _as_columns(records: list[Any], columns: tuple[str, ...]) -> ResultColumns:
     )
 
 
+@paused_collector()
 def write_detections(
     found: Detections, path: PathLike, *, file_names: Mapping[Id, str] | None = None
 ) -> None:

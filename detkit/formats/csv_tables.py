@@ -81,12 +81,19 @@ def read_csv(
                 if not absent:
                     rows = [(reader.line_num, row) for row in reader if "".join(row).strip()]
                     for line, row in rows:
+                        if len(row) < len(header) and "\n" in row[-1]:
+                            start = line - row[-1].rstrip("\n").count("\n")
+                            raise InputError(f"line {start}: a quotation mark is never closed")
                         if "".join(row[len(header) :]).strip():
                             raise InputError(f"line {line} has more cells than the header")
                     return CsvTable([each for each in rows if each[1] != header], places, header)
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: {error}") from None
-    raise InputError(f"expected a CSV file whose header has a column for: {', '.join(missing)}")
+    first = text.lstrip().partition("\n")[0]
+    raise InputError(
+        f"expected a CSV file whose header has a column for: {', '.join(missing)}. "
+        f"Its first line is {first[:200]!r}"
+    )
 
 
 def heading_key(heading: str) -> str:

@@ -18,7 +18,7 @@ import numpy as np
 
 from detkit._core.arrays import Array, as_ids
 from detkit._core.errors import InputError
-from detkit._core.processes import process_count, process_map
+from detkit._core.processes import process_chain, process_count
 from detkit.tables.ids import respell
 
 Columns = TypeVar("Columns")
@@ -90,12 +90,9 @@ def read_json_list(
     None if the file is anything but that. `read_json` then reads it, or says what is wrong.
     """
     try:
-        shares = process_map(
-            lambda share: list(map(decode, _pieces(source, *share))), _shares(source)
-        )
+        return process_chain(lambda share: map(decode, _pieces(source, *share)), _shares(source))
     except _NOT_PLAIN_JSON:
         return None
-    return [piece for share in shares for piece in share]
 
 
 def opened(source: Path | bytes) -> BinaryIO:
@@ -154,10 +151,14 @@ def float_rows(records: Sequence[Any], marked: Any) -> Array:
     MessagePack spells all of them alike, so NumPy can read the numbers in place. That is three
     times as fast as any way through Python's iterators.
     """
+    return unpacked_rows(msgspec.msgpack.encode(records), len(records), marked)
+
+
+def unpacked_rows(packed: bytes, count: int, marked: Any) -> Array:
+    """Likewise, from the last `count` records of what is packed already."""
     stored, native = _layouts(msgspec.msgpack.encode(marked))
-    packed = msgspec.msgpack.encode(records)
-    rows = np.frombuffer(packed, stored, offset=len(packed) - len(records) * stored.itemsize)
-    return rows.astype(native).view(float).reshape(len(records), len(native))
+    rows = np.frombuffer(packed, stored, offset=len(packed) - count * stored.itemsize)
+    return rows.astype(native).view(float).reshape(count, len(native))
 
 
 @cache

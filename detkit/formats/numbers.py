@@ -19,6 +19,11 @@ def float_or_nan(text: str) -> float:
 def number(text: str | None, name: str, decimal_commas: bool = False) -> float:
     """1,200 is ambiguous, unless the file is known to have `decimal_commas`."""
     text = text or ""
+    try:
+        if math.isfinite(value := float(text)):
+            return value
+    except ValueError:
+        pass
     if "," in text and not decimal_commas and THOUSANDS.fullmatch(text):
         raise InputError(f"{name}: {text!r} could be a thousand times more or less")
     if not math.isfinite(value := float_or_nan(text)):

@@ -10,7 +10,7 @@ from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike
 from detkit.formats.coco_truth import read_coco_truth
 from detkit.formats.csv_tables import read_text
-from detkit.formats.image_sizes import read_all_sizes, read_image_sizes
+from detkit.formats.image_sizes import near_miss, read_all_sizes, read_image_sizes
 from detkit.formats.json_records import paused_collector
 from detkit.formats.labels import Labels
 from detkit.formats.recognition import TRUTH_FORMATS, Source
@@ -138,7 +138,8 @@ def _as_table(
     if stays_normalized and row_sizes.any():
         image = images[image_of[row_sizes.min(axis=1).argmin()]]
         raise InputError(
-            f"the size of image {image!r} is unknown: check --image-sizes (image_sizes=)"
+            f"the size of image {image!r} is unknown{near_miss(stem_of(image), sizes)}: check "
+            "--image-sizes (image_sizes=)"
         )
     if stays_normalized and labels.outlines and labels.polygons is None:
         labels.warnings.append("Without --image-sizes, the polygons are read as boxes.")

@@ -18,6 +18,7 @@ from detkit.formats.coco_records import SHAPE_KEYS
 from detkit.formats.coco_results import shape_fields
 from detkit.formats.csv_tables import as_text_cell
 from detkit.formats.markup import VOC_CORNERS
+from detkit.geometry.boxes import convert_boxes
 from detkit.tables import GroundTruth
 from detkit.tables.class_names import names_of
 from detkit.tables.ids import common_spelling, find_ids, is_text
@@ -223,7 +224,7 @@ def _yolo(data: _Data) -> Files:
     if not sizes.all():
         raise InputError("YOLO holds fractions, so the images' sizes are needed (--image-sizes)")
     boxes = truth.xywh
-    values = np.hstack([boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:]]) / np.tile(sizes, 2)
+    values = convert_boxes(boxes, "xywh", "cxcywh") / np.tile(sizes, 2)
     settings: dict[str, Any] = {
         "train": "images",
         "val": "images",

@@ -6,28 +6,12 @@ import numpy as np
 
 from detkit._core.arrays import FLOAT64, Array
 from detkit._core.errors import InputError
+from detkit._core.threads import thread_map
 from detkit._kernels.keypoints import pair_oks
 
-_TENTHS = (
-    0.26,
-    0.25,
-    0.25,
-    0.35,
-    0.35,
-    0.79,
-    0.79,
-    0.72,
-    0.72,
-    0.62,
-    0.62,
-    1.07,
-    1.07,
-    0.87,
-    0.87,
-    0.89,
-    0.89,
-)
-COCO_SIGMAS = tuple(tenths / 10 for tenths in _TENTHS)
+_HUNDREDTHS = "26 25 25 35 35 79 79 72 72 62 62 107 107 87 87 89 89"
+COCO_SIGMAS = tuple(int(each) / 100 / 10 for each in _HUNDREDTHS.split())  # rounded as COCO's are
+PAIRS_PER_TASK = 5000
 
 
 def oks_of_pairs(
@@ -47,5 +31,12 @@ def oks_of_pairs(
             )
     similarities, variances = np.empty(len(rows[0])), np.square(2 * np.array(sigmas, float))
     found, truth = (np.ascontiguousarray(points, FLOAT64) for points in (found, truth))
-    pair_oks(found, truth, xywh, areas, variances, rows, similarities)
+
+    def measure(start: int) -> None:
+        part = slice(start, start + PAIRS_PER_TASK)
+        pair_oks(
+            found, truth, xywh, areas, variances, (rows[0][part], rows[1][part]), similarities[part]
+        )
+
+    thread_map(measure, range(0, len(similarities), PAIRS_PER_TASK))
     return similarities

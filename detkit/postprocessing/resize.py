@@ -1,7 +1,7 @@
 """How an image was fitted to a network's input, and the way back."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -18,7 +18,10 @@ from detkit._core.arrays import (
     as_shape,
 )
 from detkit._core.errors import InputError
+from detkit._core.threads import thread_map
 from detkit._kernels.images import resample
+
+VALUES_PER_TASK = 180_000
 
 
 @dataclass(frozen=True, init=False)
@@ -110,26 +113,37 @@ class Resize:
             source, np.uint8 if source.dtype == np.uint8 else FLOAT32, ["C", "W", "A"]
         )
         channels = source[0, 0].size
-        top, y_taps, y_weights = self._taps(0, 1)
-        left, x_taps, x_weights = self._taps(1, channels)
+        top, y_taps, y_weights = _taps(self, 0, 1)
+        left, x_taps, x_weights = _taps(self, 1, channels)
         canvas = np.full((*self.input_shape, *source.shape[2:]), fill, source.dtype)
         rounding = 0.0 if source.dtype == FLOAT32 else 0.5
         lines, out = source.reshape(len(source), -1), canvas.reshape(len(canvas), -1)
-        resample(lines, y_taps, y_weights, x_taps, x_weights, rounding, out[top:], left)
+
+        def fill_from(first: int) -> None:
+            rows = slice(first, first + step)
+            taps = y_taps[:, rows].copy()
+            resample(
+                lines, taps, y_weights[rows], x_taps, x_weights, rounding, out[top + first :], left
+            )
+
+        step = VALUES_PER_TASK // max(len(x_weights), 1) + 1
+        thread_map(fill_from, range(0, len(y_weights), step))
         if canvas.dtype != pixels.dtype and pixels.dtype.kind != "f":
             canvas = canvas.round()
         return canvas.astype(pixels.dtype, copy=False)
 
-    def _taps(self, axis: int, channels: int) -> tuple[int, Array, Array]:
-        """The first input value that the image covers, and the taps and weights from there on."""
-        size = self.image_shape[axis]
-        centres = (np.arange(self.input_shape[axis]) + 0.5 - self.pad[axis]) / self.scale[axis]
-        covered = (centres >= 0) & (centres < size)
-        position = (centres[covered] - 0.5).clip(0, size - 1)
-        taps = np.stack([np.floor(position), np.ceil(position)])
-        folded = (taps[..., None] * channels + np.arange(channels)).reshape(2, -1)
-        weights = (position - taps[0]).repeat(channels)
-        return int(covered.argmax()) * channels, folded.astype(np.uint32), weights.astype(FLOAT32)
+
+@lru_cache(16)  # frames come in few sizes
+def _taps(resize: Resize, axis: int, channels: int) -> tuple[int, Array, Array]:
+    """The first input value that the image covers, and the taps and weights from there on."""
+    size = resize.image_shape[axis]
+    centres = (np.arange(resize.input_shape[axis]) + 0.5 - resize.pad[axis]) / resize.scale[axis]
+    covered = (centres >= 0) & (centres < size)
+    position = (centres[covered] - 0.5).clip(0, size - 1)
+    taps = np.stack([np.floor(position), np.ceil(position)])
+    folded = (taps[..., None] * channels + np.arange(channels)).reshape(2, -1)
+    weights = (position - taps[0]).repeat(channels)
+    return int(covered.argmax()) * channels, folded.astype(np.uint32), weights.astype(FLOAT32)
 
 
 def as_image_shape(shape: ArrayLike) -> Shape:

@@ -8,6 +8,7 @@ import numpy as np
 
 from detkit._core.arrays import MAX_COORDINATE, Array, ArrayLike, as_floats, check_finite
 from detkit._core.errors import InputError, check_choice
+from detkit._kernels.keypoints import enclose_points
 from detkit.geometry.masks import as_masks
 from detkit.geometry.polygons import to_polygons
 
@@ -85,5 +86,6 @@ def enclosing_boxes(columns: dict[str, Any]) -> Array:
     if name == "masks":
         boxes: Array = column.boxes
         return boxes
-    points = column[..., :2]
-    return np.hstack([points.min(axis=1, initial=np.inf), points.max(axis=1, initial=-np.inf)])
+    corners = np.empty((len(column), 4))
+    enclose_points(column.astype(float, copy=False), corners)
+    return corners.astype(column.dtype, copy=False)
