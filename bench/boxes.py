@@ -64,15 +64,13 @@ def given_as(convert, count):
     boxes, scores = convert(boxes), convert(scores)
 
     def theirs(name):
-        plain = Candidates(
-            *(np.ascontiguousarray(each, np.float32) for each in (boxes, scores)), None
-        )
-        return ADAPTERS[name](plain, 0.5)()
+        plain = (np.ascontiguousarray(each, np.float32) for each in (boxes, scores))
+        return ADAPTERS[name](Candidates(*plain, None), 0.5)()
 
-    peers = {
-        name: partial(theirs, name)
-        for name in ("torchvision", "onnxruntime", "powerboxes", "lsnms")
-    }
+    peers = {name: partial(theirs, name) for name in ("onnxruntime", "powerboxes", "lsnms")}
+    peers["torchvision"] = lambda: ops.nms(
+        *(torch.as_tensor(each, dtype=torch.float32) for each in (boxes, scores)), 0.5
+    )
     return Race(
         lambda: detkit.nms(boxes, scores), peers, lambda a, b: set(a.tolist()) == set(b.tolist())
     )

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+import detkit
 from decoding import numpy_and_opencv, yolov8
 from files import written
 from harness import SEED, Process, Race, Row, command, new_folder
@@ -56,10 +57,14 @@ def errors(detections):
 
 def comparison(detections):
     paths = saved(detections)
-    program = evaluated("hotcoco", paths) + "a = e\n" + evaluated("hotcoco", paths)
-    program += "print(hotcoco.compare(a, e, n_bootstrap=1000)['metrics_b']['AP'])"
+    found, other = detkit.read_detections(paths[1]), str(new_folder() / "other.json")
+    detkit.write_detections(found[np.arange(len(found)) % 10 > 0], other)
+    program = evaluated("hotcoco", paths) + "a = e\n" + evaluated("hotcoco", (paths[0], other))
+    program += "print(hotcoco.compare(a, e, n_bootstrap=1000)['deltas']['AP'])"
     return Race(
-        command("compare", *paths, paths[1], "--json"), {"hotcoco": Process(program)}, same_as("b")
+        command("compare", *paths, other, "--json"),
+        {"hotcoco": Process(program)},
+        same_as("difference"),
     )
 
 

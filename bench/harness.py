@@ -50,7 +50,10 @@ class Process:
         self.command, self.peak = [sys.executable, "-c", peak + code], None
 
     def __call__(self):
-        run = subprocess.run(self.command, capture_output=True, text=True, check=True)
+        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # as detkit sets for itself
+        run = subprocess.run(
+            self.command, env=environment, capture_output=True, text=True, check=True
+        )
         printed, _, status = run.stdout.rpartition("Name:\t")
         self.peak = int(status.split("VmHWM:")[1].split()[0]) * 1024
         return printed

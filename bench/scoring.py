@@ -127,6 +127,17 @@ def in_memory(detections, **options):
     return Race(lambda: figures(detkit.evaluate(*tables)), peers, same)
 
 
+def with_grids(detections):
+    """The peers always fill these."""
+    truth, found = data_set(detections // 100)
+
+    def ours():
+        result = detkit.evaluate(truth, found)
+        return figures(result), result.precision_grid, result.recall_grid
+
+    return in_memory(detections)._replace(ours=ours, same=lambda a, b: same(a[0], b))
+
+
 def crowded(objects):
     return in_memory(1000, each=(objects, objects))
 
@@ -179,6 +190,7 @@ SIZES = 10_000, 500_000
 FORMS = {"float16": lambda array: array.astype(np.float16), "lists": np.ndarray.tolist}
 ROWS = [
     Row("`evaluate` in memory", in_memory, SIZES, "detections"),
+    Row("`evaluate`, with both whole grids", with_grids, SIZES, "detections"),
     Row("`evaluate` from JSON", from_json, SIZES, "detections"),
     Row("`evaluate`, one class", partial(in_memory, classes=1), SIZES, "detections"),
     Row("`evaluate`, 1,203 classes", partial(in_memory, classes=1203), SIZES, "detections"),

@@ -83,13 +83,14 @@ def mask_scene(count):
 
 
 def mask_iou(count):
-    pixels = mask_scene(count)[2]
-    columns = np.asfortranarray(pixels.transpose(1, 2, 0), np.uint8)
+    a = mask_scene(count)[2]
+    b = np.roll(a, 3, axis=2)
+    columns = [np.asfortranarray(each.transpose(1, 2, 0), np.uint8) for each in (a, b)]
     peers = {
-        "supervision": lambda: supervision.mask_iou_batch(pixels, pixels),
-        "pycocotools": lambda: mask.iou(mask.encode(columns), mask.encode(columns), [0] * count),
+        "supervision": lambda: supervision.mask_iou_batch(a, b),
+        "pycocotools": lambda: mask.iou(*map(mask.encode, columns), [0] * count),
     }
-    return Race(lambda: detkit.mask_iou(pixels, pixels), peers, np.allclose)
+    return Race(lambda: detkit.mask_iou(a, b), peers, np.allclose)
 
 
 def mask_nms(count):

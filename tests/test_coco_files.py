@@ -134,6 +134,7 @@ def test_results_with_their_own_categories_are_joined_by_name(tmp_path):
 def test_processes_read_what_one_reads(tmp_path, monkeypatch, extra):
     monkeypatch.setattr(json_records, "SHARE_BYTES", 500)
     monkeypatch.setattr(json_records, "PIECE_BYTES", 300)
+    monkeypatch.setattr("detkit._core.processes._may_fork", sys.platform == "linux")
     monkeypatch.setenv("DETKIT_NUM_THREADS", "3")
     results = [each | extra for each in coco_scene(0)[1]]
     (path := tmp_path / "found.json").write_text(json.dumps(results))

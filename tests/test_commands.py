@@ -194,3 +194,19 @@ def test_the_names_for_type_checkers_are_the_public_ones():
     stub = Path(detkit.__file__).with_suffix(".pyi").read_text()
     assert sorted(re.findall(r" as (\w+)", stub)) == detkit.__all__
     assert all(getattr(detkit, name) for name in detkit.__all__)
+
+
+def test_an_empty_path_is_not_the_current_folder(cli):
+    assert "the path is empty" in cli("postprocess", "", "--head", "yolov8").error
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="this system has no full device")
+def test_a_failed_write_is_not_a_failed_gate():
+    with Path("/dev/full").open("w") as full:
+        run = subprocess.run(
+            [sys.executable, "-m", "detkit", "demo"], stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert (run.returncode, run.stderr.splitlines()[-1]) == (
+        2,
+        "Error: standard output: No space left on device",
+    )

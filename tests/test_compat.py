@@ -276,3 +276,33 @@ def test_results_in_memory_are_scored_as_they_were_loaded(tmp_path, form, is_tou
     run.accumulate()
     np.testing.assert_array_equal(run.eval["precision"], pycocotools(*paths).eval["precision"])
     assert pickle.loads(pickle.dumps(found)).anns[1]["bbox"] == first
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_float32_box_has_its_area_in_float32(tmp_path, as_array):
+    record = {
+        "id": 1,
+        "image_id": 1,
+        "category_id": 1,
+        "bbox": [0, 0, 9, 9],
+        "area": 81,
+        "iscrowd": 0,
+    }
+    dataset = {
+        "info": {},
+        "images": [{"id": 1}],
+        "categories": [{"id": 1}],
+        "annotations": [record],
+    }
+    rows = np.float32([[1, 50, 50, 32.000004, 31.999998, 0.9, 1], [1, 0, 0, 9, 9, 0.5, 1]])
+    for library in (REFERENCE, compat):
+        truth = library.COCO(str(save(tmp_path, dataset, [])[0]))
+        dicts = [
+            {"image_id": 1, "category_id": 1, "bbox": list(row[1:5]), "score": row[5]}
+            for row in rows
+        ]
+        run = library.COCOeval(truth, truth.loadRes(rows if as_array else dicts), "bbox")
+        run.evaluate()
+        run.accumulate()
+        run.summarize()
+        assert run.stats[3] == pytest.approx(0.5)

@@ -130,6 +130,28 @@ main(["demo"])
     assert "generated" in finish(start(code))[0]
 
 
+def test_no_kernel_leaks(monkeypatch):
+    monkeypatch.setenv("NUMBA_NRT_STATS", "1")
+    code = """
+detkit.warmup()
+from detkit.benchmark.scenes import nms_scene
+detkit.nms(*nms_scene(3000)[:2])
+import gc; gc.collect()
+from numba.core.runtime import rtsys
+stats = rtsys.get_allocation_stats()
+print(stats.alloc > 100, stats.alloc - stats.free)
+"""
+    assert finish(start(code))[0] == "True 0"
+
+
+def test_code_from_before_an_upgrade_is_not_cached(tmp_path):
+    shutil.copytree(Path(detkit.__file__).parent, tmp_path / "detkit")
+    upgrade = "detkit.box_iou; open('detkit/_kernels/boxes.py', 'a').write('# edited')\n"
+    options = {"cache": tmp_path / "cache", "cwd": tmp_path}
+    assert finish(start(upgrade + IOU.format("f4"), **options)) == ("0.25", True)
+    assert finish(start(IOU.format("f4"), **options)) == ("0.25", True)
+
+
 def test_a_thread_that_outlives_the_main_one():
     code = """
 import threading

@@ -228,3 +228,19 @@ def test_anchors_in_cells_are_not_taken_for_pixels():
     maps = logits(0, 18, [(2, 2), (4, 4), (8, 8)])
     head = heads.YoloV5Raw(in_cells, anchor_unit="cells")
     assert_same(detkit.decode(maps, head), detkit.decode(maps, "yolov5-raw"))
+
+
+def test_one_misfit_among_small_images_is_noticed():
+    output = exported(0, classes=3, batch=6)
+    output[4, :4] /= output[4, :4].max()
+    with pytest.raises(InputError, match="normalised"):
+        detkit.postprocess(output, "yolov8")
+    rng = np.random.default_rng(0)
+    logits, boxes = rng.normal(size=(6, 20, 5)), rng.uniform(0.2, 0.4, (6, 20, 4))
+    logits[4], resize = rng.random((20, 5)), detkit.Resize.stretch(100, 100)
+    with pytest.raises(InputError, match="already probabilities"):
+        detkit.postprocess([logits, boxes], "rt-detr", resize=resize)
+
+
+def test_an_empty_batch_has_no_resize_to_give():
+    assert len(detkit.postprocess(np.zeros((0, 3549, 85), np.float32), "yolox", resize=[])) == 0

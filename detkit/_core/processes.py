@@ -19,14 +19,23 @@ from detkit._core.threads import get_num_threads
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_may_fork = False
 _meanwhile: Callable[[], object] | None = None
+
+
+def own_process() -> None:
+    """Say that nothing else runs in this process."""
+    global _may_fork
+    # Elsewhere than on Linux forking is unsafe; and a launcher may have children reaped unseen.
+    is_linux = sys.platform == "linux" and hasattr(os, "memfd_create")
+    _may_fork = is_linux and signal.getsignal(signal.SIGCHLD) == signal.SIG_DFL
 
 
 @contextmanager
 def forking(meanwhile: Callable[[], object]) -> Iterator[None]:
-    """Allow it within the block. This process does `meanwhile` while it waits."""
+    """Fork within the block, if this process may. This process does `meanwhile` while it waits."""
     global _meanwhile
-    _meanwhile = meanwhile if sys.platform == "linux" else None  # elsewhere, forking is unsafe
+    _meanwhile = meanwhile if _may_fork else None
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from detkit._core.arrays import MAX_COORDINATE, Array
-from detkit._kernels.jit import helper, kernel
+from detkit._kernels.jit import allocating_helper, helper, kernel
 
 Real: TypeAlias = Any
 """float32 or float64."""
@@ -23,7 +23,7 @@ LANES = 16
 XYXY, XYWH, CXCYWH = range(3)
 
 
-@helper
+@allocating_helper
 def empty_aligned(size: int, dtype: Any) -> Array:
     """Starting at a line of the cache, so that no vector straddles two."""
     spare = np.empty(size + LANES, dtype)

@@ -45,9 +45,11 @@ log = logging.getLogger("detkit")
 
 def dispatcher_for(
     function: Callable[..., Any],
-    new_helpers: list[Callable[..., Any]],
+    new_helpers: dict[Callable[..., Any], bool],
     lock: AbstractContextManager[Any],
+    is_as_imported: Callable[[], bool],
 ) -> Any:
+    """`new_helpers` says of each whether it allocates."""
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
     if config.DISABLE_JIT:
         return dispatcher
@@ -56,23 +58,22 @@ def dispatcher_for(
     def compile_through_cache(signature: tuple[Any, ...]) -> Any:
         path = _cache_folder() / f"{function.__name__}-{_digest(signature)}.kernel"
         with lock, global_compiler_lock:
-            if signature not in dispatcher.overloads and not _load(dispatcher, path):
+            # After an upgrade under a running program, the folder's name is not of this code.
+            is_usable = is_as_imported()
+            if signature not in dispatcher.overloads and not (
+                is_usable and _load(dispatcher, path)
+            ):
                 log.info("compiling %s (first use only)", function.__name__)
                 while new_helpers:
-                    _register(new_helpers.pop())
+                    step, allocates = new_helpers.popitem()
+                    register_jitable(forceinline=True, _nrt=allocates, **OPTIONS)(step)
                 compile_in_memory(signature)
-                _save(dispatcher.overloads[signature], path)
+                if is_usable:
+                    _save(dispatcher.overloads[signature], path)
             return dispatcher.overloads[signature].entry_point
 
     dispatcher.compile = compile_through_cache
     return dispatcher
-
-
-def _register(helper: Callable[..., Any]) -> None:
-    # Numba counts references to every array that a helper is given, with atomic instructions, even
-    # in an inner loop. Only a helper that makes arrays needs that.
-    makes_arrays = "empty" in helper.__code__.co_names
-    register_jitable(forceinline=True, _nrt=makes_arrays, **OPTIONS)(helper)
 
 
 def _load(dispatcher: Any, path: Path) -> bool:

@@ -111,22 +111,26 @@ def find_candidates(
     gate: Field,
     scoring: Scoring,
     thresholds: Array,
-) -> tuple[Array, Array, Array, Array, float, float]:
+) -> tuple[Array, Array, Array, Array, float, float, bool]:
     """Rows, classes and scores above their class's threshold, by image, row and class; and where
     each image's start.
 
     Only `gate` is scanned in full: the objectness if there is one, else `field`, the classes. The
-    last two results are the least and greatest raw value seen, from which callers spot a bad fit.
+    rest is for spotting a bad fit: the least and greatest raw value seen, and whether any image's
+    all lie from 0 to 1.
     """
     span = (gate.anchors * gate.height * gate.width // BLOCK + 1) * BLOCK
     marks, passed = np.empty(image_count * span, np.int32), np.empty(image_count * span, np.int32)
     marks.fill(NO_MARKS)
     low, high, gate_key = HIGHEST_KEY, LOWEST_KEY, np.int32(scoring.gate_key)
+    any_fractions = False
     for index in range(image_count):
         least, greatest = mark_rows(
             tensor, gate, first_image + index, gate_key, marks[index * span :]
         )
         low, high = min(low, least), max(high, greatest)
+        least, greatest = key_of(least, field.mirror), key_of(greatest, field.mirror)
+        any_fractions |= value_of(least, table) >= 0 and value_of(greatest, table) <= 1
     passed_count = _marked_rows(marks, passed)
 
     capacity = passed_count * (field.channels if scoring.multi_label else 1)
@@ -179,7 +183,7 @@ def find_candidates(
         value_of(key_of(low, field.mirror), table),
         value_of(key_of(high, field.mirror), table),
     )
-    return rows[:count], classes[:count], scores[:count], starts, lowest, highest
+    return rows[:count], classes[:count], scores[:count], starts, lowest, highest, any_fractions
 
 
 @helper
@@ -203,10 +207,10 @@ def _box_number(tensor: Array, table: Array, field: Field, start: int, which: in
 
 @helper
 def _decode_axis(
-    first: float, second: float, coding: Coding, prior: Array, axis: int
+    first: float, second: float, coding: Coding, priors: Array, row: int, axis: int
 ) -> tuple[Any, Any]:
-    """A box's two edges on one axis. The prior holds an origin, a unit and a size for each."""
-    origin, unit, anchor = prior[axis], prior[2 + axis], prior[4 + axis]
+    """A box's two edges on one axis. A prior holds an origin, a unit and a size for each."""
+    origin, unit, anchor = priors[row, axis], priors[row, 2 + axis], priors[row, 4 + axis]
     if coding.form == CORNERS:
         return np.float32(origin + first * unit), np.float32(origin + second * unit)
     if coding.form == DISTANCES:
@@ -236,31 +240,31 @@ def decode_boxes(
     coding: Coding,
     priors: Array,
     rows: Array,
-) -> tuple[Array, float, bool, int]:
-    """The corners of `rows` in input pixels; and, for spotting a bad fit, the largest raw number,
-    whether all boxes are finite, and how many sides are negative."""
+) -> tuple[Array, float, float, bool, int]:
+    """The corners of `rows` in input pixels; and, for spotting a bad fit, the least and greatest of
+    the images' largest raw numbers, whether all boxes are finite, and how many sides are
+    negative."""
     boxes = np.empty((len(rows), 4), np.float32)
-    largest, sound, negative_sides = 0.0, True, 0
-    image = 0
-    for index in range(len(rows)):
-        row, image = rows[index], _image_at(starts, index, image)
-        if index > starts[image] and row == rows[index - 1]:  # another class of the same box
-            for corner in range(4):
-                boxes[index, corner] = boxes[index - 1, corner]
-            continue
-        start, prior = (
-            row_start(field, first_image + image, row),
-            priors[row if len(priors) > 1 else 0],
-        )
-        for axis in range(2):
-            first = _box_number(tensor, table, field, start, axis)
-            second = _box_number(tensor, table, field, start, axis + 2)
-            low, high = _decode_axis(first, second, coding, prior, axis)
-            boxes[index, axis], boxes[index, axis + 2] = low, high
-            largest = max(largest, max(abs(first), abs(second)))
-            sound &= (abs(low) < MAX_COORDINATE) & (abs(high) < MAX_COORDINATE)
-            negative_sides += high < low
-    return boxes, largest, sound, negative_sides
+    least, greatest, sound, negative_sides = np.inf, 0.0, True, 0
+    for image in range(len(starts) - 1):
+        largest = 0.0
+        for index in range(starts[image], starts[image + 1]):
+            row = rows[index]
+            if index > starts[image] and row == rows[index - 1]:  # another class of the same box
+                for corner in range(4):
+                    boxes[index, corner] = boxes[index - 1, corner]
+                continue
+            start, own = row_start(field, first_image + image, row), row if len(priors) > 1 else 0
+            for axis in range(2):
+                first = _box_number(tensor, table, field, start, axis)
+                second = _box_number(tensor, table, field, start, axis + 2)
+                low, high = _decode_axis(first, second, coding, priors, own, axis)
+                boxes[index, axis], boxes[index, axis + 2] = low, high
+                largest = max(largest, max(abs(first), abs(second)))
+                sound &= (abs(low) < MAX_COORDINATE) & (abs(high) < MAX_COORDINATE)
+                negative_sides += high < low
+        least, greatest = min(least, largest) if largest else least, max(greatest, largest)
+    return boxes, min(least, greatest), greatest, sound, negative_sides
 
 
 @kernel

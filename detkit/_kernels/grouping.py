@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._kernels.jit import helper, kernel
+from detkit._kernels.jit import allocating_helper, helper, kernel
 
 GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads any run of ids evenly
 
@@ -18,7 +18,7 @@ def _same_id(words: Array, row: int, other: Any) -> bool:
     return bool(same)
 
 
-@helper
+@allocating_helper
 def _number_in_table(words: Array, slot_bits: int, codes: Array, first_rows: Array) -> int:
     """How many ids are distinct, or -1 if a hash table of this size fills up."""
     table = np.empty(1 << slot_bits, np.int32)
@@ -43,7 +43,7 @@ def _number_in_table(words: Array, slot_bits: int, codes: Array, first_rows: Arr
     return distinct
 
 
-@helper
+@allocating_helper
 def numbered(words: Array) -> tuple[Array, Array]:
     """A code 0, 1, ... for each row of int64 `words`, and the first row that has each code."""
     codes = np.empty(len(words), np.int32)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._kernels.jit import helper, kernel
+from detkit._kernels.jit import allocating_helper, helper, kernel
 
 
 @helper
@@ -49,7 +49,7 @@ def paint_spans(spans: Array, bounds: Array, out: Array) -> None:
             out[mask, spans[index, 0] : spans[index, 1]].fill(True)
 
 
-@helper
+@allocating_helper
 def _occupied(pixels: Array) -> tuple[int, int, int, int]:
     """The top, bottom, left and right of the foreground, from one pass at the speed of memory."""
     rows, width = pixels.shape

@@ -17,7 +17,7 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._kernels.boxes import ZERO, Box, Real, all_sound, box_at, empty_aligned, intersection
 from detkit._kernels.grouping import numbered
-from detkit._kernels.jit import helper, kernel
+from detkit._kernels.jit import allocating_helper, helper, kernel
 from detkit._kernels.shapes import DIOU_BOXES, Shapes, rivalry
 from detkit._kernels.sorting import best_first
 
@@ -142,7 +142,7 @@ def _hashed(x: int, y: int, bucket_count: int) -> int:
     return (x + (y * SCRAMBLE >> 13)) & (bucket_count - 1)
 
 
-@helper
+@allocating_helper
 def _plan_buckets(groups: Array, group_count: int, rows: Array, cap: int) -> tuple[Array, int]:
     """Each class's first bucket and how many follow it for the grid; and how many there are."""
     classes = np.empty((group_count, 2), np.int32)
@@ -160,7 +160,7 @@ def _plan_buckets(groups: Array, group_count: int, rows: Array, cap: int) -> tup
     return classes, total
 
 
-@helper
+@allocating_helper
 def _suppress(
     boxes: Array,
     shapes: Shapes | None,

@@ -7,7 +7,7 @@ cast to unsigned where it matters: Numba tests every signed index for being nega
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._kernels.jit import helper, kernel
+from detkit._kernels.jit import allocating_helper, helper, kernel
 
 SHORT_RUN = 24  # left to insertion
 MAX_BUCKET_BITS = 13  # 32 KB of counters, which stay in the first-level cache
@@ -60,7 +60,7 @@ def _insertion_sort(keys: Array, rows: Array) -> None:
         keys[np.uint32(place)], rows[np.uint32(place)] = key, row
 
 
-@helper
+@allocating_helper
 def _sort_rows(scores: Array, rows: Array) -> None:
     count = len(rows)
     keys, spare_keys = np.empty(count, np.uint64), np.empty(count, np.uint64)
@@ -93,7 +93,7 @@ def sort_by_score(scores: Array, rows: Array, starts: Array) -> None:
         _sort_rows(scores, rows[starts[group] : starts[group + 1]])
 
 
-@helper
+@allocating_helper
 def best_first(scores: Array) -> Array:
     rows = np.empty(len(scores), np.int32)
     for row in range(len(rows)):

@@ -20,6 +20,7 @@ from detkit.evaluation.matching import match, rank
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result
 from detkit.evaluation.rules import contest_of
+from detkit.postprocessing.levels import Candidates
 from detkit.postprocessing.pipeline import AS_THEY_ARE, DEFAULT_IOU
 from detkit.postprocessing.suppression import Suppression
 
@@ -73,21 +74,21 @@ class Sweep:
             column.take(side.by_image, axis=0)
             for column in (boxes, table.scores.astype(FLOAT32), labels[wanted[joined.found.images]])
         )
-        self.candidates = boxes, scores, labels, side.image_starts, None
-        self.polygons = None if table.polygons is None else table.polygons[side.by_image]
+        polygons = None if table.polygons is None else table.polygons[side.by_image]
+        self.candidates = Candidates(boxes, scores, labels, side.image_starts, polygons)
         self.kept_counts: dict[Setting, int] = {}
 
     def suppress(self, setting: Setting) -> Survivors:
         rule = self.rule._replace(**setting.options)
 
         side, scores = self.joined.found, self.joined.found_table.scores
-        first = [
-            None if each is None else each[:1] for each in (*self.candidates[:3], self.polygons)
-        ]
-        alone: Any = (*first[:3], np.array([0, len(side.by_image[:1])], np.int32), None)
-        rule.apply(alone, self.class_count, AS_THEY_ARE, first[3])  # loading kernels is not timed
+        polygons, no_rows = self.candidates.branch, np.zeros(2, np.int32)
+        # Loading the kernels is not part of its time.
+        rule.apply(
+            self.candidates._replace(starts=no_rows), self.class_count, AS_THEY_ARE, polygons
+        )
         start = time.perf_counter()
-        rows, new_scores = rule.apply(self.candidates, self.class_count, AS_THEY_ARE, self.polygons)
+        rows, new_scores = rule.apply(self.candidates, self.class_count, AS_THEY_ARE, polygons)
         seconds = (time.perf_counter() - start) / len(self.joined.images)
 
         kept = np.zeros(len(scores), bool)

@@ -2,6 +2,7 @@
 
 Each adapter imports its library, puts the candidates in that library's own format, and gives back
 the call to be timed. Conversions are thus free for the peers, while detkit pays for its checks.
+Only keeping classes apart is timed, for those that cannot do it themselves.
 """
 
 from collections.abc import Callable

@@ -6,7 +6,7 @@ import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_array, as_floats, as_ids, check_finite
 from detkit._core.errors import InputError, check_choice
-from detkit.geometry.curves import curve_of
+from detkit.tables.curves import curve_of
 
 
 class Decisions(NamedTuple):

@@ -19,7 +19,7 @@ from detkit._core.arrays import (
 from detkit._core.counts import Counts
 from detkit._core.curves import Curve
 from detkit._core.errors import InputError, a_few, check_choice
-from detkit.geometry.curves import curve_of
+from detkit.tables.curves import curve_of
 
 YES = {"1", "1.0", "yes", "y", "true", "positive", "p", "genuine", "same"}
 NO = {"0", "0.0", "-1", "no", "n", "false", "negative", "impostor", "imposter", "different"}

@@ -6,6 +6,8 @@ import os
 import sys
 from importlib import import_module
 
+from detkit import __version__
+
 COMMANDS = {
     "demo": "demo",
     "postprocess": "postprocess",
@@ -31,6 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
     # and the collector would search the imported modules again and again, and once more at exit.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)
+    import_module("detkit._core.processes").own_process()  # this loads NumPy, so it comes last
     try:
         _run(sys.argv[1:])
     finally:
@@ -48,6 +51,7 @@ def _run(arguments: list[str]) -> None:
         help="Post-process detector outputs, score detections and benchmark NMS.",
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
+    click.version_option(__version__)(app)
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
         run = import_module(f"detkit.cli.{COMMANDS[name]}").run
         if name == "bench":

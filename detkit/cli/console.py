@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 import threading
 import time
@@ -11,6 +12,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from detkit._core.errors import blaming
 from detkit.cli.options import Option
 from detkit.report.text import printable
 
@@ -30,9 +32,18 @@ def finish(
     """`failures` are those of the gates, if any were set."""
     data = data if failures is None else data | {"failures": failures}
     # msgspec turns NaN into null; the standard encoder then escapes all but ASCII.
-    print(
-        json.dumps(msgspec.json.decode(msgspec.json.encode(data))) if as_json else text, flush=True
-    )
+    text = json.dumps(msgspec.json.decode(msgspec.json.encode(data))) if as_json else text
+    with blaming("standard output"):
+        try:
+            print(text, flush=True)
+        except OSError as error:
+            os.dup2(
+                os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+            )  # or it fails again at exit
+            if not isinstance(
+                error, BrokenPipeError
+            ):  # a reader such as `head` may have had enough
+                raise
     for warning in data.get("warnings", ()):
         note(f"Warning: {warning}")
     for failure in failures or ():

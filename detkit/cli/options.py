@@ -67,15 +67,19 @@ def _flattened(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
         yield from _flattened(each.annotation) if isinstance(each.annotation, type) else [each]
 
 
+def path(text: str) -> Path:
+    if not text:  # as from an unset variable; it would mean the current folder
+        raise ValueError("the path is empty")
+    return Path(text)
+
+
 def _as_parameter(parameter: inspect.Parameter) -> click.Parameter:
     kind, about = get_args(parameter.annotation)
     if get_origin(kind) is UnionType:
         (kind,) = set(get_args(kind)) - {NoneType}
     is_list = get_origin(kind) is list
     kind = get_args(kind)[0] if is_list else kind
-    settings: dict[str, Any] = {
-        "type": click.Path(path_type=Path, readable=False) if kind is Path else kind
-    }
+    settings: dict[str, Any] = {"type": path if kind is Path else kind}
     if parameter.default is parameter.empty:
         settings["required"] = True
     elif not is_list:

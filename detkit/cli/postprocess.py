@@ -156,6 +156,6 @@ def _by_model_class(
 
 def _preview(found: Detections) -> str:
     first = found[:PREVIEW_ROWS]
-    columns = first.image_ids.astype(str), first.classes, first.scores, *first.xyxy.T
+    columns = first.image_ids.astype(str), first.classes.astype(str), first.scores, *first.xyxy.T
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return table(["image", "class", "score", "x1", "y1", "x2", "y2"], rows)

@@ -10,7 +10,10 @@ import numpy as np
 from detkit._core.arrays import MAX_COORDINATE, Array
 from detkit._core.errors import InputError
 from detkit.compat.results import Record
-from detkit.formats.coco_results import plain_columns, plain_rows
+from detkit.formats.coco_records import PlainDetection
+from detkit.formats.coco_results import MARKED, plain_columns
+from detkit.formats.json_records import float_rows
+from detkit.geometry.boxes import box_areas
 from detkit.tables import Detections
 
 RECORDS_PER_PIECE = 1000  # they then stay in the processor's cache
@@ -21,30 +24,32 @@ class Snapshot(NamedTuple):
     records: Callable[[], list[Record]]
 
 
+class _Exact(PlainDetection, forbid_unknown_fields=True):
+    """Any other field might not come back as it went in."""
+
+
 def snapshot_of(results: Any) -> Snapshot | None:
-    """Of an (N, 7) array, or of dicts with whole ids, a score and a box. Otherwise None."""
+    """Of an (N, 7) array, or of dicts with just two whole ids, a score and a box. Else None."""
     if isinstance(results, np.ndarray):
         if results.ndim != 2 or results.shape[1] != 7 or results.dtype.kind not in "fiu":
             return None
-        copied = results.astype(float)
-        return _snapshot([copied[:, [0, 6, 5, 1, 2, 3, 4]]], partial(records_of_rows, copied))
-    # Masks and keypoints are scored from the dicts anyway.
-    if (
-        not isinstance(results, list)
-        or not results
-        or not isinstance(results[0], dict)
-        or results[0].keys() & {"segmentation", "keypoints", "caption"}
-    ):
+        rows = results[:, [0, 6, 5, 1, 2, 3, 4]].astype(float, order="C")
+        areas = box_areas(results[:, 1:5]).astype(
+            float
+        )  # in their own precision, as pycocotools has them
+        return _snapshot([rows], partial(records_of_rows, results.copy()), areas)
+    if not isinstance(results, list) or not results:
         return None
+    packed, pieces, decoder = [], [], msgspec.msgpack.Decoder(list[_Exact])
     try:
-        packed = [
-            msgspec.msgpack.encode(results[start : start + RECORDS_PER_PIECE], enc_hook=_plain)
-            for start in range(0, len(results), RECORDS_PER_PIECE)
-        ]
-    except (TypeError, OverflowError):
+        for start in range(0, len(results), RECORDS_PER_PIECE):
+            packed.append(
+                msgspec.msgpack.encode(results[start : start + RECORDS_PER_PIECE], enc_hook=_plain)
+            )
+            pieces.append(float_rows(decoder.decode(packed[-1]), MARKED))
+    except (TypeError, ValueError, OverflowError, RecursionError, msgspec.ValidationError):
         return None
-    pieces = [rows for piece in packed if (rows := plain_rows(piece)) is not None]
-    return _snapshot(pieces, partial(_unpacked, packed)) if len(pieces) == len(packed) else None
+    return _snapshot(pieces, partial(_unpacked, packed))
 
 
 def records_of_rows(rows: Array) -> list[Record]:
@@ -52,11 +57,13 @@ def records_of_rows(rows: Array) -> list[Record]:
         raise InputError("expected rows of image_id, x, y, width, height, score, category_id")
     return [
         {"image_id": int(image), "bbox": box, "score": score, "category_id": int(category)}
-        for image, *box, score, category in rows.tolist()
+        for image, *box, score, category in (rows.tolist() if rows.itemsize == 8 else rows)
     ]
 
 
-def _snapshot(pieces: list[Array], records: Callable[[], list[Record]]) -> Snapshot | None:
+def _snapshot(
+    pieces: list[Array], records: Callable[[], list[Record]], areas: Array | None = None
+) -> Snapshot | None:
     if not all((np.abs(rows) < MAX_COORDINATE).all() for rows in pieces) or not (
         columns := plain_columns(pieces)
     ):
@@ -64,15 +71,20 @@ def _snapshot(pieces: list[Array], records: Callable[[], list[Record]]) -> Snaps
     boxes, scores, classes, images, *_ = columns
     return Snapshot(
         Detections._unchecked(
-            boxes=boxes, scores=scores, classes=classes, image_ids=images, box_format="xywh"
+            boxes=boxes,
+            scores=scores,
+            classes=classes,
+            image_ids=images,
+            box_format="xywh",
+            areas=areas,
         ),
         records,
     )
 
 
 def _plain(value: object) -> Any:
-    if not isinstance(value, np.generic):
-        raise TypeError  # anything else would not come back as it went in
+    if not isinstance(value, np.integer | np.float64):
+        raise TypeError  # a narrower float would give its box another area
     return value.item()
 
 

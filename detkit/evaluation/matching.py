@@ -18,7 +18,7 @@ from detkit.evaluation.join import THREADS_FROM, Join, Side
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.rules import Contest, contest_of
 from detkit.evaluation.similarities import HIGHEST_THRESHOLD
-from detkit.geometry.curves import curve_of
+from detkit.tables.curves import curve_of
 
 
 class Ranking(NamedTuple):
@@ -128,7 +128,8 @@ def rank(
         sort_by_score(wide_scores, rows, bounds)
         gather(scores, rows[part], ranking.scores[part])
         gather(found.images, rows[part], ranking.images[part])
-        kernels.rank_within_images(ranking.images, bounds, image_count, ranking.ranks)
+        if protocol.cap_scope == "image and class":
+            kernels.rank_within_images(ranking.images, bounds, image_count, ranking.ranks)
 
     if len(rows) < THREADS_FROM:
         rank_classes(starts)
@@ -195,7 +196,7 @@ def match(
     counted = np.array([contest.regular & _within(contest.truth_areas, ends) for ends in ranges])
     true_bits = np.empty((len(ranges), len(reached), len(ranked.rows)), np.uint16)
     ignored_bits = np.empty_like(true_bits)
-    first_partners = np.full((len(matchable), 1), -1, np.int32)
+    first_partners = np.full((len(matchable), int(with_partners)), -1, np.int32)
 
     def match_range(place: tuple[int, int]) -> None:
         area_range, word = place
@@ -207,7 +208,7 @@ def match(
         out = (
             true_bits[place],
             ignored_bits[place],
-            first_partners if with_partners and not any(place) else np.empty((0, 0), np.int32),
+            np.empty((0, 0), np.int32) if any(place) else first_partners,
         )
         pairs = targets, values, reached[word]
         kernels.match_word(matchable, starts, pairs, counted[area_range], contest.reusable, out)
@@ -215,7 +216,7 @@ def match(
     thread_map(
         match_range, list(product(range(len(ranges)), range(len(reached)))), worthwhile=is_large
     )
-    partners = np.full(len(ranked.rows) * with_partners, -1, np.int32)
+    partners = np.full(len(ranked.rows) if with_partners else 0, -1, np.int32)
     if with_partners:
         partners[matchable] = first_partners[:, 0]
     objects = contest.truth.images, contest.truth.classes, counted

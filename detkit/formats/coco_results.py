@@ -132,14 +132,6 @@ def _read_plain(source: Path | bytes) -> ResultColumns | None:
     return None if pieces is None else plain_columns(pieces)
 
 
-def plain_rows(packed: bytes) -> Array | None:
-    """From a list of records in MessagePack; None unless all are of the usual kind."""
-    try:
-        return float_rows(msgspec.msgpack.decode(packed, type=list[PlainDetection]), MARKED)
-    except msgspec.ValidationError:
-        return None
-
-
 def plain_columns(pieces: list[Array]) -> ResultColumns | None:
     """From rows of image id, class, score and box."""
     *ids, scores, boxes = (

@@ -1,8 +1,9 @@
 """A table that puts images into named slices."""
 
+import unicodedata
 from pathlib import Path
 
-from detkit._core.errors import blaming
+from detkit._core.errors import InputError, blaming
 from detkit.formats.csv_tables import read_csv
 from detkit.formats.image_sizes import NAME_HEADINGS
 from detkit.formats.reading_truth import listed_ids
@@ -21,5 +22,9 @@ def read_slices(path: Path, truth: GroundTruth) -> dict[str, list[Id]]:
         images = listed_ids(table.texts("image"), truth)
         for image, name in zip(images, table.texts("slice", may_be_empty=True), strict=True):
             if name:
-                slices.setdefault(spellings.setdefault(name.casefold(), name), []).append(image)
+                slices.setdefault(
+                    spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name), []
+                ).append(image)
+        if not slices:
+            raise InputError("it puts no image in a slice")
     return slices

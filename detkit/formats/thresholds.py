@@ -1,5 +1,6 @@
 """A table of score thresholds by class."""
 
+import re
 from pathlib import Path
 
 from detkit._core.errors import InputError, blaming
@@ -21,7 +22,9 @@ def read_thresholds(path: Path) -> ClassThresholds:
     thresholds: dict[Id, float | None] = {}
     with blaming(path):
         table = read_csv(path, COLUMNS, optional=["name"])
-        keys = list(map(plain_id, table.texts("class")))
+        keys = [plain_id(re.sub(r"^(\d+)[.,]0$", r"\1", text)) for text in table.texts("class")]
+        if not keys:
+            raise InputError("there are no rows below its header")
         cells = zip(table.rows, keys, table.texts("threshold", may_be_empty=True), strict=True)
         for (line, _), key, text in cells:
             value = None if text.lower() in ("", "none") else float_or_nan(text)

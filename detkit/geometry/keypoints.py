@@ -9,8 +9,11 @@ from detkit._core.errors import InputError
 from detkit._core.threads import thread_map
 from detkit._kernels.keypoints import pair_oks
 
-_HUNDREDTHS = "26 25 25 35 35 79 79 72 72 62 62 107 107 87 87 89 89"
-COCO_SIGMAS = tuple(int(each) / 100 / 10 for each in _HUNDREDTHS.split())  # rounded as COCO's are
+_TENTHS = (
+    0.26, 0.25, 0.25, 0.35, 0.35, 0.79, 0.79, 0.72, 0.72, 0.62, 0.62, 1.07, 1.07, 0.87, 0.87, 0.89,
+    0.89,
+)  # fmt: skip
+COCO_SIGMAS = tuple(tenths / 10 for tenths in _TENTHS)
 PAIRS_PER_TASK = 5000
 
 

@@ -74,23 +74,13 @@ class Decoder:
         """By image, level, row and class. `images_at_once` says how many images it can take."""
         if len(self.levels) == 1:
             return self.levels[0].candidates(flats, image, image_count)
-        nothing = (
-            np.empty((0, 4), FLOAT32),
-            np.empty(0, FLOAT32),
-            np.empty(0, np.int32),
-            np.zeros(2, np.int32),
-            None,
-        )
-        parts = [level.candidates(flats, image, 1) for level in self.levels] or [nothing]
-        boxes, scores, classes, starts, values = zip(*parts, strict=True)
-        stacked = np.concatenate(values) if self.branch else None
-        return (
-            np.concatenate(boxes),
-            np.concatenate(scores),
-            np.concatenate(classes),
-            sum(starts[1:], starts[0]),
-            stacked,
-        )
+        no_rows = np.empty(0, np.int32)
+        nothing = Candidates(np.empty((0, 4), FLOAT32), np.empty(0, FLOAT32), no_rows, no_rows)
+        parts = [level.candidates(flats, image, 1) for level in self.levels]
+        boxes, scores, classes, _, values = zip(*parts or [nothing], strict=True)
+        stacked = np.concatenate(boxes), np.concatenate(scores), np.concatenate(classes)
+        starts = np.array([0, len(stacked[0])], np.int32)
+        return Candidates(*stacked, starts, np.concatenate(values) if self.branch else None)
 
 
 def _the_same(name: str, values: list[int]) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +31,16 @@ SCORE_ACTIVATIONS = {
 BOX_FORMS = {"cxcywh": kernels.CENTRE_AND_SIZE, "xyxy": kernels.CORNERS, "ltrb": kernels.DISTANCES}
 SLACK = 0.9999  # bounds on raw values leave room for rounding; the exact test follows
 
-Candidates = tuple[Array, Array, Array, Array, Array | None]
-"""Boxes, scores and int32 classes; where each image's start; and the values of any branch."""
+
+class Candidates(NamedTuple):
+    boxes: Array
+    scores: Array
+    classes: Array
+    """As int32."""
+    starts: Array
+    """Of each image's rows, and the end of the last."""
+    branch: Array | None = None
+    """Each row's mask coefficients, keypoints or polygon."""
 
 
 class LevelDecoder:
@@ -87,7 +96,7 @@ class LevelDecoder:
     def candidates(self, flats: Sequence[Array], image: int, image_count: int) -> Candidates:
         """Of the images from `image` on: by image, row and class."""
         tensor, table, field = self.scores
-        rows, classes, scores, starts, least, greatest = kernels.find_candidates(
+        rows, classes, scores, starts, least, greatest, any_fractions = kernels.find_candidates(
             flats[tensor],
             table,
             image,
@@ -98,6 +107,9 @@ class LevelDecoder:
             self.thresholds,
         )
         misfits.check_scores(self.score_activation, least, greatest, image)
+        if image_count > 1 and any_fractions and self.score_activation in ("sigmoid", "softmax"):
+            for alone in range(image, image + image_count):  # one of them may hold no logits
+                self.candidates(flats, alone, 1)
         if self.labels:
             labels = self.labels.gather(flats, image, starts, rows)[:, 0]
             classes = misfits.checked_labels(labels, self.labels.table)
@@ -108,15 +120,17 @@ class LevelDecoder:
         elif self.first_class:
             classes += self.first_class
 
-        boxes, largest, is_finite, negative_sides = self._decode(flats, image, starts, rows)
-        if not is_finite or negative_sides or misfits.is_odd(self.expects, largest):
+        boxes, small, large, is_finite, negative_sides = self._decode(flats, image, starts, rows)
+        if not is_finite or negative_sides or misfits.is_odd(self.expects, small, large):
             # It may be one odd box: judge the head by every row.
             every_row, ends = (
                 np.arange(self.row_count, dtype=np.int32),
                 np.array([0, self.row_count], np.int32),
             )
             for index in np.flatnonzero(np.diff(starts)).tolist():
-                _, largest, _, negative_sides = self._decode(flats, image + index, ends, every_row)
+                _, _, largest, _, negative_sides = self._decode(
+                    flats, image + index, ends, every_row
+                )
                 misfits.check_boxes(self.expects, largest, negative_sides, self.row_count)
             if not is_finite:
                 raise InputError(
@@ -125,17 +139,19 @@ class LevelDecoder:
         if self.clip_to is not None:
             boxes.clip(0, self.clip_to, out=boxes)
         if not self.branch or not self.branch_values:
-            return boxes, scores, classes, starts, None
+            return Candidates(boxes, scores, classes, starts)
         values = self.branch_values.gather(flats, image, starts, rows)
         if not np.isfinite(values).all():
             raise InputError(
                 f"a mask, keypoint or angle of image {image} in the batch is not finite"
             )
-        return boxes, scores, classes, starts, self.branch.for_candidates(values, rows, boxes)
+        return Candidates(
+            boxes, scores, classes, starts, self.branch.for_candidates(values, rows, boxes)
+        )
 
     def _decode(
         self, flats: Sequence[Array], image: int, starts: Array, rows: Array
-    ) -> tuple[Array, float, bool, int]:
+    ) -> tuple[Array, float, float, bool, int]:
         tensor, table, field = self.boxes
         return kernels.decode_boxes(
             flats[tensor], table, image, starts, field, self.coding, self.priors, rows

@@ -48,10 +48,10 @@ def checked_labels(labels: Array, table: Array) -> Array:
     return classes
 
 
-def is_odd(expects: str | None, largest: float) -> bool:
-    """Whether the survivors' raw box numbers call for a look at every row."""
+def is_odd(expects: str | None, least: float, largest: float) -> bool:
+    """Whether to look at every row, given the range of the images' largest raw box numbers."""
     if expects == "pixels":
-        return 0 < largest <= LARGEST_OFFSET
+        return 0 < least <= LARGEST_OFFSET
     return expects is not None and largest > LARGEST[expects]
 
 

@@ -128,6 +128,8 @@ def _run(
         ]
     else:
         resizes = _checked(resize)
+        if not resizes and not any(tensor.size for tensor in tensors):
+            return Detections(np.empty((0, 4), np.float32), np.empty(0, np.float32))
         shapes: list[Shape | None] = [each.input_shape for each in resize] or [None]
         by_shape = {
             each: decoder_for(head, tensors, quantization, each, selection) for each in set(shapes)
