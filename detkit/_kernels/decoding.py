@@ -75,6 +75,14 @@ def _marked_rows(marks: Array, rows: Array) -> int:
 
 
 @helper
+def _bit_count(bits: int) -> int:
+    count = 0
+    while bits:  # the compiler knows this loop for one instruction
+        bits, count = bits & (bits - 1), count + 1
+    return count
+
+
+@helper
 def _lowest_bit(bits: int) -> int:
     """Its position, read from the exponent of a float."""
     return int((np.float64(bits & -bits).view(np.int64) >> 52) - 1023)
@@ -133,7 +141,11 @@ def find_candidates(
         any_fractions |= value_of(least, table) >= 0 and value_of(greatest, table) <= 1
     passed_count = _marked_rows(marks, passed)
 
-    capacity = passed_count * (field.channels if scoring.multi_label else 1)
+    # Room for every class of every row would be large enough to come as fresh pages on each call.
+    capacity = 0 if scoring.multi_label else passed_count
+    for place in passed[: passed_count * scoring.multi_label]:
+        marked = _bit_count(marks[place] & 0xFFFFFFFF) * channels_per_mark(field)
+        capacity += field.channels if scoring.has_objectness else min(marked, field.channels)
     rows, classes = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
     scores = np.empty(capacity, np.float32)
     starts = np.empty(image_count + 1, np.int32)
