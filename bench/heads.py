@@ -43,10 +43,8 @@ def queries(head, processor, classes, batch):
 
 
 def quantised(batch):
-    output, scale = (
-        load("yolo11n_int8", "crowd")["out"].repeat(batch, axis=0),
-        np.float32(0.004078173544257879),
-    )
+    output = load("yolo11n_int8", "crowd")["out"].repeat(batch, axis=0)
+    scale = np.float32(0.004078173544257879)
     head = heads.YoloV8(normalized=True, input_shape=640)
 
     def dequantised():
@@ -107,15 +105,11 @@ def pose(batch):
 def segment(most):
     threshold = 0.001
     arrays = load("yolo11n_seg", "bus")
-    output, prototypes = (
-        arrays["out"],
-        np.ascontiguousarray(np.moveaxis(arrays["protos"], 3, 1), "f4"),
-    )
+    output = arrays["out"]
+    prototypes = np.ascontiguousarray(np.moveaxis(arrays["protos"], 3, 1), "f4")
     output[:, :4] *= 320
-    suppress, tensor = (
-        ultralytics(output, threshold, nc=80, max_det=most),
-        torch.tensor(prototypes[0]),
-    )
+    suppress = ultralytics(output, threshold, nc=80, max_det=most)
+    tensor = torch.tensor(prototypes[0])
 
     def theirs():
         (rows,) = suppress()

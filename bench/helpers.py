@@ -44,10 +44,8 @@ def windows(count):
 
 def tiled(count):
     """The detector is free, and finds one object in the middle of each tile."""
-    image, box = (
-        np.zeros((128 + 512 * round(count**0.5),) * 2 + (3,), np.uint8),
-        np.array([[300.0, 300, 340, 340]]),
-    )
+    image = np.zeros((128 + 512 * round(count**0.5),) * 2 + (3,), np.uint8)
+    box = np.array([[300.0, 300, 340, 340]])
     slicer = supervision.InferenceSlicer(
         lambda _: supervision.Detections(
             box.copy(), confidence=np.ones(1), class_id=np.zeros(1, int)

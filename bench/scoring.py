@@ -25,10 +25,8 @@ def data_set(images, classes=80, seed=SEED, each=(7, 100)):
         return rng.choice(classes, count, p=weights / weights.sum()) + 1
 
     count, total = images * each[0], images * each[1]
-    objects, owners = (
-        random_boxes(rng, count, (640, 480), (8, 300)),
-        rng.integers(images, size=count),
-    )
+    objects = random_boxes(rng, count, (640, 480), (8, 300))
+    owners = rng.integers(images, size=count)
     object_classes, ids = labels(count), np.sort(rng.choice(images * 100, images, replace=False))
     truth = detkit.GroundTruth(
         detkit.convert_boxes(objects, "cxcywh", "xywh").round(2),

@@ -35,11 +35,9 @@ class World(NamedTuple):
         if self.false_share is None:
             seen, rate, false_logits = logits > -2, 2, (-1.5, 1.3)
         else:
-            seen, rate, false_logits = (
-                logits < np.inf,
-                self.false_share / (1 - self.false_share),
-                (0, 1),
-            )
+            seen = logits < np.inf
+            rate = self.false_share / (1 - self.false_share)
+            false_logits = (0, 1)
             logits = rng.normal(0, 1, len(truth))
         false = np.arange(self.images).repeat(rng.poisson(self.objects * rate * clutter))
         boxes = truth.xyxy[seen] + rng.normal(0, 2, (seen.sum(), 4))

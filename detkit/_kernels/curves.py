@@ -37,12 +37,10 @@ def _walk(listed: Array, count: int, bit: int, hits: Array, misses: Array) -> in
 
     Only true positives can hold the best precision.
     """
-    weights, true, false, plain_misses = (
-        listed[WEIGHT],
-        listed[TRUE],
-        listed[FALSE],
-        listed[PLAIN_MISSES],
-    )
+    weights = listed[WEIGHT]
+    true = listed[TRUE]
+    false = listed[FALSE]
+    plain_misses = listed[PLAIN_MISSES]
     steps, total, near_misses = 1, 0, 0
     for index in range(count):
         is_hit = true[index] >> bit & 1
@@ -100,10 +98,8 @@ def sample_curves(
     denominator, and whether a recall must lie strictly beyond a point.
     """
     precision, recall, area, reached_at = out
-    needed, short_of = (
-        np.empty(len(recall_points), np.int64),
-        np.empty(len(recall_points), np.int64),
-    )
+    needed = np.empty(len(recall_points), np.int64)
+    short_of = np.empty(len(recall_points), np.int64)
     room = 2
     for label in range(len(object_counts)):
         room = max(room, class_starts[label + 1] - class_starts[label] + 2)

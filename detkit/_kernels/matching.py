@@ -134,10 +134,8 @@ def rank_pairs(ranked_rows: Array, row_count: int, pair_found: Array) -> tuple[A
     first_pair.fill(-1)
     for pair in range(len(pair_found) - 1, -1, -1):
         first_pair[np.uint32(pair_found[pair])] = pair
-    positions, starts = (
-        np.empty(len(pair_found) + 1, np.int32),
-        np.empty(len(pair_found) + 1, np.int32),
-    )
+    positions = np.empty(len(pair_found) + 1, np.int32)
+    starts = np.empty(len(pair_found) + 1, np.int32)
     count = 0
     for position in range(len(ranked_rows)):
         first = first_pair[np.uint32(ranked_rows[position])]
@@ -182,10 +180,8 @@ def _best_free_pair(
     best, best_bits, best_similarity, best_counts, any_bits = 0, 0, -1.0, False, 0
     for pair in range(np.uint32(start), np.uint32(stop)):
         target, similarity = pair_truth[pair], similarities[pair]
-        bits, counts = (
-            unmatched & reached[pair] & ~taken[np.uint32(target)],
-            counted[np.uint32(target)],
-        )
+        bits = unmatched & reached[pair] & ~taken[np.uint32(target)]
+        counts = counted[np.uint32(target)]
         any_bits |= bits
         better = (counts > best_counts) | (
             (counts == best_counts) & (similarity >= best_similarity)

@@ -24,10 +24,8 @@ def count_pairs(truth: Array, predicted: Array, ignored: int, table: Array) -> b
             true, guess = truth[np.uint64(start + lane)], predicted[np.uint64(start + lane)]
             is_kept, is_class = true != ignored, (true != ignored) & (guess != ignored)
             misfits |= is_kept & (np.uint64(true) >= size) | is_class & (np.uint64(guess) >= size)
-            row, column = (
-                np.uint32(true) if is_kept else size,
-                np.uint32(guess) if is_class else size,
-            )
+            row = np.uint32(true) if is_kept else size
+            column = np.uint32(guess) if is_class else size
             cells[lane] = np.uint32(row * np.uint32(size + 1)) + column
         if misfits:
             return False

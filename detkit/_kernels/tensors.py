@@ -38,10 +38,8 @@ def row_start(field: Field, image: int, row: int) -> int:
     if field.anchors * field.height == 1:  # the usual export: spare it the divisions
         return start + row * field.x_step
     line, x = np.uint32(row) // np.uint32(field.width), np.uint32(row) % np.uint32(field.width)
-    anchor, y = (
-        np.uint32(line) // np.uint32(field.height),
-        np.uint32(line) % np.uint32(field.height),
-    )
+    anchor = np.uint32(line) // np.uint32(field.height)
+    y = np.uint32(line) % np.uint32(field.height)
     return int(
         start
         + np.int64(anchor) * field.anchor_step

@@ -10,7 +10,8 @@ from detkit._core.counts import Counts
 from detkit._core.errors import InputError
 from detkit._core.shown import Shown
 from detkit.classification.matrix import MAX_CLASSES
-from detkit.evaluation.matching import match, rank
+from detkit.evaluation.matching import match
+from detkit.evaluation.ranking import rank
 from detkit.evaluation.result import Result
 from detkit.evaluation.rules import Contest, contest_of
 from detkit.evaluation.similarities import similarities_of

@@ -14,8 +14,8 @@ from detkit._kernels.matching import closest_objects
 from detkit._kernels.sorting import score_order
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM
-from detkit.evaluation.matching import Ranking, rank
 from detkit.evaluation.protocols import Figure, as_match_threshold
+from detkit.evaluation.ranking import Ranking, rank
 from detkit.evaluation.result import Result
 from detkit.evaluation.similarities import HIGHEST_THRESHOLD, similarities_of
 from detkit.tables import Detections

@@ -16,12 +16,14 @@ from detkit.evaluation import conventions
 from detkit.evaluation.evaluate import score
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM, Join, join
-from detkit.evaluation.matching import match, rank
+from detkit.evaluation.matching import match
 from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.ranking import rank
 from detkit.evaluation.result import Result
 from detkit.evaluation.rules import contest_of
 from detkit.postprocessing.levels import Candidates
-from detkit.postprocessing.pipeline import AS_THEY_ARE, DEFAULT_IOU
+from detkit.postprocessing.pipeline import DEFAULT_IOU
+from detkit.postprocessing.resize import AS_THEY_ARE
 from detkit.postprocessing.suppression import Suppression
 
 SETTINGS_AT_ONCE = 8  # suppressed in turn, to be timed fairly, and then scored side by side

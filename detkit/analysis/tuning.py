@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -88,10 +88,8 @@ def tune_nms(
     `postprocess`'s.
     """
     check_choice("best", best := str(best).upper(), ("AP", "F1"))
-    protocol, floor = (
-        Protocol.named(protocol, iou_type=iou_type),
-        as_fraction(score_threshold, "score_threshold"),
-    )
+    protocol = Protocol.named(protocol, iou_type=iou_type)
+    floor = as_fraction(score_threshold, "score_threshold")
     if head is not None:
         check_tunable(head if isinstance(head, Head) else named(head))
         candidates = decode(candidates, head, score_threshold=floor, **decoding)
@@ -116,15 +114,7 @@ def tune_nms(
         [*dict.fromkeys([*settings, DEFAULT_SETTING])], protocol, match_iou, check_conventions
     )
     trials = [tried[setting] for setting in settings]
-    # Of equals, the one nearest the default; rounding keeps the last bits of a sum from choosing.
-    winner = max(
-        trials,
-        key=lambda each: (
-            round(each.ap if best == "AP" else each.f1, 12),
-            -METHODS.index(each.setting.method),
-            -abs(each.setting.value - DEFAULT_IOU),
-        ),
-    )
+    winner = max(trials, key=partial(_merit, best))
     checks, results = [], []
     if is_held.any():
         others = Sweep(joined, labels, is_held, rule)
@@ -147,6 +137,16 @@ def tune_nms(
     }
     inputs = truth.read_from + found.read_from
     return Tuning(trials, winner, held_out, default, options, sizes, notes, results, inputs)
+
+
+def _merit(figure: str, trial: Trial) -> tuple[float, int, float]:
+    """Of equals, the one nearest the default. Rounding keeps a sum's last bits from choosing."""
+    method, value = trial.setting
+    return (
+        round(trial.ap if figure == "AP" else trial.f1, 12),
+        -METHODS.index(method),
+        -abs(value - DEFAULT_IOU),
+    )
 
 
 def check_tunable(head: Head) -> None:

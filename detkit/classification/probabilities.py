@@ -44,10 +44,8 @@ def decide(
             f"probabilities of shape {values.shape} must have one axis of two or more classes "
             f"beside those of the truth, {truth.shape}. If several could be it, give class_axis"
         )
-    rows, labels = (
-        np.moveaxis(values, fitting[0], -1).reshape(-1, values.shape[fitting[0]]),
-        as_ids(truth, "truth").ravel(),
-    )
+    rows = np.moveaxis(values, fitting[0], -1).reshape(-1, values.shape[fitting[0]])
+    labels = as_ids(truth, "truth").ravel()
     if labels.dtype.kind == "U":
         raise InputError("with probabilities, the truth must be class numbers")
     if ignore_index is not None:

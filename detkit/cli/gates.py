@@ -1,7 +1,7 @@
 """`--fail-under`: hold a command's figures to the least that a user will take."""
 
+import math
 import re
-from collections.abc import Iterator
 from typing import Annotated, Any, NamedTuple
 
 from detkit._core.errors import InputError, a_few
@@ -54,45 +54,42 @@ def failures(gates: list[Gate], data: dict[str, Any]) -> list[str] | None:
 
 
 def _beside(value: float, least: float) -> str:
-    if value != value:
+    if math.isnan(value):
         return "undefined"
     return (
         f"{value:.4g}" if float(f"{value:.4g}") < least and isinstance(value, float) else str(value)
     )
 
 
-def _values(gate: Gate, data: dict[str, Any]) -> Iterator[tuple[str, float]]:
-    records = (
-        _classes(gate, data.get("classes", []))
-        if gate.class_name
-        else [data["metrics"] | data.get("counts", {})]
-    )
-    values = []
-    for record in records:
-        figures = [name for name in record if name not in ("id", "name", *LOWER_IS_BETTER)]
-        name = next(iter(_called(gate.figure, figures)), None)
-        if name is None:
-            raise InputError(
-                f"--fail-under: there is no figure {gate.figure!r} to keep high, only "
-                f"{', '.join(figures)}. "
-                "For a class, write CLASS:FIGURE"
-            )
-        if gate.least > 1 and isinstance(record[name], float):
-            raise InputError(
-                f"--fail-under: {name} is a fraction, so it cannot reach {gate.least:g}"
-            )
-        values.append((f"{name} of {record['name']!r}" if gate.class_name else name, record[name]))
-    if gate.class_name == "*":  # those with objects: a class that is not there cannot fall short
-        present = [
-            bool(each.get("support") or each.get("tp") or each.get("fn")) for each in records
-        ]
+def _values(gate: Gate, data: dict[str, Any]) -> list[tuple[str, float]]:
+    """What the gate holds to its figure, and that figure's value for each."""
+    if not gate.class_name:
+        return [_figure(gate, data["metrics"] | data.get("counts", {}))]
+    values = [(each, *_figure(gate, each)) for each in _classes(gate, data.get("classes", []))]
+    if gate.class_name == "*":
+        # A class cannot fall short without objects, or in a size of which it has none.
         values = [
-            each
-            for each, is_there in zip(values, present, strict=True)
-            if is_there and (each[1] == each[1] or gate.figure.lower() == "precision")
+            (each, name, value)
+            for each, name, value in values
+            if any(map(each.get, ("support", "tp", "fn")))
+            and (name == "precision" or not math.isnan(value))
         ]
-        values = values or [(f"{gate.figure} of every class", float("nan"))]
-    yield from values
+    subjects = [(f"{name} of {each['name']!r}", value) for each, name, value in values]
+    return subjects or [(f"{gate.figure} of every class", math.nan)]
+
+
+def _figure(gate: Gate, record: dict[str, Any]) -> tuple[str, float]:
+    figures = [name for name in record if name not in ("id", "name", *LOWER_IS_BETTER)]
+    if not (names := _called(gate.figure, figures)):
+        raise InputError(
+            f"--fail-under: there is no figure {gate.figure!r} to keep high, only "
+            f"{', '.join(figures)}. For a class, write CLASS:FIGURE"
+        )
+    if gate.least > 1 and isinstance(record[names[0]], float):
+        raise InputError(
+            f"--fail-under: {names[0]} is a fraction, so it cannot reach {gate.least:g}"
+        )
+    return names[0], record[names[0]]
 
 
 def _classes(gate: Gate, classes: list[dict[str, Any]]) -> list[dict[str, Any]]:

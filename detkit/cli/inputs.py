@@ -78,10 +78,8 @@ class Rules:
     ] = 0.5
 
     def as_protocol(self) -> Protocol:
-        iou, sigmas = (
-            as_match_threshold(self.iou),
-            self.sigmas and values.numbers(self.sigmas, "--sigmas"),
-        )
+        iou = as_match_threshold(self.iou)
+        sigmas = self.sigmas and values.numbers(self.sigmas, "--sigmas")
         rules = Protocol.named(
             self.protocol, iou_type=self.iou_type, class_agnostic=self.class_agnostic, sigmas=sigmas
         )

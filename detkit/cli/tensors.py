@@ -14,8 +14,9 @@ from detkit.cli.console import track
 from detkit.cli.options import Option
 from detkit.formats.arrays import read_arrays
 from detkit.heads import Detr, Head, RtDetr, named
-from detkit.postprocessing.pipeline import BatchSizeError, classes_of
+from detkit.postprocessing.batch import Batch, BatchSizeError
 from detkit.postprocessing.resize import Resize
+from detkit.postprocessing.selection import Selection
 from detkit.tables import Detections
 from detkit.tables.ids import Id, plain_id
 
@@ -95,7 +96,11 @@ class HeadOptions:
     def class_range(self, head: Head, path: Path, resize: Resize | None) -> range | None:
         """The model's class numbers; None where its rows name their own."""
         with self._advising(path) as tensors:
-            return classes_of(tensors, head, self.scales, resize)
+            return (
+                Batch(tensors, head, Selection.of(1.0, False, None), resize, self.scales)
+                .decoders[0]
+                .classes
+            )
 
     def run(
         self,

@@ -14,8 +14,9 @@ from detkit.compat.params import Params
 from detkit.compat.results import Record
 from detkit.evaluation.grids import sample
 from detkit.evaluation.join import THREADS_FROM
-from detkit.evaluation.matching import Matches, Ranking
+from detkit.evaluation.matches import Matches
 from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.ranking import Ranking
 
 
 def arrays_of(sources: Sequence[tuple[Matches, int]], caps: Sequence[int]) -> dict[str, Array]:

@@ -20,7 +20,8 @@ from detkit.compat.params import Params, as_protocol, limits, snapshot
 from detkit.compat.results import Record
 from detkit.compat.selection import area_of, frozen, is_ignored, overrides, records_of, tables_of
 from detkit.evaluation.join import join
-from detkit.evaluation.matching import Matches, match_matrix, match_tables
+from detkit.evaluation.matches import Matches
+from detkit.evaluation.matching import match_matrix, match_tables
 from detkit.formats.json_records import paused_collector
 from detkit.geometry.keypoints import oks_of_pairs
 
@@ -43,10 +44,8 @@ class COCOeval:
         self._paramsEval: Any = {}
         self.stats: Any = []
         if cocoGt is not None:
-            self.params.imgIds, self.params.catIds = (
-                sorted(cocoGt.getImgIds()),
-                sorted(cocoGt.getCatIds()),
-            )
+            self.params.imgIds = sorted(cocoGt.getImgIds())
+            self.params.catIds = sorted(cocoGt.getCatIds())
 
     def __getattr__(self, name: str) -> Any:
         source = self._evaluated

@@ -9,7 +9,8 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
 from detkit.evaluation.join import Join, Side, join
-from detkit.evaluation.matching import Matches, match_tables
+from detkit.evaluation.matches import Matches
+from detkit.evaluation.matching import match_tables
 from detkit.evaluation.protocols import Protocol
 from detkit.formats.class_maps import NAMED_MAPS
 from detkit.geometry.boxes import BOX_FORMATS, LARGEST_FRACTION

@@ -9,7 +9,7 @@ from detkit._core.arrays import NO_CAP, Array
 from detkit._core.threads import thread_map
 from detkit._kernels.curves import sample_curves
 from detkit.evaluation.join import THREADS_FROM
-from detkit.evaluation.matching import Matches
+from detkit.evaluation.matches import Matches
 from detkit.evaluation.protocols import Figure, Protocol, Statistic
 
 EPSILON = 2.0**-52  # COCO adds it to the denominator of precision, which shows in the last bit

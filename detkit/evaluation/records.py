@@ -11,8 +11,9 @@ from detkit._core.arrays import FLOAT64, Array
 from detkit._kernels.fingerprints import mix_rows, mix_spans
 from detkit._kernels.grouping import group_rows
 from detkit.evaluation.join import Join, Side
-from detkit.evaluation.matching import Matches, rank
+from detkit.evaluation.matches import Matches
 from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.ranking import rank
 from detkit.tables.base import Table
 from detkit.tables.ids import plain_id
 
@@ -34,10 +35,8 @@ class Records:
 
     @classmethod
     def of(cls, matches: Matches, joined: Join) -> Self:
-        ranking, narrow = (
-            matches.ranking,
-            np.min_scalar_type(max(len(joined.images), len(joined.classes))),
-        )
+        ranking = matches.ranking
+        narrow = np.min_scalar_type(max(len(joined.images), len(joined.classes)))
         return cls(
             joined.images,
             joined.classes,

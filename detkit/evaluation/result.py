@@ -13,7 +13,8 @@ from detkit._core.errors import InputError, a_few
 from detkit._core.shown import Shown
 from detkit.evaluation.grids import Grids
 from detkit.evaluation.join import Join, Roster
-from detkit.evaluation.matching import Matches, match
+from detkit.evaluation.matches import Matches
+from detkit.evaluation.matching import match
 from detkit.evaluation.protocols import Protocol, as_match_threshold
 from detkit.evaluation.rules import contest_of
 from detkit.tables import Detections, GroundTruth
@@ -53,10 +54,8 @@ class Result(Shown):
             (joined.truth_table.source, joined.found_table.source) if joined else ("", "")
         )
         self._inputs = (*self.truth.read_from, *self.found.read_from) if joined else ()
-        self.object_count, self.detection_count = (
-            len(matches.truth_classes),
-            len(matches.ranking.rows),
-        )
+        self.object_count = len(matches.truth_classes)
+        self.detection_count = len(matches.ranking.rows)
         self._grids = Grids(
             matches, np.array([roster.class_frequencies.get(key, "") for key in self.classes], str)
         )

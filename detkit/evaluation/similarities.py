@@ -128,11 +128,9 @@ def _polygons(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> S
 
 def _keypoints(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
     found, truth = _columns(joined, "keypoints", np.empty((0, 0, 3)))
-    found_boxes, boxes, areas = (
-        joined.found_table._xywh,
-        joined.truth_table._xywh,
-        joined.truth_table.areas,
-    )
+    found_boxes = joined.found_table._xywh
+    boxes = joined.truth_table._xywh
+    areas = joined.truth_table.areas
     areas = box_areas(boxes) if areas is None else areas
     every = _box_pairs(joined, found_boxes, boxes, crowd, 0.0)
     values = oks_of_pairs(found, truth, boxes, areas, protocol.sigmas, every[:2])

@@ -74,18 +74,14 @@ def read_coco_results(source: Path | bytes, columns: tuple[str, ...] = ()) -> Re
 def _read_any(source: Path | bytes, columns: tuple[str, ...]) -> ResultColumns:
     record, to_columns = with_shapes(Detection, *columns), partial(_as_columns, columns=columns)
     decoder = msgspec.json.Decoder(list[record], strict=False)  # type: ignore[valid-type]
-    pieces, categories = (
-        read_json_list(source, lambda piece: to_columns(decoder.decode(piece))),
-        None,
-    )
+    pieces = read_json_list(source, lambda piece: to_columns(decoder.decode(piece)))
+    categories = None
     if pieces is None:
         whole = read_json(source, data_set_of(record) | list[record])  # type: ignore[valid-type]
         pieces = [to_columns(whole if isinstance(whole, list) else whole.annotations)]
         if not isinstance(whole, list):
-            categories, names = (
-                whole.categories,
-                {each.id: each.file_name for each in whole.images or ()},
-            )
+            categories = whole.categories
+            names = {each.id: each.file_name for each in whole.images or ()}
             listed = [each.file_name or names.get(each.image_id) for each in whole.annotations]
             pieces[0] = pieces[0]._replace(file_names=listed)
     boxes = [piece.boxes for piece in pieces if piece.boxes is not None]

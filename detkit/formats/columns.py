@@ -129,14 +129,10 @@ def labels_of_columns(frame: Any) -> Labels:
         [str(each).removesuffix(".0") for each in images.tolist()],
         np.ones(len(images), bool),
     )
-    labels.classes, labels.box_format = (
-        as_classes([str(each) for each in classes.tolist()]),
-        box_format,
-    )
-    labels.scores, labels.boxes = (
-        as_floats(numbers[0], "score"),
-        np.column_stack([as_floats(each, "box") for each in numbers[1:]]),
-    )
+    labels.classes = as_classes([str(each) for each in classes.tolist()])
+    labels.box_format = box_format
+    labels.scores = as_floats(numbers[0], "score")
+    labels.boxes = np.column_stack([as_floats(each, "box") for each in numbers[1:]])
     check_finite(labels.scores, "score")
     return labels
 

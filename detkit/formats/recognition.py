@@ -51,10 +51,8 @@ class Source:
             start = self.files[0].read()[:SNIFF_BYTES]
         if start.startswith(b"\x93NUMPY"):
             return "npy"
-        start, suffix = (
-            start.replace(b"\0", b"").lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16 + b" \t\r\n"),
-            Path(self.files[0].name).suffix.lower(),
-        )
+        start = start.replace(b"\0", b"").lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16 + b" \t\r\n")
+        suffix = Path(self.files[0].name).suffix.lower()
         if suffix in YAML_SUFFIXES:
             return "yolo"
         if start.startswith(b"<") or suffix == ".xml":

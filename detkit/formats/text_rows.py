@@ -42,10 +42,8 @@ class Rows:
         return file.text().splitlines()
 
     def where(self, row: int) -> str:
-        file, place = (
-            self.files[self.file_of[row]],
-            row - np.searchsorted(self.file_of, self.file_of[row]),
-        )
+        file = self.files[self.file_of[row]]
+        place = row - np.searchsorted(self.file_of, self.file_of[row])
         numbers = [index + 1 for index, line in enumerate(self._lines(file)) if _is_row(line)]
         return f"{file.name}: line {numbers[place]}"
 
@@ -290,9 +288,7 @@ def read_per_class(rows: Rows) -> Labels:
         where=rows.where,
         is_format_fixed=count == 9,
     )
-    labels.classes, labels.scores, labels.boxes = (
-        as_classes(names)[rows.file_of],
-        values[:, 0],
-        values[:, 1:5],
-    )
+    labels.classes = as_classes(names)[rows.file_of]
+    labels.scores = values[:, 0]
+    labels.boxes = values[:, 1:5]
     return _with_polygons(labels, values[:, 1:]) if count == 9 else labels

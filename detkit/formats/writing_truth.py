@@ -110,10 +110,8 @@ class _Data:
             *common_spelling([np.array(list(truth.class_names or ())), truth.classes], "classes")
         )
         self.names = list(names_of(self.classes, truth.class_names or {}).values())
-        self.image_of, self.class_of = (
-            find_ids(truth.image_ids, self.images, "images"),
-            find_ids(truth.classes, self.classes, "classes"),
-        )
+        self.image_of = find_ids(truth.image_ids, self.images, "images")
+        self.class_of = find_ids(truth.classes, self.classes, "classes")
 
     def extras(self) -> list[str]:
         truth = self.truth
@@ -283,12 +281,10 @@ def _voc(data: _Data) -> Files:
 
 
 def _csv(data: _Data) -> Files:
-    truth, names, corners, text = (
-        data.truth,
-        data.distinct_names(),
-        data.truth.xyxy.tolist(),
-        io.StringIO(),
-    )
+    truth = data.truth
+    names = data.distinct_names()
+    corners = data.truth.xyxy.tolist()
+    text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(["filename", "width", "height", "class", *VOC_CORNERS, "iscrowd", "difficult"])
     for name, (height, width), rows in zip(

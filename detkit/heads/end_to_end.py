@@ -66,10 +66,8 @@ class YoloV7Nms(Head):
     USES_NMS = False
 
     def arrange(self, outputs: list[Array]) -> list[Array]:
-        rows, size = (
-            only_output(outputs, "(detections, 7)"),
-            as_count(self.batch_size, "batch_size"),
-        )
+        rows = only_output(outputs, "(detections, 7)")
+        size = as_count(self.batch_size, "batch_size")
         if rows.ndim != 2 or rows.shape[1] != 7:
             raise InputError(f"this head expects shape (detections, 7); got {rows.shape}")
         owned = rows[:, 0] == np.arange(size)[:, None]

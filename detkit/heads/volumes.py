@@ -107,10 +107,8 @@ class YoloV1(Head):
     """As in the cfg: sizes are predicted as their square roots."""
 
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
-        side, count = (
-            as_count(self.side, "side", 1),
-            as_count(self.boxes_per_cell, "boxes_per_cell", 1),
-        )
+        side = as_count(self.side, "side", 1)
+        count = as_count(self.boxes_per_cell, "boxes_per_cell", 1)
         layout = f"(batch, {side} * {side} * (classes + 5 * {count}))"
         vector = with_batch(only_output(outputs, layout), 2, layout)
         channels, rest = divmod(vector.shape[1], side * side)

@@ -106,11 +106,9 @@ class PoseDecoder:
         return np.concatenate([values, self.priors.take(rows, axis=0, mode="clip")], axis=1)
 
     def columns(self, values: Array, boxes: Array, frame: Frame) -> dict[str, Any]:
-        raw, origin, unit = (
-            values[:, :-4].reshape(-1, *self.shape),
-            values[:, None, -4:-2],
-            values[:, None, -2:],
-        )
+        raw = values[:, :-4].reshape(-1, *self.shape)
+        origin = values[:, None, -4:-2]
+        unit = values[:, None, -2:]
         keypoints = np.ones((*raw.shape[:2], 3), FLOAT32)
         keypoints[..., :2] = _points_to_image(origin + raw[..., :2] * unit, frame.inverse)
         if self.shape[1] == 3:
@@ -130,10 +128,8 @@ class AngleDecoder:
         angles = (_sigmoid(values) - 0.25) * math.pi if self.is_logit else values
         rotated = convert_boxes(boxes.astype(float), "xyxy", "cxcywh")
         if self.pivots is not None:
-            pivots, centres = (
-                self.pivots.take(rows, axis=0, mode="clip"),
-                rotated.view(complex)[:, :1],
-            )
+            pivots = self.pivots.take(rows, axis=0, mode="clip")
+            centres = rotated.view(complex)[:, :1]
             centres[:] = pivots + (centres - pivots) * np.exp(1j * angles)
         return rectangles(np.concatenate([rotated, angles], axis=1))
 

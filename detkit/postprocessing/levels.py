@@ -9,6 +9,7 @@ import numpy as np
 from detkit._core.arrays import FLOAT32, Array
 from detkit._core.errors import InputError, check_choice
 from detkit._kernels import decoding as kernels
+from detkit._kernels.scanning import Scoring, find_candidates
 from detkit.heads import Level
 from detkit.postprocessing import misfits
 from detkit.postprocessing.branches import decoder_of_branch, pairs_by_row
@@ -96,7 +97,7 @@ class LevelDecoder:
     def candidates(self, flats: Sequence[Array], image: int, image_count: int) -> Candidates:
         """Of the images from `image` on: by image, row and class."""
         tensor, table, field = self.scores
-        rows, classes, scores, starts, least, greatest, any_fractions = kernels.find_candidates(
+        rows, classes, scores, starts, least, greatest, any_fractions = find_candidates(
             flats[tensor],
             table,
             image,
@@ -123,10 +124,8 @@ class LevelDecoder:
         boxes, small, large, is_finite, negative_sides = self._decode(flats, image, starts, rows)
         if not is_finite or negative_sides or misfits.is_odd(self.expects, small, large):
             # It may be one odd box: judge the head by every row.
-            every_row, ends = (
-                np.arange(self.row_count, dtype=np.int32),
-                np.array([0, self.row_count], np.int32),
-            )
+            every_row = np.arange(self.row_count, dtype=np.int32)
+            ends = np.array([0, self.row_count], np.int32)
             for index in np.flatnonzero(np.diff(starts)).tolist():
                 _, _, largest, _, negative_sides = self._decode(
                     flats, image + index, ends, every_row
@@ -160,7 +159,7 @@ class LevelDecoder:
 
 def _scoring(
     level: Level, encoding: Encoding, selection: Selection, background_shift: int
-) -> kernels.Scoring:
+) -> Scoring:
     activation, has_objectness = level.score_activation, level.objectness is not None
     check_choice("score_activation", activation, SCORE_ACTIVATIONS)
     safe = selection.score_threshold * SLACK
@@ -172,7 +171,7 @@ def _scoring(
         bounds = -math.inf, -math.inf
     else:
         bounds = logit, (logit if activation == "sigmoid" else -math.inf)
-    return kernels.Scoring(
+    return Scoring(
         SCORE_ACTIVATIONS[activation],
         selection.multi_label,
         encoding.least_key(bounds[1]),

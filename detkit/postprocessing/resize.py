@@ -157,3 +157,7 @@ def _pair(value: ArrayLike, name: str) -> tuple[float, float]:
     if numbers.shape not in ((), (2,)) or not np.isfinite(numbers).all():
         raise InputError(f"{name} must be a number, or (vertical, horizontal); got {value!r}")
     return float(numbers.flat[0]), float(numbers.flat[-1])
+
+
+AS_THEY_ARE = Resize(1, 1, scale=1).inverses[0]
+"""The inverse where there is no resize."""

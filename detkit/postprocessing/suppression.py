@@ -74,10 +74,8 @@ class Suppression(NamedTuple):
         self, boxes: Array, scores: Array, classes: Array, class_count: int, best: list[Array]
     ) -> tuple[Array, Array]:
         is_gaussian = self.method == "soft-gaussian"
-        rule, kept = (
-            SoftRule.of(is_gaussian, self.score_threshold, self.iou_threshold, self.sigma),
-            [],
-        )
+        rule = SoftRule.of(is_gaussian, self.score_threshold, self.iou_threshold, self.sigma)
+        kept = []
         for rows in map(np.sort, best):
             codes = classes[rows] if len(classes) else classes
             keep, lowered = rule.apply(

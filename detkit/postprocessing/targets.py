@@ -58,10 +58,8 @@ def encode_targets(
         raise InputError(
             f"the {len(image_ids)} images need one resize or one each, all to one input shape"
         )
-    input_shape, grid = (
-        known(next(iter(shapes), None), "cells divide the input"),
-        as_shape(grid_shape, "grid_shape"),
-    )
+    input_shape = known(next(iter(shapes), None), "cells divide the input")
+    grid = as_shape(grid_shape, "grid_shape")
 
     rows = np.flatnonzero(~(truth.crowd | truth.ignore))
     images = find_ids(truth.image_ids[rows], image_ids, "image_ids")

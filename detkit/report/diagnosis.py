@@ -97,10 +97,8 @@ class Diagnosis(NamedTuple):
             )
         ]
         rows = self.errors.missing_label_rows(self.confident)
-        images, names = (
-            joined.images[joined.found.images[rows]].tolist(),
-            list(result.class_names.values()),
-        )
+        images = joined.images[joined.found.images[rows]].tolist()
+        names = list(result.class_names.values())
         columns = (
             images,
             image_names(result, images),

@@ -1,0 +1,84 @@
+"""What the matcher decides: all that counts and curves are made from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._core.curves import Curve
+from detkit._kernels import matching as kernels
+from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.ranking import Ranking, places_in_groups
+from detkit.tables.curves import curve_of
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """No boxes, only outcomes.
+
+    Every detection is matched, whatever the caps: a lower score cannot change what a higher one
+    matched, so caps and score thresholds are applied afterwards.
+    """
+
+    protocol: Protocol
+    ranking: Ranking
+    true_bits: Array
+    """(area range, word, ranked detection): a bit for each threshold at which it is a TP."""
+    ignored_bits: Array
+    """Likewise, for being neither a TP nor an FP."""
+    truth_images: Array
+    truth_classes: Array
+    truth_counted: Array
+    """(area range, object): whether it must be found."""
+
+    @cached_property
+    def object_counts(self) -> Array:
+        """(area range, class)."""
+        classes = len(self.ranking.class_starts) - 1
+        counts = [np.bincount(self.truth_classes, each, classes) for each in self.truth_counted]
+        return np.array(counts, int)
+
+    def objects_by_image(self, image_count: int, class_index: int | None = None) -> Array:
+        counted = self.truth_counted[0]
+        counted = counted if class_index is None else counted & (self.truth_classes == class_index)
+        return np.bincount(self.truth_images[counted], minlength=image_count)
+
+    def outcomes(self, threshold_index: int) -> tuple[Array, Array]:
+        """Which ranked detections are true positives, and which false, over all areas."""
+        word, bit = divmod(threshold_index, kernels.WORD_BITS)
+        true, ignored = self.true_bits[0, word], self.ignored_bits[0, word]
+        return true & (1 << bit) != 0, (true | ignored) & (1 << bit) == 0
+
+    def curve(self, outcomes: tuple[Array, Array], class_index: int | None) -> Curve:
+        """Of one class, or of all pooled."""
+        part, counts = self.class_slice(class_index), self.object_counts[0]
+        objects = counts.sum() if class_index is None else counts[class_index]
+        return curve_of(
+            self.ranking.scores[part], outcomes[0][part], outcomes[1][part], int(objects)
+        )
+
+    def class_slice(self, class_index: int | None) -> slice:
+        starts = self.ranking.class_starts
+        return slice(None) if class_index is None else slice(*starts[class_index : class_index + 2])
+
+    def only(self, wanted: Array) -> "Matches":
+        """Of the images that a mask picks, with images and rows numbered afresh."""
+        ranking, new_images = self.ranking, np.cumsum(wanted, dtype=np.int32) - 1
+        kept, objects = np.flatnonzero(wanted[ranking.images]), wanted[self.truth_images]
+        is_kept, ranking = np.zeros(len(ranking.rows), bool), ranking.only(kept)
+        is_kept[ranking.rows] = True
+        if self.protocol.cap_scope == "class":
+            ranking = ranking._replace(ranks=places_in_groups(ranking.class_starts))
+        new_rows = np.cumsum(is_kept, dtype=np.int32) - 1
+        return replace(
+            self,
+            ranking=ranking._replace(
+                rows=new_rows[ranking.rows], images=new_images[ranking.images]
+            ),
+            true_bits=self.true_bits.take(kept, axis=-1),
+            ignored_bits=self.ignored_bits.take(kept, axis=-1),
+            truth_images=new_images[self.truth_images[objects]],
+            truth_classes=self.truth_classes[objects],
+            truth_counted=self.truth_counted.compress(objects, axis=1),
+        )
