@@ -19,8 +19,10 @@ class Decisions(NamedTuple):
     def sureness(self, by: str) -> Array:
         """The best probability, or its lead over the second."""
         check_choice("by", by, ("confidence", "margin"))
+        if by == "confidence":
+            return np.take_along_axis(self.scores, self.predicted[:, None], axis=1).ravel()
         best = np.partition(self.scores, -2, axis=1)[:, -2:]
-        sureness: Array = best[:, 1] - best[:, 0] if by == "margin" else best[:, 1]
+        sureness: Array = best[:, 1] - best[:, 0]
         return sureness
 
     def true_ranks(self) -> Array:

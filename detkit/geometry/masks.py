@@ -141,5 +141,5 @@ def edges_of(pixels: Array, corner: tuple[int, int] = (0, 0), height: int | None
     if height is None and pixels.T.flags.c_contiguous:  # already column by column
         return np.flatnonzero(np.diff(pixels.ravel("F"), prepend=False, append=False))
     height = height or len(pixels)
-    rows = np.require(pixels, requirements=["C", "W"]).view(np.uint8)
+    rows = (pixels if pixels.flags.carray else pixels.copy()).view(np.uint8)
     return kernels.find_spans(rows, corner[1] * height + corner[0], height)
