@@ -155,11 +155,12 @@ def drop_in(detections):
 def drop_in_of(convert, detections):
     """With the results in memory, as training code has them."""
     paths = saved(detections)
-    results = convert(paths[1])
+    # Each has its own, as the peers change the dicts that they are given.
+    results = {module: convert(paths[1]) for module in ("detkit.compat", *PEERS.values())}
 
     def run(module):
         library, truth = (library := importlib.import_module(module)), library.COCO(paths[0])
-        return score(library, truth, truth.loadRes(results))
+        return score(library, truth, truth.loadRes(results[module]))
 
     return Race(
         partial(run, "detkit.compat"),

@@ -264,7 +264,7 @@ def test_results_in_memory_are_scored_as_they_were_loaded(tmp_path, form, is_tou
     dataset, results = coco_scene(1)
     paths = save(tmp_path, dataset, results)
     if form == "NumPy numbers":
-        results = [each | {"image_id": np.int64(each["image_id"])} for each in results]
+        results = [each | {"image_id": np.int64(each["image_id"]), "tags": {1}} for each in results]
     rows = np.array([[e["image_id"], *e["bbox"], e["score"], e["category_id"]] for e in results])
     truth = compat.COCO(paths[0])
     assert not is_touched or truth.anns
@@ -276,6 +276,7 @@ def test_results_in_memory_are_scored_as_they_were_loaded(tmp_path, form, is_tou
     run.accumulate()
     np.testing.assert_array_equal(run.eval["precision"], pycocotools(*paths).eval["precision"])
     assert pickle.loads(pickle.dumps(found)).anns[1]["bbox"] == first
+    assert form != "NumPy numbers" or found.anns[1]["tags"] == {1}
 
 
 @pytest.mark.parametrize("as_array", [False, True])

@@ -1,22 +1,24 @@
-"""Results in memory as a table, with their dicts left to be made if anyone asks for them."""
+"""Results in memory as a table, with their dicts left to be completed if anyone asks for them."""
 
+import struct
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from detkit._core.arrays import MAX_COORDINATE, Array
+from detkit._core.arrays import Array, as_ids
 from detkit._core.errors import InputError
 from detkit.compat.results import Record
-from detkit.formats.coco_records import PlainDetection
-from detkit.formats.coco_results import MARKED, plain_columns
-from detkit.formats.json_records import float_rows
+from detkit.formats.coco_records import Box
+from detkit.formats.json_records import box_column, float_column, paused_collector
 from detkit.geometry.boxes import box_areas
 from detkit.tables import Detections
 
 RECORDS_PER_PIECE = 1000  # they then stay in the processor's cache
+FIELDS = itemgetter("bbox", "score", "category_id", "image_id")
 
 
 class Snapshot(NamedTuple):
@@ -24,32 +26,44 @@ class Snapshot(NamedTuple):
     records: Callable[[], list[Record]]
 
 
-class _Exact(PlainDetection, forbid_unknown_fields=True):
-    """Any other field might not come back as it went in."""
-
-
+@paused_collector()
 def snapshot_of(results: Any) -> Snapshot | None:
-    """Of an (N, 7) array, or of dicts with just two whole ids, a score and a box. Else None."""
-    if isinstance(results, np.ndarray):
-        if results.ndim != 2 or results.shape[1] != 7 or results.dtype.kind not in "fiu":
-            return None
-        rows = results[:, [0, 6, 5, 1, 2, 3, 4]].astype(float, order="C")
-        areas = box_areas(results[:, 1:5]).astype(
-            float
-        )  # in their own precision, as pycocotools has them
-        return _snapshot([rows], partial(records_of_rows, results.copy()), areas)
-    if not isinstance(results, list) or not results:
-        return None
-    packed, pieces, decoder = [], [], msgspec.msgpack.Decoder(list[_Exact])
+    """Of an (N, 7) array, or of dicts with whole ids and a box of Python's numbers. Else None."""
     try:
-        for start in range(0, len(results), RECORDS_PER_PIECE):
-            packed.append(
-                msgspec.msgpack.encode(results[start : start + RECORDS_PER_PIECE], enc_hook=_plain)
-            )
-            pieces.append(float_rows(decoder.decode(packed[-1]), MARKED))
-    except (TypeError, ValueError, OverflowError, RecursionError, msgspec.ValidationError):
+        return _of_rows(results) if isinstance(results, np.ndarray) else _of_records(results)
+    except (ValueError, TypeError, LookupError, struct.error, msgspec.ValidationError):
+        return None  # the dicts are then made at once, which says what is wrong if anything is
+
+
+def _of_rows(rows: Array) -> Snapshot | None:
+    if rows.shape[1:] != (7,):
         return None
-    return _snapshot(pieces, partial(_unpacked, packed))
+    classes, images = as_ids(rows[:, 6], "classes"), as_ids(rows[:, 0], "image_ids")
+    table = Detections(rows[:, 1:5], rows[:, 5], classes, images, box_format="xywh")
+    areas = box_areas(rows[:, 1:5]).astype(float)  # in their own precision, as pycocotools has them
+    return Snapshot(table._replace(areas=areas), partial(records_of_rows, rows.copy()))
+
+
+def _of_records(records: Any) -> Snapshot | None:
+    if not isinstance(records, list) or "caption" in records[0]:
+        return None
+    copies, pieces = [], []
+    for start in range(0, len(records), RECORDS_PER_PIECE):
+        piece = records[start : start + RECORDS_PER_PIECE]
+        copies += list(map(dict.copy, piece))
+        boxes, scores, *ids = zip(*map(FIELDS, piece), strict=True)
+        # This refuses NumPy's narrower floats, which would give a box another area.
+        corners = box_column(msgspec.convert(boxes, list[Box]))
+        whole = (np.frombuffer(struct.pack(f"{len(each)}q", *each), np.int64) for each in ids)
+        pieces.append((corners, float_column(scores), *whole))
+    columns: Any = map(np.concatenate, zip(*pieces, strict=True))
+    table = Detections(*columns, box_format="xywh")
+    return Snapshot(table, partial(_with_boxes, copies, table.boxes))
+
+
+def _with_boxes(records: list[Record], boxes: Array) -> list[Record]:
+    """The copies share their lists with the caller, who may have changed those since."""
+    return [record | {"bbox": box} for record, box in zip(records, boxes.tolist(), strict=True)]
 
 
 def records_of_rows(rows: Array) -> list[Record]:
@@ -59,34 +73,3 @@ def records_of_rows(rows: Array) -> list[Record]:
         {"image_id": int(image), "bbox": box, "score": score, "category_id": int(category)}
         for image, *box, score, category in (rows.tolist() if rows.itemsize == 8 else rows)
     ]
-
-
-def _snapshot(
-    pieces: list[Array], records: Callable[[], list[Record]], areas: Array | None = None
-) -> Snapshot | None:
-    if not all((np.abs(rows) < MAX_COORDINATE).all() for rows in pieces) or not (
-        columns := plain_columns(pieces)
-    ):
-        return None
-    boxes, scores, classes, images, *_ = columns
-    return Snapshot(
-        Detections._unchecked(
-            boxes=boxes,
-            scores=scores,
-            classes=classes,
-            image_ids=images,
-            box_format="xywh",
-            areas=areas,
-        ),
-        records,
-    )
-
-
-def _plain(value: object) -> Any:
-    if not isinstance(value, np.integer | np.float64):
-        raise TypeError  # a narrower float would give its box another area
-    return value.item()
-
-
-def _unpacked(packed: list[bytes]) -> list[Record]:
-    return [record for piece in packed for record in msgspec.msgpack.decode(piece)]

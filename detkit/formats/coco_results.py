@@ -125,11 +125,8 @@ def _read_plain(source: Path | bytes) -> ResultColumns | None:
     """The usual file, a tenth faster than in general; None for any other."""
     decoder = msgspec.json.Decoder(list[PlainDetection])
     pieces = read_json_list(source, lambda piece: float_rows(decoder.decode(piece), MARKED))
-    return None if pieces is None else plain_columns(pieces)
-
-
-def plain_columns(pieces: list[Array]) -> ResultColumns | None:
-    """From rows of image id, class, score and box."""
+    if pieces is None:
+        return None
     *ids, scores, boxes = (
         np.concatenate([rows[:, part] for rows in pieces]) for part in (0, 1, 2, slice(3, 7))
     )
