@@ -208,11 +208,16 @@ def _visit(
     threshold: Real,
     keep: Array,
 ) -> int:
+    if len(rows) == 0:
+        return 0
     count = blocks_used = 0
-    for row in rows:
+    # Best first is random in memory, so each box is fetched while the one before it is judged.
+    upcoming = box_at(boxes, np.uint32(rows[0]))
+    for index in range(len(rows)):
         if count == len(keep):
             break
-        box = box_at(boxes, np.uint32(row))
+        row, box = rows[index], upcoming
+        upcoming = box_at(boxes, np.uint32(rows[np.uint32(min(index + 1, len(rows) - 1))]))
         if shapes is not None:
             box = box[0], box[1], box[2], box[3], shapes.areas[row]
         group = np.uint32(groups[np.uint32(row)]) if len(groups) else np.uint32(0)
