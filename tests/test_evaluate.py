@@ -226,3 +226,12 @@ def test_changing_the_boxes_handed_out_leaves_the_table_alone():
     found = Detections([BOX], [1])
     found.xyxy[:] = found.xywh[:] = 0
     assert found.boxes.tolist() == [BOX]
+
+
+def test_results_for_a_part_of_the_images_get_a_warning():
+    truth = GroundTruth([BOX] * 4, image_ids=[1, 2, 3, 4], all_image_ids=range(20))
+    result = evaluate(truth, Detections([BOX], [0.9], image_ids=[1]))
+    (warning,) = result.warnings
+    assert "no detection in 3 of 4 images with objects" in warning
+    assert result.for_images([1]).warnings == []
+    assert evaluate(truth, Detections([BOX] * 2, [0.9] * 2, image_ids=[1, 2])).warnings == []

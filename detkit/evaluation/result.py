@@ -15,6 +15,7 @@ from detkit.evaluation.grids import Grids
 from detkit.evaluation.join import Join, Roster
 from detkit.evaluation.matches import Matches
 from detkit.evaluation.matching import match
+from detkit.evaluation.oddities import doubt_coverage
 from detkit.evaluation.protocols import Protocol, as_match_threshold
 from detkit.evaluation.rules import contest_of
 from detkit.tables import Detections, GroundTruth
@@ -60,12 +61,17 @@ class Result(Shown):
             matches, np.array([roster.class_frequencies.get(key, "") for key in self.classes], str)
         )
         self.metrics = {name: self._grids.overall(f) for name, f in self._grids.figures.items()}
-        self.warnings = list(warnings)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What you should know before quoting a figure."""
+        warnings = self._notes + doubt_coverage(self._matches, len(self.image_ids))
         if (uncapped := self.metrics.get("AP_uncapped", 0)) > self.metrics["AP"] + 0.0005:
-            self.warnings.append(
+            warnings.append(
                 f"The protocol's AP takes at most {self.protocol.caps[-1]:,} detections for each "
                 f"{self.protocol.cap_scope}, and some have more. With them it is {uncapped:.3f}."
             )
+        return warnings
 
     def __repr__(self) -> str:
         figures = " ".join(f"{name}={value:.3f}" for name, value in self.metrics.items())
