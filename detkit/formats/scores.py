@@ -9,6 +9,7 @@ from detkit._core.arrays import Array, as_floats
 from detkit._core.errors import InputError, blaming
 from detkit.formats.arrays import read_arrays
 from detkit.formats.csv_tables import heading_key, read_csv, read_text
+from detkit.formats.json_records import paused_collector
 from detkit.formats.numbers import has_decimal_commas, number
 
 LABEL_HEADINGS = (
@@ -46,6 +47,7 @@ class Samples(NamedTuple):
     """Whether the file says so."""
 
 
+@paused_collector()
 def read_samples(
     paths: list[Path], label_column: str | None = None, score_column: str | None = None
 ) -> Samples:

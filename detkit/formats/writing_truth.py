@@ -17,6 +17,7 @@ from detkit._core.files import PathLike, atomic_write, check_output
 from detkit.formats.coco_records import SHAPE_KEYS
 from detkit.formats.coco_results import shape_fields
 from detkit.formats.csv_tables import as_text_cell
+from detkit.formats.json_records import paused_collector
 from detkit.formats.markup import VOC_CORNERS
 from detkit.geometry.boxes import convert_boxes
 from detkit.tables import GroundTruth
@@ -41,6 +42,7 @@ HOLDS = {
 Files = Iterator[tuple[str, bytes]]
 
 
+@paused_collector()
 def write_truth(
     truth: GroundTruth,
     path: PathLike,
@@ -168,15 +170,8 @@ def _coco(data: _Data) -> Files:
     )
     boxes, shapes = truth.xywh, shape_fields(truth)
     areas = boxes[:, 2:].prod(axis=1) if truth.areas is None else truth.areas
-    rows = zip(
-        data.image_of,
-        data.class_of,
-        boxes.tolist(),
-        areas.tolist(),
-        truth.crowd,
-        truth.ignore,
-        strict=True,
-    )
+    columns = data.image_of, data.class_of, boxes, areas, truth.crowd.astype(int)
+    rows = zip(*(column.tolist() for column in columns), strict=True)
     annotations = [
         {
             "id": row + 1,
@@ -184,17 +179,17 @@ def _coco(data: _Data) -> Files:
             "category_id": class_ids[label],
             "bbox": box,
             "area": area,
-            "iscrowd": int(crowd),
+            "iscrowd": crowd,
         }
-        | ({"ignore": 1} if ignore else {})
-        | {SHAPE_KEYS[name]: values[row] for name, values in shapes.items()}
-        | (
-            {"num_keypoints": sum(each > 0 for each in shapes["keypoints"][row][2::3])}
-            if "keypoints" in shapes
-            else {}
-        )
-        for row, (image, label, box, area, crowd, ignore) in enumerate(rows)
+        for row, (image, label, box, area, crowd) in enumerate(rows)
     ]
+    for row in np.flatnonzero(truth.ignore):
+        annotations[row]["ignore"] = 1
+    for name, values in shapes.items():
+        for annotation, value in zip(annotations, values, strict=True):
+            annotation[SHAPE_KEYS[name]] = value
+            if name == "keypoints":
+                annotation["num_keypoints"] = sum(each > 0 for each in value[2::3])
     images = [
         {"id": key, "file_name": name} | ({"height": height, "width": width} if height else {})
         for key, name, (height, width) in zip(image_ids, data.file_names, data.shapes, strict=True)
