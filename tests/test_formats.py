@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -330,6 +331,13 @@ def test_stating_yolo_s_own_box_format_changes_nothing(tmp_path):
     assert read_detections(tmp_path / "a.txt", truth, box_format="cxcywh").scores.tolist() == [0.9]
 
 
+def test_coco_keeps_crowds_and_marks_to_ignore(tmp_path):
+    truth = GroundTruth([BOX] * 3, crowd=[True, False, False], ignore=[False, False, True])
+    detkit.write_truth(truth, tmp_path / "truth.json")
+    again = read_truth(tmp_path / "truth.json")
+    assert (again.crowd.tolist(), again.ignore.tolist()) == ([1, 0, 0], [0, 0, 1])
+
+
 def test_coco_keeps_masks_and_keypoints(tmp_path):
     paths = save(tmp_path, *with_shapes(*coco_scene(0), 0))
     assert detkit.write_truth(read_truth(paths[0]), tmp_path / "again.json") == []
@@ -339,6 +347,11 @@ def test_coco_keeps_masks_and_keypoints(tmp_path):
             for path in (paths[0], tmp_path / "again.json")
         )
         np.testing.assert_equal(first, again)
+    given, written = (
+        [each["num_keypoints"] for each in json.loads(Path(path).read_text())["annotations"]]
+        for path in (paths[0], tmp_path / "again.json")
+    )
+    assert written == given
     with pytest.raises(InputError, match="share one file"):
         detkit.write_truth(
             GroundTruth([], image_names={1: "a/x.jpg", 2: "b/X.png"}), tmp_path / "voc", "voc"
