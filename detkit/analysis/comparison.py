@@ -197,14 +197,13 @@ def _changes(images: Array, errors: Array, gains: Array) -> list[Change]:
 
 def _coverage_notes(a: Result, b: Result) -> Iterator[str]:
     """A file cut at a higher score, or of fewer images, loses AP through no fault of its model."""
-    rankings = [each._matches.ranking for each in (a, b)]
-    floors = [float(each.scores.min(initial=np.inf)) for each in rankings]
+    floors = [float(each._matches.ranking.scores.min(initial=np.inf)) for each in (a, b)]
     if 0.05 < max(floors) < np.inf and max(floors) > 4 * min(floors) >= 0:
         yield (
             f"The lowest score is {floors[0]:.3g} in a and {floors[1]:.3g} in b. AP needs the low "
             "scores too: if one was cut at a higher threshold, the comparison is unfair to it."
         )
-    seen = [np.count_nonzero(np.bincount(each.images)) for each in rankings]
+    seen = [int(each._has_detections.sum()) for each in (a, b)]
     if min(seen) < 0.9 * max(seen):
-        images = counted(int(seen[0]), "image")
+        images = counted(seen[0], "image")
         yield f"a has detections on {images} and b on {seen[1]:,}. Did both see them all?"

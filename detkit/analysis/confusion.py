@@ -7,9 +7,8 @@ import numpy as np
 
 from detkit._core.arrays import Array, as_count, as_number
 from detkit._core.counts import Counts
-from detkit._core.errors import InputError
 from detkit._core.shown import Shown
-from detkit.classification.matrix import MAX_CLASSES
+from detkit.classification.matrix import check_class_count
 from detkit.evaluation.matching import match
 from detkit.evaluation.ranking import rank
 from detkit.evaluation.result import Result
@@ -48,8 +47,7 @@ def detection_confusion(
     """Objects are matched within their class first, as for `counts`, and the rest across
     classes."""
     joined, background = result._joined, len(result.classes)
-    if background > MAX_CLASSES:
-        raise InputError(f"there are {background:,} classes, and the limit is {MAX_CLASSES:,}")
+    check_class_count(background)
     protocol, scores = result._at_threshold(iou_threshold), joined.found_table.scores
     passing = replace(
         joined, found=joined.found.only(scores > as_number(score_threshold, "score_threshold"))

@@ -13,6 +13,11 @@ from detkit._core.errors import InputError, a_few
 MAX_CLASSES = 10_000  # the table then takes 800 MB
 
 
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(f"there are {count:,} classes, and the limit is {MAX_CLASSES:,}")
+
+
 @dataclass(frozen=True, eq=False)
 class ConfusionMatrix:
     """Add those of several batches with `+` or `sum`. Measures by class are NaN where undefined."""
@@ -59,10 +64,7 @@ class ConfusionMatrix:
         relabelling."""
         if relabel is None and np.array_equal(classes, self.classes):
             return self
-        if len(classes) > MAX_CLASSES:
-            raise InputError(
-                f"there are {len(classes):,} classes, and the limit is {MAX_CLASSES:,}"
-            )
+        check_class_count(len(classes))
         used = np.flatnonzero(self.support + self.table.sum(axis=0))
         labels = np.array(
             [(relabel or {}).get(each, each) for each in self.classes[used].tolist()],

@@ -37,12 +37,9 @@ def finish(
         try:
             print(text, flush=True)
         except OSError as error:
-            os.dup2(
-                os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-            )  # or it fails again at exit
-            if not isinstance(
-                error, BrokenPipeError
-            ):  # a reader such as `head` may have had enough
+            # Or it fails again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if not isinstance(error, BrokenPipeError):  # `head`, say, may have had enough
                 raise
     for warning in data.get("warnings", ()):
         note(f"Warning: {warning}")

@@ -17,7 +17,7 @@ from detkit.formats.image_sizes import read_image_sizes
 from detkit.formats.thresholds import read_thresholds
 from detkit.formats.yolo_layout import read_settings
 from detkit.heads import NAMED
-from detkit.postprocessing.pipeline import postprocess
+from detkit.postprocessing.pipeline import DEFAULT_IOU, postprocess
 from detkit.postprocessing.selection import ScoreThreshold
 from detkit.postprocessing.suppression import METHODS
 from detkit.report.text import printable, table
@@ -46,7 +46,7 @@ def run(
     thresholds: Annotated[
         Path | None, Option(help="In place of --score: a CSV of class and threshold.")
     ] = None,
-    iou: Annotated[float, Option(help="NMS drops a box whose IoU is greater.")] = 0.45,
+    iou: Annotated[float, Option(help="NMS drops a box whose IoU is greater.")] = DEFAULT_IOU,
     method: Annotated[str, Option(help=f"The kind of NMS: {', '.join(METHODS)}.")] = "greedy",
     sigma: Annotated[float, Option(help="For soft-gaussian.")] = 0.5,
     class_agnostic: Annotated[

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from detkit._core.errors import InputError, counted
 from detkit._core.files import check_output
 from detkit.classification.folders import FolderResult, evaluate_label_maps
+from detkit.classification.matrix import MAX_CLASSES
 from detkit.cli import gates
 from detkit.cli.console import Json, finish, track
 from detkit.cli.options import Argument, Option
@@ -39,7 +40,7 @@ def run(
     truth: Annotated[Path, Argument(help="A folder of label maps.")],
     predicted: Annotated[Path, Argument(help="A folder of label maps with the same stems.")],
     num_classes: Annotated[
-        int | None, Option(min=1, max=10_000, help="By default, as many as occur.")
+        int | None, Option(min=1, max=MAX_CLASSES, help="By default, as many as occur.")
     ] = None,
     ignore_index: Annotated[
         str, Option(help="A label, or none. auto is 255, unless the masks are 0/255.")

@@ -14,12 +14,13 @@ import numpy as np
 from pycocotools import mask as rle
 from pycocotools.coco import COCO as Reference
 
+from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming
 from detkit._core.files import PathLike, check_input
 from detkit.compat.results import Record, completed
 from detkit.compat.snapshots import records_of_rows, snapshot_of
 from detkit.formats.coco_truth import read_coco_truth
-from detkit.formats.json_records import paused_collector, read_json
+from detkit.formats.json_records import read_json
 from detkit.formats.reading_detections import detections_from
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections, GroundTruth

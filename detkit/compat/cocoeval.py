@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as rle
 
+from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError
 from detkit.compat.accumulation import arrays_of, matches_of, summary_lines
 from detkit.compat.params import Params, as_protocol, limits, snapshot
@@ -22,7 +23,6 @@ from detkit.compat.selection import area_of, frozen, is_ignored, overrides, reco
 from detkit.evaluation.join import join
 from detkit.evaluation.matches import Matches
 from detkit.evaluation.matching import match_matrix, match_tables
-from detkit.formats.json_records import paused_collector
 from detkit.geometry.keypoints import oks_of_pairs
 
 HOOKS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")

@@ -10,10 +10,11 @@ import msgspec
 import numpy as np
 
 from detkit._core.arrays import Array, as_ids
+from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError
 from detkit.compat.results import Record
 from detkit.formats.coco_records import Box
-from detkit.formats.json_records import box_column, float_column, paused_collector
+from detkit.formats.json_records import box_column, float_column, int_column
 from detkit.geometry.boxes import box_areas
 from detkit.tables import Detections
 
@@ -54,8 +55,7 @@ def _of_records(records: Any) -> Snapshot | None:
         boxes, scores, *ids = zip(*map(FIELDS, piece), strict=True)
         # This refuses NumPy's narrower floats, which would give a box another area.
         corners = box_column(msgspec.convert(boxes, list[Box]))
-        whole = (np.frombuffer(struct.pack(f"{len(each)}q", *each), np.int64) for each in ids)
-        pieces.append((corners, float_column(scores), *whole))
+        pieces.append((corners, float_column(scores), *map(int_column, ids)))
     columns: Any = map(np.concatenate, zip(*pieces, strict=True))
     table = Detections(*columns, box_format="xywh")
     return Snapshot(table, partial(_with_boxes, copies, table.boxes))

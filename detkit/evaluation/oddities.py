@@ -5,7 +5,6 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._core.errors import a_few, counted
 from detkit.evaluation.join import Join
-from detkit.evaluation.matches import Matches
 from detkit.evaluation.protocols import Protocol
 from detkit.geometry.boxes import box_areas, is_inverted
 from detkit.tables.ids import Id
@@ -72,10 +71,8 @@ def count_oddities(joined: Join, protocol: Protocol) -> dict[str, Array]:
     }
 
 
-def doubt_coverage(matches: Matches, image_count: int) -> list[str]:
+def doubt_coverage(labelled: Array, answered: Array) -> list[str]:
     """Results for a part of a data set look like those of a poor model on all of it."""
-    labelled = matches.objects_by_image(image_count) > 0
-    answered = np.bincount(matches.ranking.images, minlength=image_count) > 0
     silent, total = int((labelled & ~answered).sum()), int(labelled.sum())
     if not answered.any() or silent <= total / 2:
         return []

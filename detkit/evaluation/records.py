@@ -16,6 +16,7 @@ from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.ranking import rank
 from detkit.tables.base import Table
 from detkit.tables.ids import plain_id
+from detkit.tables.shapes import COLUMN_OF
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,11 +141,5 @@ def _label(key: int | str) -> int:
 
 
 def _points(table: Table, iou_type: str) -> list[Array]:
-    points = (
-        table.keypoints
-        if iou_type == "keypoints"
-        else table.polygons
-        if iou_type == "obb"
-        else None
-    )
+    points = getattr(table, COLUMN_OF[iou_type]) if iou_type in ("keypoints", "obb") else None
     return [] if points is None else [points.reshape(len(table), -1)]

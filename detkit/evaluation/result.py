@@ -63,9 +63,15 @@ class Result(Shown):
         self.metrics = {name: self._grids.overall(f) for name, f in self._grids.figures.items()}
 
     @cached_property
+    def _has_detections(self) -> Array:
+        """For each image."""
+        return np.bincount(self._matches.ranking.images, minlength=len(self.image_ids)) > 0
+
+    @cached_property
     def warnings(self) -> list[str]:
         """What you should know before quoting a figure."""
-        warnings = self._notes + doubt_coverage(self._matches, len(self.image_ids))
+        labelled = self._matches.objects_by_image(len(self.image_ids)) > 0
+        warnings = self._notes + doubt_coverage(labelled, self._has_detections)
         if (uncapped := self.metrics.get("AP_uncapped", 0)) > self.metrics["AP"] + 0.0005:
             warnings.append(
                 f"The protocol's AP takes at most {self.protocol.caps[-1]:,} detections for each "

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from detkit._core.arrays import MAX_COORDINATE, Array, as_floats, as_ids, check_finite
+from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError
 from detkit._core.files import PathLike, atomic_write
 from detkit.formats.arrays import read_arrays
@@ -29,7 +30,6 @@ from detkit.formats.json_records import (
     float_rows,
     ids_of,
     opened,
-    paused_collector,
     read_json,
     read_json_list,
 )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from detkit._core.arrays import MAX_COORDINATE, Array, check_finite
+from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming, counted
 from detkit.formats.coco_records import (
     SHAPE_KEYS,
@@ -21,7 +22,6 @@ from detkit.formats.json_records import (
     box_column,
     float_column,
     ids_of,
-    paused_collector,
     read_json,
 )
 from detkit.geometry.boxes import box_areas, convert_boxes

@@ -1,14 +1,12 @@
 """JSON files to typed records, and records to columns."""
 
 import codecs
-import gc
 import io
 import json
 import math
 import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -28,18 +26,6 @@ SHARE_BYTES = 1 << 21  # less is not worth a process
 MARK = math.pi
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
 _NOT_PLAIN_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-
-
-@contextmanager
-def paused_collector() -> Iterator[None]:
-    """Records hold no cycles, and looking for some among millions of lists doubles the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def read_json(source: Path | bytes, kind: Any) -> Any:
@@ -132,9 +118,14 @@ def float_column(values: Sequence[float]) -> Array:
     return np.frombuffer(struct.pack(f"{len(values)}d", *values))  # thrice as fast as np.array
 
 
+def int_column(values: Sequence[Any]) -> Array:
+    """Raises `struct.error` for anything but whole numbers of 64 bits."""
+    return np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)
+
+
 def ids_of(values: Sequence[int | str], name: str) -> Array:
     try:
-        return np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)
+        return int_column(values)
     except struct.error:  # text, or numbers too long for 64 bits
         texts = as_ids(np.array(values, str), name)
         return respell(texts, name) if any(type(value) is int for value in values) else texts

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from detkit._core.arrays import Array
+from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike
 from detkit.formats.class_maps import ClassMap, renumber
@@ -20,7 +21,6 @@ from detkit.formats.coco_results import (
     shapes_in,
 )
 from detkit.formats.columns import labels_of_columns
-from detkit.formats.json_records import paused_collector
 from detkit.formats.labels import Labels
 from detkit.formats.reading_truth import read_names
 from detkit.formats.recognition import DETECTION_FORMATS, Source

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from detkit._core.arrays import Shape
+from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike
 from detkit.formats.coco_truth import read_coco_truth
 from detkit.formats.csv_tables import read_text
 from detkit.formats.image_sizes import near_miss, read_all_sizes, read_image_sizes
-from detkit.formats.json_records import paused_collector
 from detkit.formats.labels import Labels
 from detkit.formats.recognition import TRUTH_FORMATS, Source
 from detkit.formats.yolo_layout import (

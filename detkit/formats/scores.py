@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from detkit._core.arrays import Array, as_floats
+from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, blaming
 from detkit.formats.arrays import read_arrays
 from detkit.formats.csv_tables import heading_key, read_csv, read_text
-from detkit.formats.json_records import paused_collector
 from detkit.formats.numbers import has_decimal_commas, number
 
 LABEL_HEADINGS = (

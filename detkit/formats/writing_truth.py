@@ -12,14 +12,14 @@ import msgspec
 import numpy as np
 
 from detkit._core.arrays import Array
+from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike, atomic_write, check_output
 from detkit.formats.coco_records import SHAPE_KEYS
 from detkit.formats.coco_results import shape_fields
 from detkit.formats.csv_tables import as_text_cell
-from detkit.formats.json_records import paused_collector
 from detkit.formats.markup import VOC_CORNERS
-from detkit.geometry.boxes import convert_boxes
+from detkit.geometry.boxes import box_areas, convert_boxes
 from detkit.tables import GroundTruth
 from detkit.tables.class_names import names_of
 from detkit.tables.ids import common_spelling, find_ids, is_text
@@ -124,7 +124,7 @@ class _Data:
             "keypoints": truth.keypoints is not None,
             "oriented boxes": truth.polygons is not None,
             "areas": truth.areas is not None
-            and not np.allclose(truth.areas, truth.xywh[:, 2:].prod(axis=1)),
+            and not np.allclose(truth.areas, box_areas(truth.xywh)),
             "class ids": not is_text(self.classes)
             and self.classes.tolist() != list(range(len(self.classes))),
             "lists of absent classes": truth.absent_classes is not None,
@@ -169,7 +169,7 @@ def _coco(data: _Data) -> Files:
         for ids in (data.images, data.classes)
     )
     boxes, shapes = truth.xywh, shape_fields(truth)
-    areas = boxes[:, 2:].prod(axis=1) if truth.areas is None else truth.areas
+    areas = box_areas(boxes) if truth.areas is None else truth.areas
     columns = data.image_of, data.class_of, boxes, areas, truth.crowd.astype(int)
     rows = zip(*(column.tolist() for column in columns), strict=True)
     annotations = [

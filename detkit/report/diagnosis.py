@@ -13,7 +13,7 @@ from detkit.evaluation.result import Result
 from detkit.report.decisions import MOST_LISTED
 from detkit.report.documents import Document, Sheet
 from detkit.report.text import cell
-from detkit.tables.ids import Id, find_ids
+from detkit.tables.ids import Id
 
 CONFIDENT = 0.5
 MEANINGS = {
@@ -143,10 +143,7 @@ class Diagnosis(NamedTuple):
 
 def image_names(result: Result, image_ids: list[Id]) -> list[str]:
     """Their files' names where the truth has them, else their ids."""
-    truth = result.truth
-    if truth.image_names is None or truth.all_image_ids is None or not image_ids:
+    names = result.truth._names_of(np.array(image_ids)) if image_ids else None
+    if names is None:
         return list(map(str, image_ids))
-    names = np.append(truth.image_names, "")[
-        find_ids(np.array(image_ids), truth.all_image_ids, "image_ids")
-    ]
     return [name or str(key) for name, key in zip(names.tolist(), image_ids, strict=True)]

@@ -103,7 +103,7 @@ def _as_data(result: Result, iou_threshold: float, score_threshold: float) -> di
         "detections": result.detection_count,
         "read_as": dict(zip(("truth", "detections"), result.sources, strict=True)),
         "joined": {
-            "images": int(np.count_nonzero(np.bincount(ranking.images))),
+            "images": int(result._has_detections.sum()),
             "classes": int(np.count_nonzero(np.diff(ranking.class_starts)))
             - len(result.unlisted_classes),
         },

@@ -111,6 +111,14 @@ class GroundTruth(Table):
         known: Array = np.append(shapes, [[0, 0]], axis=0)[places]
         return known
 
+    def _names_of(self, image_ids: Array) -> Array | None:
+        """The file name of each of these images, "" where it is unknown; None if it has none."""
+        if self.image_names is None or self.all_image_ids is None:
+            return None
+        places = find_ids(image_ids, self.all_image_ids, "image_ids")
+        names: Array = np.append(self.image_names, "")[places]
+        return names
+
     def for_images(self, image_ids: Iterable[Id]) -> Self:
         """The ground truth of these images alone: the others are no longer listed."""
         wanted = list(image_ids)
@@ -126,12 +134,7 @@ class GroundTruth(Table):
 
     def listing(self, image_ids: Array) -> Self:
         """With these as `all_image_ids`. They must include every image that has objects."""
-        names = None
-        if self.image_names is not None and self.all_image_ids is not None:
-            names = np.append(self.image_names, "")[
-                find_ids(image_ids, self.all_image_ids, "image_ids")
-            ]
-        shapes = np.array(self.shapes_of(image_ids))
+        shapes, names = np.array(self.shapes_of(image_ids)), self._names_of(image_ids)
         return self._replace(all_image_ids=image_ids, image_shapes=shapes, image_names=names)
 
     def renamed(self, old_ids: Array, new_ids: Array) -> Self:
