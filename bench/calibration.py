@@ -50,7 +50,7 @@ def hotcoco_calls(world, trials, draws):
         truth, *models = world.rivals(rng)
         names = {key: str(key) for key in range(world.classes)}
         with contextlib.redirect_stdout(io.StringIO()):
-            labels = hotcoco.COCO(as_coco(truth._replace(class_names=names)))
+            labels = hotcoco.COCO(as_coco(truth.replace_unchecked(class_names=names)))
             runs = [
                 hotcoco.COCOeval(labels, labels.loadRes(as_rows(each)), "bbox") for each in models
             ]

@@ -63,7 +63,7 @@ def scene(detections):
     """Two models on one data set, evaluated by both libraries."""
     truth, found = data_set(detections // 100)
     truth = truth[~truth.crowd]  # TIDE counts detections on crowds as errors
-    other = found._replace(
+    other = found.replace_unchecked(
         scores=found.scores * np.random.default_rng(SEED).uniform(0.5, 1, len(found))
     )
     labels = hotcoco.COCO(as_coco(truth))

@@ -22,7 +22,9 @@ def written(images):
     """VOC and YOLO forms of one data set, with a small image for each."""
     folder = new_folder()
     truth = data_set(images)[0]
-    truth = truth[~truth.crowd]._replace(image_names=truth.all_image_ids.astype(str) + ".png")
+    truth = truth[~truth.crowd].replace_unchecked(
+        image_names=truth.all_image_ids.astype(str) + ".png"
+    )
     for name in ("voc", "yolo"):
         detkit.write_truth(truth, folder / name, name)
     (folder / "yolo/images").mkdir()

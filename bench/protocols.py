@@ -85,7 +85,7 @@ def lvis(images):
 
 
 def batches_of(truth, found, size=32):
-    truth = truth[np.argsort(truth.image_ids, kind="stable")]._replace(class_names=None)
+    truth = truth[np.argsort(truth.image_ids, kind="stable")].replace_unchecked(class_names=None)
     for start in range(0, len(truth.all_image_ids), size):
         ids = truth.all_image_ids[start : start + size]
         objects, guesses = (
@@ -107,7 +107,7 @@ def streaming(images):
     batches, categories = list(batches_of(truth, found)), as_coco(truth)["categories"]
     theirs = []
     for objects, guesses in batches:
-        coco = as_coco(objects._replace(class_names={}))
+        coco = as_coco(objects.replace_unchecked(class_names={}))
         rows = as_rows(guesses)
         theirs.append((coco["images"], coco["annotations"], rows))
 
@@ -161,7 +161,7 @@ def streaming_dicts(images):
 
 def shards(images):
     pairs = [
-        save(new_folder(), truth._replace(class_names={}), found)
+        save(new_folder(), truth.replace_unchecked(class_names={}), found)
         for truth, found in batches_of(*data_set(images), 100)
     ]
 

@@ -11,8 +11,8 @@ from detkit.classification.roc import roc
 from detkit.evaluation.evaluate import evaluate
 from detkit.evaluation.evaluator import Evaluator
 from detkit.geometry.iou import box_iou, rotated_iou
+from detkit.geometry.masks import Masks
 from detkit.geometry.nms import diou_nms, nms, soft_nms
-from detkit.geometry.rle import from_coco
 from detkit.postprocessing.fusion import fuse_boxes
 from detkit.postprocessing.pipeline import postprocess
 from detkit.postprocessing.resize import Resize
@@ -43,7 +43,7 @@ def warmup() -> None:
         roc([1], np.ones(1, score_type))
 
     square = [[0, 0, 0, 2, 2, 2, 2, 0]]
-    masks = from_coco([square, {"size": [2, 2], "counts": "04"}], np.full((2, 2), 2))
+    masks = Masks.from_coco([square, {"size": [2, 2], "counts": "04"}], np.full((2, 2), 2))
     shapes = {"masks": masks, "keypoints": np.ones((2, 17, 3))}
     for iou_type in ("segm", "keypoints"):
         tables = GroundTruth(None, **shapes), Detections(None, [1, 1], **shapes)  # type: ignore[arg-type]

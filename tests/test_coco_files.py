@@ -28,7 +28,7 @@ def test_cases(cli, shared, name, case):
         assert outcome.json["metrics"]["AP"] == pytest.approx(case["AP_once_corrected"], abs=1e-12)
         message = cli("eval", *files).error
         assert re.search(case["error"], message)
-        assert f"Use {' '.join(CORRECTIONS[name])} (" in message
+        assert f"with {' '.join(CORRECTIONS[name])}. " in message
         assert cli("eval", *files, "--no-check-conventions", "--json").json["metrics"]["AP"] < 0.3
     elif "error" in case:
         message = outcome.error.partition("dt.json: ")[2]

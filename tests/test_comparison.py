@@ -16,7 +16,7 @@ def test_an_image_drawn_twice_weighs_as_two_images(tmp_path, protocol):
     weights = np.uint8([2, 0, 1, 3, 0, 1, 0, 1])
     copies = [
         [
-            table.for_image(image)._replace(
+            table.for_image(image).replace_unchecked(
                 image_ids=np.full(len(table.for_image(image)), new), all_image_ids=None
             )
             for table in (result.truth, result.found)
@@ -135,7 +135,7 @@ def test_results_must_share_their_truth_and_protocol():
     a, b = World().sample(rng), World().sample(rng)
     with pytest.raises(InputError, match="one ground truth"):
         detkit.compare_results(a, b)
-    relabelled = a.truth._replace(classes=np.arange(len(a.truth)) % 2)
+    relabelled = a.truth.replace_unchecked(classes=np.arange(len(a.truth)) % 2)
     with pytest.raises(InputError, match="one ground truth"):
         detkit.compare_results(a, detkit.evaluate(relabelled, a.found))
     with pytest.raises(InputError, match="one protocol"):

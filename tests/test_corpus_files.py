@@ -110,7 +110,7 @@ def test_every_form_of_one_data_set(shared, score, truth, found):
 
 @pytest.mark.parametrize(
     ("found", "advice"),
-    [("abs_xywh", "--box-format xywh ("), ("rel_xywh", "--normalized --box-format cxcywh (")],
+    [("abs_xywh", "--box-format xywh. "), ("rel_xywh", "--normalized --box-format cxcywh. ")],
 )
 def test_text_in_another_convention_is_noticed(shared, cli, monkeypatch, found, advice):
     monkeypatch.chdir(shared / "corpus/multiformat_voc100")

@@ -29,7 +29,9 @@ def scene(tmp_path, seed, protocol, iou_type):
     tables = truth, detkit.read_detections(paths[1], truth)
     if iou_type == "obb":
         tables = (
-            each._replace(polygons=each.xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2))
+            each.replace_unchecked(
+                polygons=each.xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+            )
             for each in tables
         )
     return detkit.evaluate(*tables, protocol, iou_type=iou_type, check_conventions=False)

@@ -192,11 +192,14 @@ def test_named_classes_are_joined_by_name():
     truth = GroundTruth([BOX, FAR], [0, 1], class_names=["cat", "dog"])
     for classes, names in [
         ([1, 0], ["dog", "cat"]),
-        ([0, 1], ["cat", "hound"]),
+        ([1, 0], ["Dog", "CAT "]),
         ([7, 0], {7: "cat", 0: "dog"}),
     ]:
         found = Detections([BOX, FAR], [1, 1], classes, class_names=names)
         assert evaluate(truth, found).counts() == Counts(2, 0, 0)
+    hound = Detections([BOX, FAR], [1, 1], [0, 1], class_names=["cat", "hound"])
+    result = evaluate(truth, hound, check_conventions=False)
+    assert (result.counts(), result.unlisted_classes) == (Counts(1, 1, 1), ["hound"])
     digits = GroundTruth([BOX, FAR], [1, 2], class_names={1: "0", 2: "1"})
     assert evaluate(digits, Detections([BOX, FAR], [1, 1], ["0", "1"])).counts().tp == 2
     named = GroundTruth([BOX], ["cat"], class_names=["cat", "dog"])

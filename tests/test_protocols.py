@@ -10,7 +10,7 @@ import detkit
 import naive
 from conftest import ROOT
 from detkit import Counts, Detections, GroundTruth, InputError, Protocol, evaluate
-from detkit.geometry.rle import from_coco, to_rle
+from detkit.geometry.masks import Masks
 from scenes import assert_same_bits, coco_scene, pycocotools, save, with_shapes
 
 BOX, FAR = [0, 0, 10, 10], [50, 50, 60, 60]
@@ -33,8 +33,8 @@ def test_polygons_give_the_pixels_of_pycocotools(seed, decimals):
     ]
     mixed = [pair[index % 2] for index, pair in enumerate(zip(outlines, theirs, strict=True))]
     for form in (outlines, theirs, mixed):
-        masks = from_coco(form, shapes)
-        assert [each["counts"].encode() for each in to_rle(masks)] == [
+        masks = Masks.from_coco(form, shapes)
+        assert [each["counts"].encode() for each in Masks.to_rle(masks)] == [
             each["counts"] for each in theirs
         ]
         np.testing.assert_array_equal(masks.areas, mask.area(theirs))
@@ -55,7 +55,7 @@ def test_polygons_give_the_pixels_of_pycocotools(seed, decimals):
 )
 def test_a_broken_mask_is_named(segmentation, message):
     with pytest.raises(InputError, match=message):
-        from_coco([[[0, 0, 5, 5, 0, 5]], segmentation], np.full((2, 2), 9))
+        Masks.from_coco([[[0, 0, 5, 5, 0, 5]], segmentation], np.full((2, 2), 9))
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -10,8 +10,7 @@ import detkit
 import naive
 from conftest import ROOT
 from detkit import Detections, InputError
-from detkit.geometry.masks import as_masks
-from detkit.geometry.rle import to_rle
+from detkit.geometry.masks import Masks, as_masks
 from scenes import random_corners
 
 seeds = st.integers(0, 2**32 - 1)
@@ -95,7 +94,7 @@ def test_masks_agree_with_their_twin_and_pycocotools(seed, shape):
     ):
         masks = as_masks(form)
         np.testing.assert_array_equal(masks, pixels)
-        assert [each["counts"] for each in to_rle(masks)] == [
+        assert [each["counts"] for each in Masks.to_rle(masks)] == [
             each["counts"].decode() for each in theirs
         ]
         np.testing.assert_array_equal(

@@ -2,6 +2,7 @@
 
 import operator
 import sys
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ Shape: TypeAlias = tuple[int, int]
 
 FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 NO_CAP = sys.maxsize
+WIDEST_TEXT = 64  # characters
 MAX_COORDINATE = 1e18  # beyond this, an area overflows float32
 
 
@@ -73,12 +75,27 @@ def check_finite(values: Array, name: str, limit: float = np.inf, unit: str = "r
         raise InputError(f"{name} of {unit} {row} must be {demand}; got {values[row].tolist()}")
 
 
+def as_texts(values: Sequence[object]) -> Array:
+    """NumPy's text is as wide as the longest in every row, so long text is held by reference."""
+    texts = list(map(str, values))
+    return np.array(texts, str if max(map(len, texts), default=0) <= WIDEST_TEXT else object)
+
+
+def is_text(ids: Array) -> bool:
+    return ids.dtype.kind in "UO"
+
+
 def as_ids(values: ArrayLike, name: str) -> Array:
     """Class or image ids, as a contiguous array of int64 or of text."""
+    if type(values) is list and str in set(map(type, values)) <= {str, int, np.str_}:
+        return as_texts(values)
     ids = as_array(values, name)
     if ids.dtype is INT64 and ids.flags.carray:
         return ids
     if ids.dtype.kind in "OT":
+        listed = ids.ravel().tolist()
+        if any(isinstance(each, str) for each in listed[:1]) and set(map(type, listed)) == {str}:
+            return as_texts(listed).reshape(ids.shape)
         ids = as_array(ids.tolist(), name)
     kind = ids.dtype.kind
     if kind in "US" and ids.size:

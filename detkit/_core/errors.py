@@ -9,6 +9,33 @@ class InputError(ValueError):
     """The input is wrong. The message says where, and names the likely fix."""
 
 
+_flag_suffix: str | None = None
+
+
+@contextmanager
+def naming_flags(suffix: str = "") -> Iterator[None]:
+    """Within the block, messages name command-line flags, each with this ending."""
+    global _flag_suffix
+    before, _flag_suffix = _flag_suffix, suffix
+    try:
+        yield
+    finally:
+        _flag_suffix = before
+
+
+def option(keyword: str, value: object = ..., *, flag: str | None = None) -> str:
+    """For a message: `box_format='xywh'` in Python, and `--box-format xywh` in a command.
+
+    `flag` is for a flag that is not named after its keyword.
+    """
+    if _flag_suffix is None:
+        return f"{keyword}=" if value is ... else f"{keyword}={value!r}"
+    name = (flag or keyword.replace("_", "-")) + _flag_suffix
+    if value is False:
+        return f"--no-{name}"
+    return f"--{name}" if value is ... or value is True else f"--{name} {value}"
+
+
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}")

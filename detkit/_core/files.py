@@ -23,7 +23,10 @@ def check_input(path: Path) -> None:
 
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse, before any work is done, an output that cannot or must not be written."""
+    """Refuse, before any work is done, an output that cannot or must not be written.
+
+    An input such as `labels/*.txt` stands for the files of that suffix anywhere below its folder.
+    """
     with blaming(path):
         if not path.parent.is_dir():
             raise InputError(f"the folder {path.parent} does not exist")
@@ -31,8 +34,19 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
             return
         if not path.is_file():
             raise InputError("the output must be an ordinary file")
-        if any(source.exists() and path.samefile(source) for source in inputs):
+        if any(is_input(path, source) for source in inputs):
             raise InputError("this is also an input; write the output somewhere else")
+
+
+def is_input(path: Path, source: Path) -> bool:
+    if not source.name.startswith("*."):
+        return source.exists() and path.samefile(source)
+    # With and without following the file's own link: data sets are often made of links.
+    places = path.resolve(), path.parent.resolve() / path.name
+    return any(
+        place.suffix.lower() == source.suffix and place.is_relative_to(source.parent.resolve())
+        for place in places
+    )
 
 
 @contextmanager

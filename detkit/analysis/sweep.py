@@ -25,6 +25,7 @@ from detkit.postprocessing.levels import Candidates
 from detkit.postprocessing.pipeline import DEFAULT_IOU
 from detkit.postprocessing.resize import AS_THEY_ARE
 from detkit.postprocessing.suppression import Suppression
+from detkit.tables.detections import DecodedDetections
 
 SETTINGS_AT_ONCE = 8  # suppressed in turn, to be timed fairly, and then scored side by side
 
@@ -71,7 +72,8 @@ class Sweep:
         table, side = self.joined.found_table, self.joined.found
         self.class_count = int(labels.max()) + 1
         # As `postprocess` suppresses them: in float32, and before clipping.
-        boxes = (table.xyxy if table.unclipped is None else table.unclipped).astype(FLOAT32)
+        unclipped = table.unclipped if isinstance(table, DecodedDetections) else None
+        boxes = (table.xyxy if unclipped is None else unclipped).astype(FLOAT32)
         boxes, scores, labels = (
             column.take(side.by_image, axis=0)
             for column in (boxes, table.scores.astype(FLOAT32), labels[wanted[joined.found.images]])
@@ -130,7 +132,7 @@ class Sweep:
 
     def result(self, setting: Setting, protocol: Protocol) -> Result:
         kept, scores, _ = self.suppress(setting)
-        found = self.joined.found_table._replace(scores=scores)[kept]
+        found = self.joined.found_table.replace_unchecked(scores=scores)[kept]
         return score(join(self.joined.truth_table, found), protocol)
 
     def doubts(self) -> list[str]:

@@ -135,7 +135,7 @@ def tune_nms(
         "max_detections": max_detections,
         **{name: decoding[name] for name in ("multi_label", "classes") if name in decoding},
     }
-    inputs = truth.read_from + found.read_from
+    inputs = truth.origin.inputs + found.origin.inputs
     return Tuning(trials, winner, held_out, default, options, sizes, notes, results, inputs)
 
 

@@ -43,7 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
 def _run(arguments: list[str]) -> None:
     import click
 
-    from detkit._core.errors import InputError
+    from detkit._core.errors import InputError, naming_flags
     from detkit.cli.console import note, show_compilation
     from detkit.cli.options import as_command
 
@@ -63,7 +63,7 @@ def _run(arguments: list[str]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with show_compilation():
+        with show_compilation(), naming_flags():
             app(arguments, prog_name="detkit")
     except InputError as error:
         note(f"Error: {error}")

@@ -32,16 +32,16 @@ def run(
     truth = reading.read_truth(source)
     with step(f"Writing {target}"):
         losses = write_truth(truth, target, to, overwrite=force)
-    images = len(vars(truth)["all_image_ids"])
+    images = len(truth.listed_images)
     data = {
-        "read_as": truth.source,
+        "read_as": truth.origin.description,
         "objects": len(truth),
         "images": images,
         "output": str(target),
         "warnings": [*truth.warnings, *losses],
     }
     text = (
-        f"Read {counted(len(truth), 'object')} in {counted(images, 'image')} as {truth.source}, "
+        f"Read {counted(len(truth), 'object')} in {counted(images, 'image')} as {truth.origin.description}, "
         f"and wrote {printable(str(target))}"
     )
     finish(data, text, as_json)

@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated
 
+from detkit._core.arrays import is_text
 from detkit._core.errors import blaming
 from detkit._core.processes import forking
 from detkit.cli import values
@@ -17,7 +18,6 @@ from detkit.formats.reading_detections import read_detections
 from detkit.formats.reading_truth import read_image_list, read_truth
 from detkit.formats.recognition import DETECTION_FORMATS, TRUTH_FORMATS
 from detkit.tables import Detections, GroundTruth
-from detkit.tables.ids import is_text
 
 TruthPath = Annotated[Path, Argument(help="Ground truth: a file, a folder or a data.yaml.")]
 DetectionsPath = Annotated[Path, Argument(help="Detections: a file or a folder.")]

@@ -116,7 +116,7 @@ def run(
         method=method,
         sigma=sigma,
     )
-    found = found._replace(classes=renumber(found.classes, class_offset, class_map))
+    found = found.replace_unchecked(classes=renumber(found.classes, class_offset, class_map))
 
     if not image_sizes:
         warnings.append("Without --image-sizes, the boxes are in the network's pixels, unclipped.")

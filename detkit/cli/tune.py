@@ -89,7 +89,7 @@ def run(
         )
         classes = renumber(found.classes, scoring.class_offset, scoring.class_map)
         names = as_class_names(read_names(scoring.names_of_detections(objects)), classes)
-        found = found._replace(classes=classes, class_names=names)
+        found = found.replace_unchecked(classes=classes, class_names=names)
     with step("Trying the settings"):
         tuning = tune_nms(
             *scoring.subset(objects, found),

@@ -12,7 +12,7 @@ from detkit.compat.params import Params
 from detkit.compat.results import Record
 from detkit.geometry.boxes import box_areas
 from detkit.geometry.ids import number_ids
-from detkit.geometry.rle import from_coco
+from detkit.geometry.masks import Masks
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.base import is_among
 from detkit.tables.ids import plain_id
@@ -96,15 +96,15 @@ def tables_of(cocoGt: Any, cocoDt: Any, params: Params) -> tuple[GroundTruth, De
         order, names = {key: index for index, key in enumerate(params.catIds)}, {0: ""}
         truth, found = (_in_order(truth, order), _in_order(found, order))
     listed = np.array(params.imgIds) if params.imgIds else truth.image_ids
-    truth = truth._replace(
+    truth = truth.replace_unchecked(
         class_names=names, all_image_ids=listed, image_shapes=None, image_names=None
     )
-    return truth, found._replace(class_names=None)
+    return truth, found.replace_unchecked(class_names=None)
 
 
 def _in_order(table: Any, order: dict[Any, int]) -> Any:
     rows = np.argsort([order[key] for key in table.classes.tolist()], kind="stable")
-    return table[rows]._replace(classes=np.zeros(len(table), np.int64))
+    return table[rows].replace_unchecked(classes=np.zeros(len(table), np.int64))
 
 
 def _untouched(coco: Any, params: Params) -> Any:
@@ -115,8 +115,8 @@ def _untouched(coco: Any, params: Params) -> Any:
 
 def _truth_of(coco: Any, params: Params) -> Any:
     if isinstance(truth := _untouched(coco, params), GroundTruth):
-        areas = box_areas(truth._xywh) if truth.areas is None else truth.areas
-        return _chosen(truth._replace(ignore=truth.crowd, areas=areas), params)
+        areas = box_areas(truth.xywh_view) if truth.areas is None else truth.areas
+        return _chosen(truth.replace_unchecked(ignore=truth.crowd, areas=areas), params)
     objects = records_of(coco, params)
     return GroundTruth(
         **_columns(objects, coco, params.iouType),
@@ -129,15 +129,15 @@ def _truth_of(coco: Any, params: Params) -> Any:
 def _detections_of(coco: Any, params: Params) -> Any:
     if isinstance(found := _untouched(coco, params), Detections):
         if params.iouType == "segm" and found.masks is not None:
-            areas = box_areas(found._xywh) if found.has_own_boxes else found.masks.areas
-            return _chosen(found._replace(areas=areas), params)
-        if found.has_own_boxes:  # else some records may have a box of their own
+            areas = box_areas(found.xywh_view) if found.origin.has_boxes else found.masks.areas
+            return _chosen(found.replace_unchecked(areas=areas), params)
+        if found.origin.has_boxes:  # else some records may have a box of their own
             return _chosen(found, params)
     results = records_of(coco, params)
     found = Detections(
         **_columns(results, coco, params.iouType), scores=[each["score"] for each in results]
     )
-    return found._replace(areas=np.array([area_of(each) for each in results], float))
+    return found.replace_unchecked(areas=np.array([area_of(each) for each in results], float))
 
 
 def _chosen(table: Any, params: Params) -> Any:
@@ -161,7 +161,7 @@ def _columns(records: list[Record], coco: Any, iou_type: str) -> dict[str, Any]:
         images = (coco.imgs[image] for image in columns["image_ids"])
         sizes = np.array([(each.get("height") or 0, each.get("width") or 0) for each in images])
         is_own = _is_plain(coco)
-        columns["masks"] = from_coco(
+        columns["masks"] = Masks.from_coco(
             [each["segmentation"] if is_own else coco.annToRLE(each) for each in records], sizes
         )
     return columns

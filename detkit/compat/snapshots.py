@@ -42,7 +42,7 @@ def _of_rows(rows: Array) -> Snapshot | None:
     classes, images = as_ids(rows[:, 6], "classes"), as_ids(rows[:, 0], "image_ids")
     table = Detections(rows[:, 1:5], rows[:, 5], classes, images, box_format="xywh")
     areas = box_areas(rows[:, 1:5]).astype(float)  # in their own precision, as pycocotools has them
-    return Snapshot(table._replace(areas=areas), partial(records_of_rows, rows.copy()))
+    return Snapshot(table.replace_unchecked(areas=areas), partial(records_of_rows, rows.copy()))
 
 
 def _of_records(records: Any) -> Snapshot | None:

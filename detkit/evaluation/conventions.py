@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import Array
-from detkit._core.errors import InputError
+from detkit._core.arrays import Array, is_text
+from detkit._core.errors import InputError, option
 from detkit.evaluation.join import Join, Side, join
 from detkit.evaluation.matches import Matches
 from detkit.evaluation.matching import match_tables
@@ -15,7 +15,6 @@ from detkit.evaluation.protocols import Protocol
 from detkit.formats.class_maps import NAMED_MAPS
 from detkit.geometry.boxes import BOX_FORMATS, LARGEST_FRACTION
 from detkit.tables import Detections, GroundTruth
-from detkit.tables.ids import is_text
 
 HEALTHY_RECALL = 0.6  # above this no other reading can be far better, so none is tried
 SAMPLE_IMAGES, SAMPLE_OBJECTS = 100, 700
@@ -40,7 +39,7 @@ def check_conventions(joined: Join, matches: Matches) -> None:
     scores: dict[int, Any] = {}
     readings = list(product(_box_readings(truth, found), _class_readings(joined, found)))
     for index, (boxes, classes) in enumerate(readings):
-        changed = found._replace(
+        changed = found.replace_unchecked(
             boxes=boxes.column,
             classes=classes.column,
             box_format=boxes.options.get("box_format", found.box_format),
@@ -54,7 +53,7 @@ def check_conventions(joined: Join, matches: Matches) -> None:
     if _are_fractions(truth, found) and not scores[best]:
         raise InputError(
             "the detections' boxes look normalised, and the ground truth's are in pixels. Give it "
-            "the images' sizes, and read them with --normalized (normalized=True)"
+            f"the images' sizes, and read them with {option('normalized', True)}"
         )
 
 
@@ -74,7 +73,7 @@ def _sample(joined: Join) -> tuple[GroundTruth, Detections]:
         return np.concatenate([np.empty(0, np.int32), *parts])
 
     truth, found = (
-        table._replace(masks=None, keypoints=None, polygons=None)[rows]._replace(
+        table.boxes_only()[rows].replace_unchecked(
             image_ids=side.images[rows].astype(np.int64),
             classes=joined.classes[side.classes[rows]],
             class_names=None,
@@ -83,12 +82,14 @@ def _sample(joined: Join) -> tuple[GroundTruth, Detections]:
         for rows in [rows_of(side)]
     )
     shapes = np.array(joined.truth_table.shapes_of(joined.images[images]))
-    return truth._replace(all_image_ids=images, image_shapes=shapes, image_names=None), found  # type: ignore[return-value]
+    return truth.replace_unchecked(
+        all_image_ids=images, image_shapes=shapes, image_names=None
+    ), found  # type: ignore[return-value]
 
 
 def _are_fractions(truth: GroundTruth, found: Detections) -> bool:
     return bool(
-        "normalized" not in found.stated
+        "normalized" not in found.origin.options
         and found.boxes.max() <= LARGEST_FRACTION
         and truth.boxes.max() > 4
     )
@@ -104,7 +105,7 @@ def _box_readings(truth: GroundTruth, found: Detections) -> Iterator[Reading]:
         )
     for scaling in scalings:
         yield scaling
-        for other in [] if "box_format" in found.stated else BOX_FORMATS:
+        for other in [] if "box_format" in found.origin.options else BOX_FORMATS:
             if other != found.box_format:
                 cause = " and ".join(
                     filter(None, [scaling.cause, f"have boxes in {other}, not {found.box_format}"])
@@ -116,7 +117,7 @@ def _class_readings(joined: Join, found: Detections) -> Iterator[Reading]:
     classes = found.classes
     yield Reading(column=classes)
     if (
-        "classes" in found.stated
+        found.origin.options.keys() & {"class_map", "class_offset"}
         or is_text(classes)
         or is_text(joined.found_table.classes)
         or joined.found_table.class_names
@@ -142,14 +143,9 @@ def _class_readings(joined: Join, found: Detections) -> Iterator[Reading]:
 
 def _advice(readings: tuple[Reading, Reading], now: int, then: int, objects: int) -> str:
     options = readings[0].options | readings[1].options
-    flags = " ".join(
-        f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}")
-        for name, value in options.items()
-    )
-    keywords = ", ".join(f"{name}={value!r}" for name, value in options.items())
+    advice = " ".join(option(name, value) for name, value in options.items())
     return (
         f"the detections seem to {' and '.join(each.cause for each in readings if each.cause)}: "
-        f"as read they find {now} of {objects} sampled objects, and that way {then}. Use {flags} "
-        f"(for read_detections, {keywords}). To score them as they are, use --no-check-conventions "
-        "(check_conventions=False)"
+        f"as read they find {now} of {objects} sampled objects, and that way {then}. Read them "
+        f"with {advice}. To score them as they are, use {option('check_conventions', False)}"
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from detkit._core.arrays import Array, ArrayLike
+from detkit._core.arrays import Array, ArrayLike, as_ids, as_texts, is_text
 from detkit._core.errors import InputError
 from detkit.evaluation.batches import (
     Dicts,
@@ -23,7 +23,7 @@ from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.records import Records, combine, fingerprints
 from detkit.evaluation.result import Result
 from detkit.tables import Detections, GroundTruth
-from detkit.tables.class_names import as_truth_classes, names_of
+from detkit.tables.class_names import as_truth_classes, names_of, refuse_case_twins
 from detkit.tables.ids import Id, common_spelling
 
 
@@ -80,6 +80,7 @@ class Evaluator:
         self._frequencies: dict[Id, str] = {}
         self._notes: dict[str, None] = {}
         self._found_names: dict[Id, str] = {}
+        self._detected: set[str] = set()
 
     def update(
         self,
@@ -113,7 +114,8 @@ class Evaluator:
     def _update(self, truth: GroundTruth, found: Detections, has_ids: bool) -> None:
         if truth.is_normalized:
             raise InputError("the ground truth is in fractions: read it with its image_sizes")
-        found = found._replace(ties_by_row=False)  # no order of rows outlasts a split
+        # No order of rows outlasts a split.
+        found = found.replace_unchecked(origin=found.origin._replace(is_ranked=False))
         joined = join(truth, found, self.protocol.class_agnostic, is_whole=False)
         records = Records.of(match_tables(joined, self.protocol), joined)
         marks = fingerprints(joined, self.protocol.iou_type) if has_ids else None
@@ -121,6 +123,7 @@ class Evaluator:
         own_names = None if len(joined.listed) else found.class_names or {}
         self._add([Batch(records, marks, tables, count_oddities(joined, self.protocol), own_names)])
         self._listed |= dict.fromkeys(joined.listed.tolist())
+        self._detected.update(found.classes.tolist() if is_text(found.classes) else ())
         self._names |= truth.class_names or {}
         self._found_names |= found.class_names or {}
         self._frequencies |= truth.class_frequencies or {}
@@ -159,6 +162,7 @@ class Evaluator:
             [each if self.keep_tables else each._replace(tables=None) for each in other._batches]
         )
         self._listed |= other._listed
+        self._detected |= other._detected
         self._names |= other._names
         self._found_names |= other._found_names
         self._frequencies |= other._frequencies
@@ -185,12 +189,15 @@ class Evaluator:
         """The result so far. More images may follow."""
         batches = [batch.records for batch in self._batches]
         listed, *own_classes = common_spelling(
-            [np.array(list(self._listed)), *map(self._classes_of, self._batches)], "classes"
+            [as_ids(list(self._listed), "classes"), *map(self._classes_of, self._batches)],
+            "classes",
         )
         classes, (images, image_indices) = (
             np.unique(np.concatenate([listed, *own_classes])),
             self._images(),
         )
+        if not self._names and not self._found_names and is_text(listed):
+            refuse_case_twins(listed.tolist(), self._detected)
         names = names_of(
             classes, {} if self.protocol.class_agnostic else self._names or self._found_names
         )
@@ -215,9 +222,9 @@ class Evaluator:
     def _classes_of(self, batch: Batch) -> Array:
         if batch.untranslated is None:
             return batch.records.classes
-        listed = np.array(list(self._listed))
+        listed = as_ids(list(self._listed), "classes")
         return as_truth_classes(
-            batch.records.classes, batch.untranslated or None, listed, self._names
+            batch.records.classes, batch.untranslated or None, listed, self._names, is_whole=False
         )
 
     def _images(self) -> tuple[Array, list[Array]]:
@@ -235,10 +242,9 @@ class Evaluator:
             else:
                 indices.append(np.searchsorted(ids, next(places)))
         extra = np.arange(total - len(ids))
-        if ids.dtype.kind == "U":
-            return np.append(ids, [f"{ids[-1]}+{number:09}" for number in extra.tolist()]).astype(
-                str
-            ), indices
+        if is_text(ids):
+            made_up = as_texts([f"{ids[-1]}+{number:09}" for number in extra.tolist()])
+            return np.append(ids, made_up), indices
         return np.append(ids, extra + ids.max(initial=-1) + 1), indices
 
     def _tables(
@@ -252,8 +258,10 @@ class Evaluator:
             truths.append(tables[0].renamed(records.images, roster.images[index]))
             found = tables[1].renamed(records.images, roster.images[index])
             founds.append(
-                found._replace(classes=own[np.searchsorted(records.classes, found.classes)])
+                found.replace_unchecked(
+                    classes=own[np.searchsorted(records.classes, found.classes)]
+                )
             )
         listed = {key: roster.class_names.get(key, str(key)) for key in roster.listed.tolist()}
-        truth = GroundTruth.concatenate(truths)._replace(class_names=listed or None)
+        truth = GroundTruth.concatenate(truths).replace_unchecked(class_names=listed or None)
         return truth, Detections.concatenate(founds)

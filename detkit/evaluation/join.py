@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from detkit._core.arrays import Array
+from detkit._core.arrays import Array, as_ids
 from detkit._core.errors import InputError, a_few, counted
 from detkit._core.threads import both
 from detkit._kernels.grouping import group_rows, take
@@ -106,9 +106,9 @@ class Join:
             }
             for side in (self.truth, self.found)
         )
-        return self.truth_table.listing(self.images)._replace(**truth), self.found_table._replace(
-            **found
-        )
+        return self.truth_table.listing(self.images).replace_unchecked(
+            **truth
+        ), self.found_table.replace_unchecked(**found)
 
 
 def join(
@@ -116,10 +116,13 @@ def join(
 ) -> Join:
     """A batch that is not the whole data set may have no image in both tables."""
     if class_agnostic:
-        truth, found = _as_one_class(truth)._replace(class_frequencies=None), _as_one_class(found)
+        truth, found = (
+            _as_one_class(truth).replace_unchecked(class_frequencies=None),
+            _as_one_class(found),
+        )
     (images, truth_images, found_images), (classes, listed, truth_classes, found_classes) = both(
         lambda: _join_images(truth, found, is_whole),
-        lambda: _join_classes(truth, found),
+        lambda: _join_classes(truth, found, is_whole),
         worthwhile=len(found) >= THREADS_FROM,
     )
     sides = _sides(
@@ -141,7 +144,7 @@ def _sides(
 
 
 def _as_one_class(table: AnyTable) -> AnyTable:
-    return table._replace(
+    return table.replace_unchecked(
         classes=np.full(len(table), ONE_CLASS), class_names={ONE_CLASS: ONE_CLASS}
     )
 
@@ -154,7 +157,7 @@ def _distinct(ids: Array) -> tuple[Array, Array]:
 
 def _union(first: Array, second: Array) -> Array:
     """np.union1d, in a third of its time on a batch's few ids."""
-    ids = np.concatenate([first, second])
+    ids: Array = np.concatenate([first, second])
     ids.sort()
     is_new = np.ones(len(ids), bool)
     is_new[1:] = ids[1:] != ids[:-1]
@@ -187,10 +190,12 @@ def _join_images(
     return images, _recode(labelled, truth_codes, images), _recode(seen, found_codes, images)
 
 
-def _join_classes(truth: GroundTruth, found: Detections) -> tuple[Array, Array, Array, Array]:
+def _join_classes(
+    truth: GroundTruth, found: Detections, is_whole: bool
+) -> tuple[Array, Array, Array, Array]:
     (labelled, truth_codes), (seen, found_codes) = map(_distinct, (truth.classes, found.classes))
-    listed = np.array(list(truth.class_names)) if truth.class_names else labelled[:0]
-    seen = as_truth_classes(seen, found.class_names, labelled, truth.class_names)
+    listed = as_ids(list(truth.class_names or ()), "classes")
+    seen = as_truth_classes(seen, found.class_names, labelled, truth.class_names, is_whole)
     listed, labelled, seen = common_spelling([listed, labelled, seen], "classes")
 
     known = _union(listed, labelled)

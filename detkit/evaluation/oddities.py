@@ -54,14 +54,14 @@ def count_oddities(joined: Join, protocol: Protocol) -> dict[str, Array]:
             images["no areas"] = joined.truth.images
         if (
             protocol.iou_type == "segm"
-            and found.has_own_boxes
+            and found.origin.has_boxes
             and found.masks
             and found.areas is None
         ):
             ends = np.unique(list(protocol.area_ranges.values()))
             by_mask, by_box = (
                 np.searchsorted(ends[ends > 0], each)
-                for each in (found.masks.areas, box_areas(found._xywh))
+                for each in (found.masks.areas, box_areas(found.xywh_view))
             )
             images["mask areas"] = joined.found.images[by_mask != by_box]
     return {

@@ -79,6 +79,10 @@ def places_in_groups(starts: Array) -> Array:
 
 def rank_table(joined: Join, protocol: Protocol) -> Ranking:
     found = joined.found
-    if joined.found_table.ties_by_row and protocol.rules == "voc" and protocol.cap_scope != "image":
+    if (
+        joined.found_table.origin.is_ranked
+        and protocol.rules == "voc"
+        and protocol.cap_scope != "image"
+    ):
         found = found._replace(by_image=np.arange(len(found.images), dtype=np.int32))
     return rank(found, joined.found_table.scores, len(joined.classes), protocol)

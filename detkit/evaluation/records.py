@@ -121,7 +121,7 @@ def fingerprints(joined: Join, iou_type: str) -> list[int]:
         if len(table):
             areas = [] if table.areas is None else [table.areas]
             numbers = np.column_stack(
-                [table._xywh, *own, *areas, *_points(table, iou_type)]
+                [table.xywh_view, *own, *areas, *_points(table, iou_type)]
             ).astype(FLOAT64, copy=False)
             row_hashes = labels.take(side.classes)
             if iou_type == "segm" and table.masks is not None:

@@ -52,9 +52,11 @@ class Result(Shown):
         self.class_names = roster.class_names
         self.unlisted_classes = roster.unlisted
         self.sources = (
-            (joined.truth_table.source, joined.found_table.source) if joined else ("", "")
+            (joined.truth_table.origin.description, joined.found_table.origin.description)
+            if joined
+            else ("", "")
         )
-        self._inputs = (*self.truth.read_from, *self.found.read_from) if joined else ()
+        self._inputs = (*self.truth.origin.inputs, *self.found.origin.inputs) if joined else ()
         self.object_count = len(matches.truth_classes)
         self.detection_count = len(matches.ranking.rows)
         self._grids = Grids(

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import Array
+from detkit._core.arrays import Array, as_ids
 from detkit.evaluation.join import Join, Side
 from detkit.evaluation.protocols import Protocol
-from detkit.evaluation.similarities import Pairs, similarities_of
+from detkit.evaluation.similarities import Pairs, in_regions, similarities_of
 from detkit.tables.ids import Id, find_ids
 
 
@@ -39,6 +39,8 @@ def contest_of(joined: Join, protocol: Protocol) -> Contest:
     if protocol.iou_type == "keypoints" and truth.keypoints is not None:
         regular &= (truth.keypoints[..., 2] > 0).any(axis=1)
     contest = Contest(*similarities_of(joined, protocol), joined.truth, regular, truth.crowd)
+    if truth.any_class is not None:
+        contest = contest._replace(excused=in_regions(joined, truth.any_class))
     pairs = contest.pairs
     if protocol.rules == "voc":  # only the best object is tried, be it taken or not
         return contest._replace(pairs=_best_of_each(pairs), reusable=~regular)
@@ -62,7 +64,7 @@ def _federated(contest: Contest, joined: Join, protocol: Protocol) -> Contest:
     """A miss counts only where the image is known to lack the class, or to have it all labelled."""
     truth, pairs = joined.truth_table, contest.pairs
     exists = contest.truth_areas > 0
-    excused = contest.found_areas <= 0
+    excused = (contest.found_areas <= 0) | (False if contest.excused is None else contest.excused)
     if truth.absent_classes is not None and not protocol.class_agnostic:
         present = joined.truth.images.astype(np.int64) * len(joined.classes) + joined.truth.classes
         verified = np.append(present[exists], _keys(joined, truth.absent_classes))
@@ -78,7 +80,7 @@ def _federated(contest: Contest, joined: Join, protocol: Protocol) -> Contest:
 
 
 def _keys(joined: Join, classes_by_image: Mapping[Id, Sequence[Id]]) -> Array:
-    images = find_ids(np.array(list(classes_by_image)), joined.images, "image_ids")
+    images = find_ids(as_ids(list(classes_by_image), "image_ids"), joined.images, "image_ids")
     images = images.repeat([len(classes) for classes in classes_by_image.values()])
     classes = find_ids(np.array(list(chain(*classes_by_image.values()))), joined.classes, "classes")
     keys: Array = (images * len(joined.classes) + classes)[(images >= 0) & (classes >= 0)]

@@ -20,6 +20,7 @@ from detkit.tables.base import Table
 
 HIGHEST_THRESHOLD = 1 - 1e-10  # rounding must not keep identical shapes from matching at 1
 TOUCHING = 1e-300
+REGION_SHARE = 0.5  # as in VisDrone's toolkit, and in KITTI's for all but cars
 
 
 class Pairs(NamedTuple):
@@ -56,6 +57,15 @@ def similarities_of(joined: Join, protocol: Protocol) -> Similarities:
     )
 
 
+def in_regions(joined: Join, regions: Array) -> Array:
+    """Which detections' boxes lie half or more within one of these rows, whatever its class."""
+    boxes = joined.found_table.xywh_view, joined.truth_table.xywh_view
+    pairs = _box_pairs(joined.across_classes(regions), *boxes, regions, REGION_SHARE)
+    inside = np.zeros(len(joined.found_table), bool)
+    inside[pairs.found_rows] = True
+    return inside
+
+
 def _box_pairs(
     joined: Join, found_xywh: Array, truth_xywh: Array, crowd: Array, floor: float
 ) -> Pairs:
@@ -69,7 +79,7 @@ def _box_pairs(
 
 
 def _boxes(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
-    found, truth = joined.found_table._xywh, joined.truth_table._xywh
+    found, truth = joined.found_table.xywh_view, joined.truth_table.xywh_view
     if protocol.rules == "voc":  # its boxes name their first and last pixel
         grow = np.array([0, 0, 1, 1])
         pairs = _box_pairs(joined, found + grow, truth + grow, crowd, floor)
@@ -105,13 +115,13 @@ def _masks(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Simi
         if (odd := sizes[side.images] != code).any():
             image = side.images[odd][0]
             raise InputError(
-                f"image {joined.images[image].item()!r} has masks of shape "
+                f"image {joined.images.tolist()[image]!r} has masks of shape "
                 f"{tuple(masks.shapes[odd][0].tolist())} and of "
                 f"{divmod(int(sizes[image]), 2**32)}: all must be of the original image's size"
             )
     similarities = _shapes(joined, found.measured, truth.measured, crowd, floor)
-    if protocol.rules == "lvis" and joined.found_table.has_own_boxes:  # as its reference does
-        return similarities._replace(found_areas=box_areas(joined.found_table._xywh))
+    if protocol.rules == "lvis" and joined.found_table.origin.has_boxes:  # as its reference does
+        return similarities._replace(found_areas=box_areas(joined.found_table.xywh_view))
     return similarities
 
 
@@ -128,8 +138,8 @@ def _polygons(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> S
 
 def _keypoints(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
     found, truth = _columns(joined, "keypoints", np.empty((0, 0, 3)))
-    found_boxes = joined.found_table._xywh
-    boxes = joined.truth_table._xywh
+    found_boxes = joined.found_table.xywh_view
+    boxes = joined.truth_table.xywh_view
     areas = joined.truth_table.areas
     areas = box_areas(boxes) if areas is None else areas
     every = _box_pairs(joined, found_boxes, boxes, crowd, 0.0)

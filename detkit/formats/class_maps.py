@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_ids
+from detkit._core.arrays import Array, as_ids, is_text
 from detkit._core.errors import InputError, a_few, check_choice
-from detkit.tables.ids import Id, common_spelling, find_ids, is_text
+from detkit.tables.ids import Id, common_spelling, find_ids
 
 ClassMap: TypeAlias = str | Mapping[int, Id] | Sequence[Id]
 

@@ -11,7 +11,7 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
 from detkit.formats.json_records import MARK, ids_of, unpacked_rows
-from detkit.geometry.rle import from_coco
+from detkit.geometry.masks import Masks
 from detkit.tables.ids import Id
 from detkit.tables.shapes import shape_columns
 
@@ -101,7 +101,7 @@ def fields_of(records: Sequence[Any], column: str) -> list[Any]:
 def shape_column(column: str, values: Sequence[Any], image_shapes: Array) -> Any:
     """A table's column from `fields_of`; None if no record has one."""
     if column == "masks":
-        return from_coco(values, image_shapes) if any(values) else None
+        return Masks.from_coco(values, image_shapes) if any(values) else None
     sizes = np.array([len(each or "") for each in values], int)
     if not sizes.any():
         return None

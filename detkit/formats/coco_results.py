@@ -33,7 +33,7 @@ from detkit.formats.json_records import (
     read_json,
     read_json_list,
 )
-from detkit.geometry.rle import to_rle
+from detkit.geometry.masks import Masks
 from detkit.tables import Detections
 from detkit.tables.base import Table
 from detkit.tables.ids import Id, common_spelling
@@ -180,6 +180,8 @@ def shape_fields(table: Table) -> dict[str, list[Any]]:
     """For each column of shapes that the table has, every record's field."""
     columns = {name: column for name in SHAPE_KEYS if (column := getattr(table, name)) is not None}
     return {
-        name: to_rle(column) if name == "masks" else [each.ravel().tolist() for each in column]
+        name: Masks.to_rle(column)
+        if name == "masks"
+        else [each.ravel().tolist() for each in column]
         for name, column in columns.items()
     }

@@ -27,7 +27,8 @@ from detkit.formats.json_records import (
 from detkit.geometry.boxes import box_areas, convert_boxes
 from detkit.tables import GroundTruth
 from detkit.tables.ids import find_ids
-from detkit.tables.shapes import Unread
+from detkit.tables.origin import Origin
+from detkit.tables.shapes import Deferred
 
 
 def read_coco_truth(
@@ -39,17 +40,18 @@ def read_coco_truth(
         return truth
     present = [column for column, key in SHAPE_KEYS.items() if f'"{key}"'.encode() in content]
     rows = np.arange(len(truth))
-    return truth._replace(
+    return truth.replace_unchecked(
         **{
-            each: Unread(partial(_read_later, content, name, each, box_format), rows)
+            each: Deferred(partial(_read_later, content, name, each, box_format), rows)
             for each in present
         }
     )
 
 
-def _read_later(content: bytes, name: object, column: str, box_format: str) -> Any:
+def _read_later(content: bytes, name: object, column: str, box_format: str, rows: Array) -> Any:
     with blaming(name):
-        return getattr(_read(content, (column,), box_format), column)
+        whole = getattr(_read(content, (column,), box_format), column)
+    return None if whole is None else whole[rows]
 
 
 @paused_collector()
@@ -91,7 +93,7 @@ def _read(content: bytes, columns: tuple[str, ...], box_format: str) -> GroundTr
             for key, each in zip(names, data.categories or (), strict=False)
             if each.frequency
         },
-    )._replace(**shapes)
+    ).replace_unchecked(**shapes)
     per_image = (
         "all_image_ids",
         "image_shapes",
@@ -99,7 +101,7 @@ def _read(content: bytes, columns: tuple[str, ...], box_format: str) -> GroundTr
         "absent_classes",
         "unfinished_classes",
     )
-    return _without_strays(truth, listed)._replace(
+    return _without_strays(truth, listed).replace_unchecked(
         **{name: vars(listing)[name] for name in per_image}
     )
 
@@ -123,7 +125,7 @@ def _listing(images: list[Image]) -> GroundTruth:
     )
     if all(image.neg_category_ids is None for image in images):
         return listing
-    return listing._replace(
+    return listing.replace_unchecked(
         absent_classes={image.id: image.neg_category_ids or [] for image in images},
         unfinished_classes={image.id: image.not_exhaustive_category_ids or [] for image in images},
     )
@@ -140,4 +142,4 @@ def _without_strays(truth: GroundTruth, listed: Array) -> GroundTruth:
         f"Left out: {counted((~listed).sum(), 'annotation')} on images that the ground truth "
         f"does not list ({strays})."
     )
-    return truth[listed]._replace(warnings=(warning,))
+    return truth[listed].replace_unchecked(origin=Origin(warnings=(warning,)))

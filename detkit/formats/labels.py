@@ -10,9 +10,9 @@ import numpy as np
 from detkit._core.arrays import MAX_COORDINATE, Array, ArrayLike, Shape
 from detkit._core.errors import InputError, counted
 from detkit.geometry.boxes import is_inverted
-from detkit.geometry.rle import from_coco
+from detkit.geometry.masks import Masks
 from detkit.tables.ids import Id
-from detkit.tables.shapes import Unread
+from detkit.tables.shapes import Deferred
 
 Outline = list[list[float]]
 """An object's polygons, each as x, y, x, y, ..."""
@@ -99,20 +99,20 @@ class Labels:
                 self.keypoints * np.pad(scale, [(0, 0), (0, 1)], constant_values=1)[:, None]
             )
         if self.outlines is not None:
-            columns["masks"] = Unread(
+            columns["masks"] = Deferred(
                 partial(_masks, self.outlines, scale, sizes), np.arange(len(sizes))
             )
         return columns
 
 
-def _masks(outlines: list[Outline], scale: Array, sizes: Array) -> Any:
+def _masks(outlines: list[Outline], scale: Array, sizes: Array, rows: Array) -> Any:
     if (sizes <= 1).all(axis=1).any():
         return None  # without the image's size there are no pixels
     scaled = [
         [(np.reshape(polygon, (-1, 2)) * own).ravel().tolist() for polygon in outline]
         for outline, own in zip(outlines, scale, strict=True)
     ]
-    return from_coco(scaled, sizes)
+    return Masks.from_coco(scaled, sizes)[rows]
 
 
 def enclosing(polygon: Sequence[float]) -> list[float]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from detkit._core.arrays import Array
+from detkit._core.arrays import Array, is_text
 from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike
@@ -22,15 +22,16 @@ from detkit.formats.coco_results import (
 )
 from detkit.formats.columns import labels_of_columns
 from detkit.formats.labels import Labels
-from detkit.formats.reading_truth import read_names
+from detkit.formats.reading_truth import _columns_for, read_names
 from detkit.formats.recognition import DETECTION_FORMATS, Source
 from detkit.formats.text_rows import PER_CLASS
 from detkit.geometry.boxes import BOX_FORMATS
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections, GroundTruth
-from detkit.tables.ids import ClassNames, as_class_names, find_ids, is_text
+from detkit.tables.ids import ClassNames, as_class_names, find_ids
 from detkit.tables.image_names import as_truth_ids, places_by_name, stem_of
-from detkit.tables.shapes import Unread, columns_for, enclosing_boxes
+from detkit.tables.origin import Origin
+from detkit.tables.shapes import Deferred, enclosing_boxes
 
 
 def read_detections(
@@ -64,9 +65,12 @@ def read_detections(
                 iou_type,
                 box_format,
                 normalized,
-            )._replace(read_from=(Path(path).resolve(),))
+            )
+            found = found.replace_unchecked(
+                origin=found.origin._replace(inputs=(Path(path).resolve(),))
+            )
             if (
-                found.source == "COCO results"
+                found.origin.description == "COCO results"
                 and truth
                 and not (is_renumbered or names or found.class_names)
             ):
@@ -82,15 +86,18 @@ def read_detections(
     options = {
         "box_format": box_format,
         "normalized": normalized,
-        "classes": class_map or class_offset,
+        "class_map": class_map or class_offset,
     }
-    given = {name for name, value in options.items() if value is not None}
-    return found._replace(
+    given = {name: value for name, value in options.items() if value is not None}
+    return found.replace_unchecked(
         classes=classes,
         class_names=as_class_names(read_names(names), classes)
         or (None if is_renumbered else found.class_names),
-        stated=found.stated | given,
-        source=found.source + (f", classes {class_offset:+}" if class_offset else ""),
+        origin=found.origin._replace(
+            options={**found.origin.options, **given},
+            description=found.origin.description
+            + (f", classes {class_offset:+}" if class_offset else ""),
+        ),
     )
 
 
@@ -151,18 +158,21 @@ def _from_labels(
         if labels.is_format_fixed and labels.kind != "YOLO text"
         else set()
     )
-    return found._replace(
+    return found.replace_unchecked(
         **columns,
-        source=f"{labels.kind}, {found.box_format}",
-        stated=frozenset(stated),
-        ties_by_row=labels.kind == PER_CLASS,
+        origin=Origin(
+            "",
+            f"{labels.kind}, {found.box_format}",
+            options=dict.fromkeys(stated),
+            is_ranked=labels.kind == PER_CLASS,
+        ),
     )
 
 
 def _ultralytics_offset(classes: Array, truth: GroundTruth) -> int | None:
     """Its predictions.json numbers classes from 0 or from 1, by release."""
     if (
-        not truth.source.startswith("YOLO")
+        not truth.origin.description.startswith("YOLO")
         or is_text(classes)
         or not len(classes)
         or classes.min() <= 0
@@ -199,7 +209,7 @@ def detections_from(
     is_array: bool = False,
 ) -> Detections:
     """From COCO results."""
-    wanted = columns_for(iou_type)
+    wanted = _columns_for(iou_type)
     later = shapes_in(source) if wanted is None and not is_array else ()
     source = source.read_bytes() if later and isinstance(source, Path) else source
     columns = (
@@ -214,7 +224,7 @@ def detections_from(
     sizes = _sizes(image_ids if needs_sizes else image_ids[:0], truth, normalized)
     shapes = _shapes(columns, sizes, normalized)
     for column in later:
-        shapes[column] = Unread(
+        shapes[column] = Deferred(
             partial(_read_later, source, name, column, sizes, normalized), np.arange(len(image_ids))
         )
     if columns.boxes is not None:
@@ -223,16 +233,14 @@ def detections_from(
         boxes, box_format = enclosing_boxes(shapes), "xyxy"
     else:
         raise InputError(f"record {first_without_box(source)} has no bbox")
-    return Detections._unchecked(
+    return Detections.unchecked(
         boxes=boxes,
         scores=columns.scores,
         classes=columns.classes,
         image_ids=image_ids,
         box_format=box_format,
         class_names=columns.class_names,
-        source="COCO results",
-        stated=frozenset(),
-        has_own_boxes=columns.boxes is not None,
+        origin=Origin("coco", "COCO results", has_boxes=columns.boxes is not None),
         **shapes,
     )
 
@@ -246,10 +254,16 @@ def _shapes(columns: ResultColumns, sizes: Array, normalized: bool | None) -> di
 
 
 def _read_later(
-    source: Path | bytes, name: object, column: str, sizes: Array, normalized: bool | None
+    source: Path | bytes,
+    name: object,
+    column: str,
+    sizes: Array,
+    normalized: bool | None,
+    rows: Array,
 ) -> Any:
     with blaming(name):
-        return _shapes(read_coco_results(source, (column,)), sizes, normalized).get(column)
+        whole = _shapes(read_coco_results(source, (column,)), sizes, normalized).get(column)
+    return None if whole is None else whole[rows]
 
 
 def _images_in(truth: GroundTruth, columns: ResultColumns) -> Array:
@@ -274,7 +288,7 @@ def _images_by_name(truth: GroundTruth, names: Array, ids: Array) -> Array | Non
     """None if the names settle nothing: the truth has none of them, or they agree with the ids."""
     assert truth.all_image_ids is not None
     codes, first_rows = number_ids(names)
-    places = places_by_name(names[first_rows], truth)
+    places = places_by_name(names[first_rows].tolist(), truth)
     if (known := places >= 0).all():
         named: Array = truth.all_image_ids[places][codes]
         return named

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from detkit._core.arrays import Shape
+from detkit._core.arrays import Shape, is_text
 from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike
@@ -24,9 +24,10 @@ from detkit.formats.yolo_layout import (
 )
 from detkit.geometry.boxes import BOX_FORMATS
 from detkit.tables import GroundTruth
-from detkit.tables.ids import ClassNames, as_class_names, find_ids, is_text, plain_id
+from detkit.tables.ids import ClassNames, as_class_names, find_ids, plain_id
 from detkit.tables.image_names import as_truth_ids, stem_of
-from detkit.tables.shapes import columns_for
+from detkit.tables.origin import Origin
+from detkit.tables.shapes import column_for
 
 LISTS_ONLY_LABELLED = ("YOLO text", "text", "CSV", "DOTA")
 """In these, an image without objects need not appear at all."""
@@ -53,7 +54,7 @@ def read_truth(
     """
     if box_format is not None:
         check_choice("box_format", box_format, BOX_FORMATS)
-    columns, place, settings = columns_for(iou_type), Path(path), Settings(None)
+    columns, place, settings = _columns_for(iou_type), Path(path), Settings(None)
     if place.suffix.lower() in YAML_SUFFIXES:
         settings, format = read_settings(place), "yolo"
         with blaming(path):
@@ -66,8 +67,8 @@ def read_truth(
         source = Source(place, format, TRUTH_FORMATS)
         if source.kind == "coco":
             truth = read_coco_truth(source.path.read_bytes(), path, columns, box_format or "xywh")
-            return _with_sizes(truth, image_sizes)._replace(
-                source="COCO", read_from=_resolved(inputs)
+            return _with_sizes(truth, image_sizes).replace_unchecked(
+                origin=truth.origin._replace(description="COCO", inputs=_resolved(inputs))
             )
         near = source.folder if source.is_folder else place.parent
         if (
@@ -83,13 +84,14 @@ def read_truth(
         sizes = {} if image_sizes is None else read_all_sizes(Path(image_sizes))
         if names is None and not is_text(np.asarray(labels.classes)):
             names = settings.names
-        return _as_table(
+        truth = _as_table(
             labels,
             sizes,
             read_names(names),
             box_format,
             lists_all=source.is_folder or labels.kind == "CSV",
-        )._replace(read_from=_resolved(inputs))
+        )
+        return truth.replace_unchecked(origin=truth.origin._replace(inputs=_resolved(inputs)))
 
 
 def _resolved(paths: list[Path]) -> tuple[Path, ...]:
@@ -107,7 +109,7 @@ def _with_sizes(truth: GroundTruth, source: PathLike | None) -> GroundTruth:
         name or str(key)
         for key, name in zip(truth.all_image_ids.tolist(), truth.image_names.tolist(), strict=True)
     ]
-    return truth._replace(
+    return truth.replace_unchecked(
         image_shapes=np.array(read_image_sizes(Path(source), stems), np.int64).reshape(-1, 2)
     )
 
@@ -166,18 +168,16 @@ def _as_table(
         crowd=labels.crowd,
         ignore=labels.ignore,
         all_image_ids=images,
-        image_shapes=shapes,
+        image_shapes=(1, 1) if stays_normalized else shapes,
         image_names=file_names,
         class_names=class_names,
     )
     description = labels.kind + (
         ", in fractions of images of unknown size" if stays_normalized else ""
     )
-    return truth._replace(
+    return truth.replace_unchecked(
         **columns,
-        warnings=(*labels.warnings, *labels.doubts()),
-        source=description,
-        is_normalized=stays_normalized,
+        origin=Origin("", description, warnings=(*labels.warnings, *labels.doubts())),
     )
 
 
@@ -198,3 +198,7 @@ def listed_ids(names: list[str], truth: GroundTruth) -> list[int | str]:
         raise InputError(f"the ground truth has no image {a_few(ids[places < 0].tolist())}")
     listed: list[int | str] = vars(truth)["all_image_ids"][places[rows]].tolist()
     return listed
+
+
+def _columns_for(iou_type: str | None) -> tuple[str, ...] | None:
+    return None if iou_type is None else tuple(filter(None, [column_for(iou_type)]))

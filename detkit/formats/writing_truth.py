@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import msgspec
 import numpy as np
 
-from detkit._core.arrays import Array
+from detkit._core.arrays import Array, is_text
 from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike, atomic_write, check_output
@@ -22,7 +22,7 @@ from detkit.formats.markup import VOC_CORNERS
 from detkit.geometry.boxes import box_areas, convert_boxes
 from detkit.tables import GroundTruth
 from detkit.tables.class_names import names_of
-from detkit.tables.ids import common_spelling, find_ids, is_text
+from detkit.tables.ids import common_spelling, find_ids
 from detkit.tables.image_names import stem_of
 
 HOLDS = {
@@ -70,7 +70,7 @@ def write_truth(
             real = each.resolve()
             if not real.is_relative_to(home):
                 raise InputError(f"{each} is a link that leads out of the target")
-            if any(real.is_relative_to(source) for source in truth.read_from):
+            if any(real.is_relative_to(source) for source in truth.origin.inputs):
                 raise InputError("it is, or lies in, the source: write somewhere else")
         _refuse_leftovers(paths, target)
         for folder in sorted({each.parent for each in paths if each != target}):

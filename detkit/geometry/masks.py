@@ -1,6 +1,6 @@
 """Instance masks, held as runs of pixels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,10 +9,10 @@ import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, Shape, as_array
 from detkit._core.errors import InputError
+from detkit._core.ragged import Ragged
 from detkit._kernels import masks as kernels
 from detkit._kernels.shapes import MASKS, Shapes
-
-MAX_PIXELS = 2**31 - 1  # a pixel's number is an int32
+from detkit.geometry import rle
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,23 +39,44 @@ class Masks:
         return cls(spans, np.column_stack([ends[:-1], ends[1:]]), sizes.copy())
 
     @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        parts = [part.compact() for part in parts]
-        offsets = np.cumsum([0, *(len(part.spans) for part in parts)])
-        return cls(
-            np.concatenate([part.spans for part in parts]),
-            np.concatenate(
-                [part.bounds + shift for part, shift in zip(parts, offsets, strict=False)]
-            ),
-            np.concatenate([part.shapes for part in parts]),
-        )
+    def from_arrays(cls, masks: Iterable[ArrayLike]) -> "Masks":
+        """From (N, height, width) of 0 and 1 (or 255), or from a list of masks of any sizes."""
+        return as_masks(masks)
 
-    def compact(self) -> Self:
-        """Without the spans of masks that indexing has left behind."""
-        if np.diff(self.bounds).sum() >= len(self.spans):
-            return self
-        edges = [self.spans[start:stop].ravel() for start, stop in self.bounds.tolist()]
-        return self.from_edges(edges, self.shapes)
+    @classmethod
+    def from_rle(cls, records: Iterable[Mapping[str, Any]]) -> Self:
+        """From COCO's dicts of "size" and "counts", compressed or not."""
+        listed = list(records)
+        if not all(isinstance(each, dict) for each in listed):
+            raise InputError('expected a list with a dict of "size" and "counts" for each mask')
+        return cls.from_coco(listed, np.zeros((len(listed), 2)))
+
+    @classmethod
+    def from_coco(cls, segmentations: Sequence[Any], image_shapes: Array) -> Self:
+        """From RLE dicts, and from lists of polygons, drawn at each one's (height, width)."""
+        return cls.from_coded(rle.by_coding(segmentations, image_shapes))
+
+    @classmethod
+    def from_coded(cls, groups: Sequence[rle.Coded], numbers: Array | None = None) -> Self:
+        return cls._of(*rle.decode_all(groups, numbers))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        spans = Ragged.concatenate([part._rows for part in parts])
+        return cls._of(spans, np.concatenate([part.shapes for part in parts]))
+
+    @classmethod
+    def _of(cls, spans: Ragged, shapes: Array) -> Self:
+        return cls(spans.values, spans.bounds, shapes)
+
+    @property
+    def _rows(self) -> Ragged:
+        return Ragged(self.spans, self.bounds)
+
+    def to_rle(self) -> list[dict[str, Any]]:
+        """COCO's compressed dicts, with the counts as text, as in a results file."""
+        masks = zip(self._rows.rows(), self.shapes.tolist(), strict=True)
+        return [rle.encode(spans, height, width) for spans, (height, width) in masks]
 
     def __len__(self) -> int:
         return len(self.bounds)
@@ -63,7 +84,7 @@ class Masks:
     def __getitem__(self, rows: ArrayLike) -> Any:
         if isinstance(rows, int | np.integer):
             return np.asarray(self[[rows]])[0]
-        return type(self)(self.spans, self.bounds[rows].copy(), self.shapes[rows].copy())
+        return self._of(self._rows[rows], self.shapes[rows].copy())
 
     def __iter__(self) -> Iterator[Array]:
         return (self[row] for row in range(len(self)))
@@ -102,14 +123,16 @@ def common_shape(*all_masks: Masks) -> Shape:
 
 
 def check_mask_shape(shape: Sequence[int]) -> None:
-    if not (min(shape) > 0 and shape[0] * shape[1] <= MAX_PIXELS):
+    if not (min(shape) > 0 and shape[0] * shape[1] <= rle.MAX_PIXELS):
         raise InputError(f"a mask must have 1 to 2**31 - 1 pixels; got shape {tuple(shape)}")
 
 
 def as_masks(masks: Masks | Iterable[ArrayLike], name: str = "masks") -> Masks:
-    """From (N, height, width) or (N, 1, height, width) of 0 and 1, or a list of single masks."""
+    """From (N, height, width) or (N, 1, height, width) of 0 and 1, a list of masks, or RLE."""
     if isinstance(masks, Masks):
         return masks
+    if isinstance(masks, list | tuple) and masks and isinstance(masks[0], Mapping):
+        return Masks.from_rle(masks)
     if not isinstance(masks, list | tuple):
         masks = as_array(masks, name)
         if masks.ndim < 3 and masks.shape != (0,):

@@ -17,10 +17,12 @@ from detkit.postprocessing.resize import AS_THEY_ARE, Resize
 from detkit.postprocessing.selection import Selection
 from detkit.postprocessing.suppression import Suppression
 from detkit.postprocessing.tensors import as_tensors
-from detkit.tables import Detections
+from detkit.tables.detections import DecodedDetections, Detections
+from detkit.tables.origin import Origin
 
 THREADS_FROM = 4  # parts of a batch; below that, waking a thread costs what it saves
 LARGE_IMAGE = 150_000  # values
+DECODED = Origin(options={"box_format": "xyxy", "normalized": False})
 _default_head = cache(named)
 
 
@@ -97,12 +99,19 @@ class Batch:
         columns = candidates.boxes, scores, candidates.classes, keep, candidates.starts
         boxes, scores, classes, images = collect(*columns, first, inverses)
         ids = images if self.ids is None else self.ids.take(images)
-        found = Detections._unchecked(boxes=boxes, scores=scores, classes=classes, image_ids=ids)
+        kind = DecodedDetections if suppression is None else Detections
+        found = kind.unchecked(
+            boxes=boxes, scores=scores, classes=classes, image_ids=ids, origin=DECODED
+        )
         if suppression is None and resizes[0] and clip:
-            found = found._replace(unclipped=collect(*columns, first, _inverses(resizes, False))[0])
+            found = found.replace_unchecked(
+                unclipped=collect(*columns, first, _inverses(resizes, False))[0]
+            )
         if decoder.branch and candidates.branch is not None:
             frame = Frame(self.flats, first, decoder.input_shape, resizes[0], inverses[0])
-            return found._replace(**decoder.branch.columns(candidates.branch[keep], boxes, frame))
+            return found.replace_unchecked(
+                **decoder.branch.columns(candidates.branch[keep], boxes, frame)
+            )
         return found
 
     def _survivors(

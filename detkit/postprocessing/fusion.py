@@ -39,9 +39,7 @@ def fuse_boxes(
     if trust.shape != (len(models),) or not ((trust > 0) & (trust < np.inf)).all():
         raise InputError(f"weights must be {len(models)} positive numbers; got {weights!r}")
 
-    found = Detections.concatenate(
-        m._replace(masks=None, keypoints=None, polygons=None) for m in models
-    )
+    found = Detections.concatenate(m.boxes_only() for m in models)
     extents = [model.boxes.max() for model in models if len(model)]
     if extents and min(extents) <= LARGEST_FRACTION and max(extents) > 4:
         raise InputError("one model's boxes are normalised, and another's are in pixels")
@@ -68,6 +66,6 @@ def fuse_boxes(
         totals = np.bincount(clusters, pulls, len(found))
         scores = totals / np.maximum(sizes, 1) * np.minimum(sizes, len(models)) / trust.sum()
     kept = np.flatnonzero((sizes > 0) & (scores > 0) & (fused[:, 2:] > fused[:, :2]).all(axis=1))
-    return found._replace(boxes=fused, scores=scores, box_format="xyxy")[
+    return found.replace_unchecked(boxes=fused, scores=scores, box_format="xyxy")[
         kept[score_order(scores[kept])]
     ]

@@ -12,6 +12,7 @@ from detkit._core.arrays import (
     ArrayLike,
     as_floats,
     as_shape,
+    is_text,
 )
 from detkit._core.errors import InputError
 from detkit.geometry.boxes import LARGEST_FRACTION, convert_boxes
@@ -20,7 +21,7 @@ from detkit.heads.base import known
 from detkit.postprocessing.anchors import shape_ious
 from detkit.postprocessing.resize import Resize
 from detkit.tables import GroundTruth
-from detkit.tables.ids import find_ids, is_text
+from detkit.tables.ids import find_ids
 
 
 class Targets(NamedTuple):

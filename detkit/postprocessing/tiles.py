@@ -105,7 +105,7 @@ def merge_tiles(
             columns["masks"] = _joined_masks(found.masks, windows[tile_of], pieces, image_shape)
         if found.polygons is not None:
             columns["polygons"] = _joined_polygons(found.polygons + corner[:, None], pieces)
-    return found[chosen]._replace(**columns, box_format="xyxy")
+    return found[chosen].replace_unchecked(**columns, outlines=None, box_format="xyxy")
 
 
 def _interiors(windows: Array) -> Array:

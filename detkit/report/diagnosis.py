@@ -3,8 +3,7 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
+from detkit._core.arrays import as_ids
 from detkit._core.counts import Counts
 from detkit._core.errors import counted
 from detkit.analysis.confusion import DetectionConfusion, detection_confusion, worst_images
@@ -143,7 +142,7 @@ class Diagnosis(NamedTuple):
 
 def image_names(result: Result, image_ids: list[Id]) -> list[str]:
     """Their files' names where the truth has them, else their ids."""
-    names = result.truth._names_of(np.array(image_ids)) if image_ids else None
+    names = result.truth.file_names_of(as_ids(image_ids, "image_ids")) if image_ids else None
     if names is None:
         return list(map(str, image_ids))
     return [name or str(key) for name, key in zip(names.tolist(), image_ids, strict=True)]

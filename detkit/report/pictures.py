@@ -77,11 +77,11 @@ def draw_errors(
         ("FN", own.truth, own._joined.truth, matching.fn),
         ("FP", own.found, own._joined.found, matching.fp),
     ):
-        part = table._replace(**unused)[rows]
+        part = table.replace_unchecked(**unused)[rows]
         if own.truth.is_normalized:
             size = np.array(pixels.shape[1::-1])
             polygons = None if part.polygons is None else part.polygons * size
-            part = part._replace(boxes=part.boxes * np.tile(size, 2), polygons=polygons)
+            part = part.replace_unchecked(boxes=part.boxes * np.tile(size, 2), polygons=polygons)
         texts = _texts(part, [names[index] for index in side.classes[rows]])
         # Right answers need no words, and among very many errors words would hide the picture.
         is_labelled = outcome != "TP" and len(part) <= MOST_LABELS

@@ -1,9 +1,9 @@
 """What the two tables share."""
 
 import copy
+import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from detkit._core.arrays import (
 from detkit._core.errors import InputError, check_choice
 from detkit.geometry.boxes import BOX_FORMATS, box_areas, convert_boxes
 from detkit.geometry.masks import Masks
+from detkit.geometry.outlines import Outlines
 from detkit.tables.ids import (
     ClassNames,
     Id,
@@ -29,7 +30,10 @@ from detkit.tables.ids import (
     find_ids,
     id_column,
 )
+from detkit.tables.origin import FROM_ARRAYS, Origin, merged
 from detkit.tables.shapes import ShapeColumn, enclosing_boxes
+
+SHAPES = ("masks", "outlines", "keypoints", "polygons")
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -42,31 +46,18 @@ class Table:
     image_ids: Array
     box_format: str = "xyxy"
     class_names: dict[Id, str] | None = None
-    warnings: tuple[str, ...] = ()
-    """What a reader noticed about the file. `evaluate` passes them on."""
-    source: str = ""
-    """How a reader took the file."""
-    read_from: tuple[Path, ...] = ()
-    """The files and folders that it came from, which a writer must spare."""
+    origin: Origin = FROM_ARRAYS
     areas: Array | None = None
     """For the size ranges, where they are not to be the shapes' own."""
-    has_own_boxes: bool = True
-    """False where the boxes were made to enclose the other shapes."""
     masks = ShapeColumn[Masks]()
+    outlines = ShapeColumn[Outlines]()
+    """The polygons that a file drew the masks with; none for a mask that it had as pixels."""
     keypoints = ShapeColumn[Array]()
     """(N, K, 3): x, y and visibility."""
     polygons = ShapeColumn[Array]()
     """(N, K, 2): the corners of oriented boxes. `boxes` then encloses them."""
 
-    ROW_COLUMNS: ClassVar[tuple[str, ...]] = (
-        "boxes",
-        "classes",
-        "image_ids",
-        "areas",
-        "masks",
-        "keypoints",
-        "polygons",
-    )
+    ROW_COLUMNS: ClassVar[tuple[str, ...]] = ("boxes", "classes", "image_ids", "areas", *SHAPES)
 
     def _set_common(
         self,
@@ -78,8 +69,8 @@ class Table:
         shapes: dict[str, Any],
     ) -> None:
         check_choice("box_format", box_format, BOX_FORMATS)
-        vars(self).update(has_own_boxes=boxes is not None)
         if boxes is None:
+            vars(self).update(origin=Origin(has_boxes=False))
             boxes, box_format = enclosing_boxes(shapes), "xyxy"
         boxes = as_boxes(boxes).copy()
         for name, column in shapes.items():
@@ -97,14 +88,52 @@ class Table:
         )
 
     @classmethod
-    def _unchecked(cls, **fields: Any) -> Self:
+    def unchecked(cls, **fields: Any) -> Self:
         """A table of fields that detkit itself has made or checked."""
         table = object.__new__(cls)
         vars(table).update(fields)
         return table
 
-    def _replace(self, **fields: Any) -> Self:
-        return self._unchecked(**(vars(self) | fields))
+    def replace_unchecked(self, **fields: Any) -> Self:
+        """`replace`, for fields that detkit itself has made or checked."""
+        return self.unchecked(**(vars(self) | fields))
+
+    def replace(self, **changes: Any) -> Self:
+        """A checked copy, with new values for any of the constructor's arguments.
+
+        All else stays as it is: new `boxes` are in the table's `box_format`, and move no other
+        shape or area.
+        """
+        arguments = inspect.signature(type(self)).parameters
+        if unknown := [name for name in changes if name not in arguments]:
+            raise InputError(f"replace takes {', '.join(arguments)}; got {unknown[0]!r}")
+        if changes.get("boxes", ()) is None:  # the shapes make the boxes, so they are needed now
+            changes = {name: getattr(self, name) for name in SHAPES if name in arguments} | changes
+        own = {name: getattr(self, name) for name in arguments if name not in SHAPES}
+        table = type(self)(**(own | changes))
+        if len(table) != len(self):
+            raise InputError(f"the table has {len(self)} rows, but there are {len(table)} boxes")
+        fields = vars(table) | self._outdated_by(changes)
+        fields["origin"] = self.origin
+        if "boxes" in changes:
+            fields["origin"] = self.origin._replace(has_boxes=table.origin.has_boxes)
+        return self.replace_unchecked(**(dict.fromkeys(changes) | fields))
+
+    def _outdated_by(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """New values for the fields that only describe what has been replaced."""
+        return {"outlines": None} if "masks" in changes else {}
+
+    def boxes_only(self) -> Self:
+        return self.replace_unchecked(**dict.fromkeys(SHAPES))
+
+    def has(self, shape: str) -> bool:
+        """Whether it has such a column, without decoding that."""
+        return vars(self).get(shape) is not None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What its reader noticed."""
+        return self.origin.warnings
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -120,7 +149,7 @@ class Table:
             raise InputError("rows must be a flat mask, indices or a slice")
         if isinstance(rows, slice):
             picked = {name: copy.copy(column) for name, column in picked.items()}
-        return self._replace(**picked)
+        return self.replace_unchecked(**picked)
 
     def __repr__(self) -> str:
         images, classes = len(np.unique(self.image_ids)), len(np.unique(self.classes))
@@ -137,7 +166,7 @@ class Table:
         return convert_boxes(self.boxes.astype(FLOAT64, copy=False), self.box_format, "xywh")
 
     @property
-    def _xywh(self) -> Array:
+    def xywh_view(self) -> Array:
         """The same, for reading only: the table's own array if that will do."""
         return self.boxes if (self.box_format, self.boxes.dtype) == ("xywh", FLOAT64) else self.xywh
 
@@ -149,46 +178,49 @@ class Table:
 
     def renamed(self, old_ids: Array, new_ids: Array) -> Self:
         """With each of its images' ids replaced."""
-        return self._replace(image_ids=new_ids[find_ids(self.image_ids, old_ids, "image_ids")])
+        return self.replace_unchecked(
+            image_ids=new_ids[find_ids(self.image_ids, old_ids, "image_ids")]
+        )
 
     @classmethod
     def _stack(cls, parts: list[Self]) -> Self:
         """The parts' rows in turn. Other fields come from the first part."""
         if len({part.box_format for part in parts if len(part)}) > 1:
-            parts = [part._replace(boxes=part.xywh, box_format="xywh") for part in parts]
+            parts = [part.replace_unchecked(boxes=part.xywh, box_format="xywh") for part in parts]
         filled = [part for part in parts if len(part)] or parts[:1]  # an empty list has no dtype
-        columns: dict[str, Any] = {}
-        for name in cls.ROW_COLUMNS:
+        kind = type(filled[0]) if len(set(map(type, filled))) == 1 else cls
+        fields = dict(vars(filled[0]))
+        for name in kind.ROW_COLUMNS:
             pieces = [getattr(part, name) for part in filled]
-            if all(piece is None for piece in pieces):
-                continue
-            if name == "areas":
-                pieces = [
-                    box_areas(part._xywh) if part.areas is None else part.areas for part in filled
-                ]
-            if name == "unclipped":
-                pieces = [
-                    part.xyxy if own is None else own
-                    for part, own in zip(filled, pieces, strict=True)
-                ]
-            if any(piece is None for piece in pieces):
-                raise InputError(f"only some of the parts have {name}")
-            if name in ("classes", "image_ids"):
-                pieces = common_spelling(pieces, name)
-            if name in ("keypoints", "polygons") and len({piece.shape[1] for piece in pieces}) > 1:
-                raise InputError(f"the parts' {name} differ in their number of points")
-            columns[name] = Masks.concatenate(pieces) if name == "masks" else np.concatenate(pieces)
+            if any(piece is not None for piece in pieces):
+                own = zip(filled, pieces, strict=True)
+                pieces = [part._stand_in(name) if piece is None else piece for part, piece in own]
+                fields[name] = _joined(name, pieces)
 
         names: dict[Id, str] = {}
         for part in parts:
             for key, name in (part.class_names or {}).items():
                 if names.setdefault(key, name) != name:
                     raise InputError(f"the parts call class {key} both {names[key]!r} and {name!r}")
-        warnings = tuple(dict.fromkeys(warning for part in parts for warning in part.warnings))
-        files = tuple(dict.fromkeys(path for part in parts for path in part.read_from))
-        return filled[0]._replace(
-            **columns, class_names=names or None, warnings=warnings, read_from=files
-        )
+        origin = merged([part.origin for part in (filled[0], *parts)])
+        return kind.unchecked(**fields | {"class_names": names or None, "origin": origin})
+
+    def _stand_in(self, name: str) -> Any:
+        """For an optional column that this table lacks, and that others to be joined to it have."""
+        if name == "areas":
+            return box_areas(self.xywh_view)
+        if name == "outlines":
+            return Outlines.from_lists([[]] * len(self))
+        raise InputError(f"only some of the parts have {name}")
+
+
+def _joined(name: str, pieces: list[Any]) -> Any:
+    if name in ("classes", "image_ids"):
+        pieces = common_spelling(pieces, name)
+    if name in ("keypoints", "polygons") and len({piece.shape[1] for piece in pieces}) > 1:
+        raise InputError(f"the parts' {name} differ in their number of points")
+    is_array = isinstance(pieces[0], np.ndarray)
+    return np.concatenate(pieces) if is_array else type(pieces[0]).concatenate(pieces)
 
 
 def is_among(image_ids: Array, wanted: Iterable[Id]) -> Array:

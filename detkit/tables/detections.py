@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from detkit._core.arrays import Array, ArrayLike, as_floats, check_column, check_finite
 from detkit.tables.base import Table
@@ -22,14 +22,8 @@ class Detections(Table):
     """
 
     scores: Array = field(kw_only=True)
-    stated: frozenset[str] = frozenset({"box_format", "normalized"})
-    """Which of those two, and "classes", are known and so never doubted by `evaluate`."""
-    ties_by_row: bool = False
-    """From a devkit's per-class files, whose tied scores VOC's rules take in the files' order."""
-    unclipped: Array | None = None
-    """Of `decode`'s candidates: the corners before clipping, which are what NMS compares."""
 
-    ROW_COLUMNS: ClassVar[tuple[str, ...]] = (*Table.ROW_COLUMNS, "scores", "unclipped")
+    ROW_COLUMNS: ClassVar[tuple[str, ...]] = (*Table.ROW_COLUMNS, "scores")
 
     def __init__(
         self,
@@ -48,9 +42,25 @@ class Detections(Table):
         self._set_common(boxes, classes, image_ids, box_format or "xyxy", class_names, shapes)
         scores = check_column(as_floats(scores, "scores"), "scores", len(self)).copy()
         check_finite(scores, "score")
-        vars(self).update(scores=scores, stated=frozenset(["box_format"] if box_format else []))
+        options = {"box_format": box_format} if box_format else {}
+        vars(self).update(scores=scores, origin=self.origin._replace(options=options))
 
     @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:
         """One table with the rows of all the parts, in turn."""
         return cls._stack(list(parts) or [cls([], [])])
+
+
+class DecodedDetections(Detections):
+    """Candidates that have not been through NMS yet."""
+
+    unclipped: Array | None = None
+    """The corners that NMS compares, where `boxes` were clipped to their image."""
+
+    ROW_COLUMNS = (*Detections.ROW_COLUMNS, "unclipped")
+
+    def _outdated_by(self, changes: dict[str, Any]) -> dict[str, Any]:
+        return super()._outdated_by(changes) | ({"unclipped": None} if "boxes" in changes else {})
+
+    def _stand_in(self, name: str) -> Any:
+        return self.xyxy if name == "unclipped" else super()._stand_in(name)

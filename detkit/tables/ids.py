@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from detkit._core.arrays import Array, ArrayLike, as_ids, check_column
+from detkit._core.arrays import Array, ArrayLike, as_ids, check_column, is_text
 from detkit._core.errors import InputError
 
 Id: TypeAlias = int | str
@@ -19,10 +19,6 @@ def plain_id(value: Id) -> Id:
         if digits.isascii() and digits.isdigit() and len(digits) <= 18:
             return int(value)
     return value
-
-
-def is_text(ids: Array) -> bool:
-    return ids.dtype.kind == "U"
 
 
 def are_names(ids: Array) -> bool:
@@ -48,7 +44,7 @@ def common_spelling(columns: Iterable[Array], name: str) -> list[Array]:
         return [column if len(column) else np.empty(0, dtype) for column in columns]
     respelled = [respell(column, name) if is_text(column) else column for column in columns]
     if any(is_text(column) for column in respelled):
-        return [column.astype(str) for column in respelled]
+        return [column if is_text(column) else column.astype(str) for column in respelled]
     return respelled
 
 

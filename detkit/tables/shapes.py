@@ -1,7 +1,7 @@
 """The optional columns that give an object more shape than a box."""
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -17,27 +17,30 @@ COLUMN_OF = {"segm": "masks", "keypoints": "keypoints", "obb": "polygons"}
 """The column that each iou_type compares."""
 
 
-def columns_for(iou_type: str | None) -> tuple[str, ...] | None:
-    """The columns that a reader must fill; None where that is not known."""
-    if iou_type is None:
-        return None
+def column_for(iou_type: str) -> str | None:
     check_choice("iou_type", iou_type, ["bbox", *COLUMN_OF])
-    return (COLUMN_OF[iou_type],) if iou_type in COLUMN_OF else ()
+    return COLUMN_OF.get(iou_type)
 
 
-@dataclass(frozen=True)
-class Unread:
-    """A column that is still in its file's bytes: scoring boxes should not pay for masks."""
+class Deferred:
+    """A column that is still coded, row by row: scoring boxes should not pay for masks."""
 
-    read: Callable[[], Any]
-    rows: Array
+    __slots__ = ("decode", "inputs")
 
-    def __getitem__(self, rows: Any) -> "Unread":
-        return Unread(self.read, self.rows[rows])
+    def __init__(self, decode: Callable[..., Any], *inputs: Any) -> None:
+        self.decode, self.inputs = decode, inputs
+
+    def __getitem__(self, rows: Any) -> "Deferred":
+        picked = (each[rows] for each in self.inputs)
+        return Deferred(self.decode, *map(copy.copy, picked))  # a view would hold on to all rows
+
+
+def decoded(column: Any) -> Any:
+    return column.decode(*column.inputs) if isinstance(column, Deferred) else column
 
 
 class ShapeColumn(Generic[Column]):
-    """A table's optional column, read on first use if it is `Unread`."""
+    """A table's optional column, decoded on first use if it is `Deferred`."""
 
     def __set_name__(self, table: type, name: str) -> None:
         self.name = name
@@ -47,9 +50,8 @@ class ShapeColumn(Generic[Column]):
 
     def __get__(self, table: object, kind: type | None = None) -> Column | None:
         value = None if table is None else vars(table).get(self.name)
-        if isinstance(value, Unread):
-            whole = value.read()
-            value = vars(table)[self.name] = None if whole is None else whole[value.rows]
+        if isinstance(value, Deferred):
+            value = vars(table)[self.name] = decoded(value)
         return value
 
 

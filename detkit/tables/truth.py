@@ -1,7 +1,8 @@
 """What is really in the images."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,17 +11,20 @@ from detkit._core.arrays import (
     FLOAT64,
     Array,
     ArrayLike,
-    as_array,
     as_floats,
     as_ids,
+    as_texts,
     check_column,
     check_finite,
 )
 from detkit._core.errors import InputError, a_few
-from detkit.geometry.boxes import refuse_inverted
+from detkit._core.ragged import Ragged
+from detkit.geometry.boxes import LARGEST_FRACTION, refuse_inverted
 from detkit.tables.base import Table, is_among
 from detkit.tables.ids import ClassNames, Id, common_spelling, find_ids
 from detkit.tables.shapes import shape_columns
+
+IMAGE_COLUMNS = ("all_image_ids", "image_shapes", "image_names", "image_extras")
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -31,7 +35,8 @@ class GroundTruth(Table):
     default to 0.
 
     - `crowd` marks regions that absorb any number of detections, and `ignore` single objects that
-      need not be found. A detection matched to either is neither right nor wrong.
+      need not be found. A detection matched to either is neither right nor wrong. `any_class`
+      marks regions in which an unmatched detection of any class is not wrong either.
     - `areas` decide an object's size range; they default to the box's.
     - `all_image_ids` lists every image, those without objects too. A detection on any other image
       is then an error.
@@ -44,17 +49,26 @@ class GroundTruth(Table):
 
     crowd: Array = field(kw_only=True)
     ignore: Array = field(kw_only=True)
+    any_class: Array | None = None
+    """Marks the crowds that absorb detections of every class, such as KITTI's DontCare."""
     all_image_ids: Array | None = None
     image_shapes: Array | None = None
     """(images, 2), 0 where unknown; or (2,), for every image."""
     image_names: Array | None = None
-    is_normalized: bool = False
-    """True where the boxes are still fractions, because no size of an image was found."""
     absent_classes: dict[Id, list[Id]] | None = None
     unfinished_classes: dict[Id, list[Id]] | None = None
     class_frequencies: dict[Id, str] | None = None
+    extras: Ragged | None = None
+    """Each row as the JSON of its COCO record, for the fields that detkit gives no meaning."""
+    image_extras: Ragged | None = None
+    """Likewise for each of `all_image_ids`."""
+    dataset_extras: bytes | None = None
+    """Likewise for the rest of the file."""
 
-    ROW_COLUMNS: ClassVar[tuple[str, ...]] = (*Table.ROW_COLUMNS, "crowd", "ignore")
+    ROW_COLUMNS: ClassVar[tuple[str, ...]] = (
+        *Table.ROW_COLUMNS,
+        *("crowd", "ignore", "any_class", "extras"),
+    )
 
     def __init__(
         self,
@@ -65,6 +79,7 @@ class GroundTruth(Table):
         box_format: str = "xyxy",
         crowd: ArrayLike | None = None,
         ignore: ArrayLike | None = None,
+        any_class: ArrayLike | None = None,
         areas: ArrayLike | None = None,
         all_image_ids: ArrayLike | None = None,
         image_shapes: ArrayLike | None = None,
@@ -85,8 +100,13 @@ class GroundTruth(Table):
             check_finite(areas, "area")
             if (areas < 0).any():
                 raise InputError(f"area of row {areas.argmin()} is negative: {areas.min()}")
+        crowds = _flags(crowd, "crowd", len(self))
+        if any_class is not None:
+            any_class = _flags(any_class, "any_class", len(self))
+            crowds |= any_class
         vars(self).update(
-            crowd=_flags(crowd, "crowd", len(self)),
+            crowd=crowds,
+            any_class=any_class,
             ignore=_flags(ignore, "ignore", len(self)),
             areas=areas,
             absent_classes=_classes_by_image(absent_classes),
@@ -102,6 +122,27 @@ class GroundTruth(Table):
                     f"{a_few(np.unique(unlisted).tolist())}"
                 )
 
+    @property
+    def is_normalized(self) -> bool:
+        """Whether the boxes are fractions of images of unknown size, which then count as 1 x 1."""
+        shapes = self.image_shapes
+        is_unit = shapes is not None and shapes.size and (shapes == 1).all()
+        return bool(is_unit and self.boxes.max(initial=0) <= LARGEST_FRACTION)
+
+    @property
+    def listed_images(self) -> Array:
+        """`all_image_ids`, or without those the images that have objects."""
+        return np.unique(self.image_ids) if self.all_image_ids is None else self.all_image_ids
+
+    def _outdated_by(self, changes: dict[str, Any]) -> dict[str, Any]:
+        per_image = {"image_extras": None} if "all_image_ids" in changes else {}
+        return super()._outdated_by(changes) | per_image
+
+    def _stand_in(self, name: str) -> Any:
+        if name == "any_class":
+            return np.zeros(len(self), bool)
+        return _no_extras(len(self)) if name == "extras" else super()._stand_in(name)
+
     def shapes_of(self, image_ids: Array) -> Array:
         """The (height, width) of each of these images; 0 where it is unknown."""
         shapes = np.zeros(2, np.int64) if self.image_shapes is None else self.image_shapes
@@ -111,7 +152,7 @@ class GroundTruth(Table):
         known: Array = np.append(shapes, [[0, 0]], axis=0)[places]
         return known
 
-    def _names_of(self, image_ids: Array) -> Array | None:
+    def file_names_of(self, image_ids: Array) -> Array | None:
         """The file name of each of these images, "" where it is unknown; None if it has none."""
         if self.image_names is None or self.all_image_ids is None:
             return None
@@ -126,47 +167,65 @@ class GroundTruth(Table):
         if self.all_image_ids is None:
             return subset
         listed = is_among(self.all_image_ids, wanted)
-        per_image = ("all_image_ids", "image_shapes", "image_names")
-        columns = {name: getattr(self, name) for name in per_image}
-        return subset._replace(
-            **{name: column[listed] for name, column in columns.items() if column is not None}
-        )
+        columns = {name: getattr(self, name) for name in IMAGE_COLUMNS}
+        fields = {name: column[listed] for name, column in columns.items() if column is not None}
+        for name in ("absent_classes", "unfinished_classes"):
+            if by_image := getattr(self, name):
+                keys = as_ids(list(by_image), "image_ids")
+                fields[name] = dict(compress(by_image.items(), is_among(keys, wanted)))
+        return subset.replace_unchecked(**fields)
 
     def listing(self, image_ids: Array) -> Self:
         """With these as `all_image_ids`. They must include every image that has objects."""
-        shapes, names = np.array(self.shapes_of(image_ids)), self._names_of(image_ids)
-        return self._replace(all_image_ids=image_ids, image_shapes=shapes, image_names=names)
+        return self.replace_unchecked(
+            all_image_ids=image_ids,
+            image_shapes=np.array(self.shapes_of(image_ids)),
+            image_names=self.file_names_of(image_ids),
+            image_extras=None,
+        )
 
     def renamed(self, old_ids: Array, new_ids: Array) -> Self:
-        return Table.renamed(self.listing(old_ids), old_ids, new_ids)._replace(
-            all_image_ids=new_ids
-        )
+        renamed = Table.renamed(self.listing(old_ids), old_ids, new_ids)
+        return renamed.replace_unchecked(all_image_ids=new_ids)
 
     @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:
         """One table with the rows of all the parts, in turn, and the images of them all."""
         parts = list(parts) or [cls([])]
-        merged: dict[str, Any] = dict.fromkeys(("all_image_ids", "image_shapes", "image_names"))
+        fields: dict[str, Any] = dict.fromkeys(IMAGE_COLUMNS)
         if any(part.all_image_ids is not None for part in parts):
-            listed = [
-                part.listing(
-                    np.unique(part.image_ids) if part.all_image_ids is None else part.all_image_ids
-                )
-                for part in parts
-            ]
-            ids = common_spelling([vars(part)["all_image_ids"] for part in listed], "image_ids")
-            names = [
-                np.full(len(each), "") if part.image_names is None else part.image_names
-                for part, each in zip(listed, ids, strict=True)
-            ]
-            shapes = np.concatenate([vars(part)["image_shapes"] for part in listed])
-            merged = _image_fields(np.concatenate(ids), shapes, np.concatenate(names))
+            fields |= _images_of_all(parts)
         for name in ("absent_classes", "unfinished_classes", "class_frequencies"):
             given = [getattr(part, name) for part in parts if getattr(part, name) is not None]
-            merged[name] = (
+            fields[name] = (
                 {key: value for each in given for key, value in each.items()} if given else None
             )
-        return cls._stack(parts)._replace(**merged)
+        return cls._stack(parts).replace_unchecked(**fields)
+
+
+def _images_of_all(parts: Sequence[GroundTruth]) -> dict[str, Any]:
+    own = [(part, part.listed_images) for part in parts]
+    ids = np.concatenate(common_spelling([listed for _, listed in own], "image_ids"))
+    shapes = np.concatenate([part.shapes_of(listed) for part, listed in own])
+    names = [
+        name
+        for part, listed in own
+        for name in ([""] * len(listed) if part.image_names is None else part.image_names.tolist())
+    ]
+    fields: dict[str, Any] = _image_fields(ids, shapes, names)
+    if any(part.image_extras for part in parts):
+        extras = [part.image_extras or _no_extras(len(listed)) for part, listed in own]
+        fields["image_extras"] = Ragged.concatenate(extras)[first_rows(ids)]
+    return fields
+
+
+def _no_extras(count: int) -> Ragged:
+    return Ragged.of_bytes([b"{}"] * count)
+
+
+def first_rows(ids: Array) -> Array:
+    """Where each distinct id first occurs, in order."""
+    return np.sort(np.unique(ids, return_index=True)[1])
 
 
 def _classes_by_image(given: Mapping[Id, ArrayLike] | None) -> dict[Id, list[Id]] | None:
@@ -203,15 +262,15 @@ def _image_fields(ids: Any, shapes: Any, names: Any) -> dict[str, Array | None]:
     if ids is None:
         if names is not None or (shapes is not None and shapes.shape != (2,)):
             raise InputError("image_shapes and image_names follow all_image_ids: give that too")
-        return {"image_shapes": shapes}
+        return {"all_image_ids": None, "image_shapes": shapes, "image_names": None}
 
-    first = np.sort(np.unique(ids, return_index=True)[1])
+    first = first_rows(ids)
     if shapes is not None:
         if shapes.shape not in ((2,), (len(ids), 2)) and shapes.size + len(ids):
             raise InputError(f"image_shapes must have shape ({len(ids)}, 2), not {shapes.shape}")
         shapes = np.broadcast_to(shapes.reshape(-1, 2), (len(ids), 2))[first]
     if names is not None:
-        names = as_array(names, "image_names").astype(str)
+        names = as_texts(np.array(names, object, ndmin=1).tolist())
         if names.shape != ids.shape:
             raise InputError(f"image_names must have shape {ids.shape}, not {names.shape}")
         names = names[first]

@@ -1,0 +1,33 @@
+"""Where a table came from."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Origin(NamedTuple):
+    format: str = ""
+    """The name that `format=` takes; empty for arrays."""
+    description: str = ""
+    """How the files were read. It is for people: nothing may depend on it."""
+    inputs: tuple[Path, ...] = ()
+    """What no output may replace, as `check_output` takes it."""
+    options: Mapping[str, Any] = {}
+    """The conventions that the rows were taken in, by the reader's keywords, where known."""
+    warnings: tuple[str, ...] = ()
+    """What the reader noticed. `evaluate` passes them on."""
+    has_boxes: bool = True
+    """False where the source had only other shapes, which the boxes were made to enclose."""
+    is_ranked: bool = False
+    """Whether the source's order of rows says which of two equal scores comes first."""
+
+
+FROM_ARRAYS = Origin()
+
+
+def merged(origins: Sequence[Origin]) -> Origin:
+    """The first one, with the inputs and warnings of all."""
+    return origins[0]._replace(
+        inputs=tuple(dict.fromkeys(path for each in origins for path in each.inputs)),
+        warnings=tuple(dict.fromkeys(text for each in origins for text in each.warnings)),
+    )
