@@ -10,6 +10,7 @@ import torch
 from torchvision.ops import batched_nms
 
 import detkit
+from detkit.evaluation.result import state_of
 from harness import SEED, Race, Row, new_folder
 from scoring import as_coco, as_rows, data_set
 
@@ -84,7 +85,7 @@ def of_result(ours, theirs, same, detections):
     truth, found, _, results, runs = scene(detections)
 
     def fresh():  # a result remembers its last matching, which would flatter a repeated call
-        results[0]._rematched = None
+        state_of(results[0])._rematched = None
         return ours(results[0])
 
     if theirs is None:

@@ -13,8 +13,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from detkit._core.text import duration
 from detkit._core.timer import race
-from detkit.report.text import duration
 
 SHARED = Path(os.environ.get("DETKIT_TEST_DATA", Path(__file__).resolve().parents[2] / "shared"))
 SEED = int(os.environ.get("DETKIT_BENCH_SEED", "2027"))

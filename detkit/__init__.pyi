@@ -1,6 +1,8 @@
-# For type checkers and editors. `__init__.py` imports the same names on first use.
+# The public names. Type checkers read this file, and so does `__init__.py`.
 
+from detkit import compat as compat
 from detkit import heads as heads
+from detkit import plots as plots
 from detkit._core.counts import Counts as Counts
 from detkit._core.curves import Curve as Curve
 from detkit._core.errors import InputError as InputError
@@ -29,11 +31,11 @@ from detkit.classification.probabilities import (
 from detkit.classification.roc import Roc as Roc
 from detkit.classification.roc import roc as roc
 from detkit.evaluation.evaluate import evaluate as evaluate
-from detkit.evaluation.evaluator import Evaluator as Evaluator
 from detkit.evaluation.protocols import Protocol as Protocol
 from detkit.evaluation.result import Matching as Matching
 from detkit.evaluation.result import Result as Result
-from detkit.evaluation.shards import evaluate_shards as evaluate_shards
+from detkit.evaluation.streaming.evaluator import Evaluator as Evaluator
+from detkit.evaluation.streaming.shards import evaluate_shards as evaluate_shards
 from detkit.formats.coco_results import write_detections as write_detections
 from detkit.formats.label_maps import read_label_map as read_label_map
 from detkit.formats.reading_detections import read_detections as read_detections
@@ -51,17 +53,13 @@ from detkit.geometry.nms import rotated_nms as rotated_nms
 from detkit.geometry.nms import soft_nms as soft_nms
 from detkit.geometry.polygons import to_polygons as to_polygons
 from detkit.geometry.polygons import to_rotated_boxes as to_rotated_boxes
-from detkit.postprocessing.anchors import fit_anchors as fit_anchors
 from detkit.postprocessing.fusion import fuse_boxes as fuse_boxes
 from detkit.postprocessing.pipeline import decode as decode
 from detkit.postprocessing.pipeline import postprocess as postprocess
 from detkit.postprocessing.resize import Resize as Resize
-from detkit.postprocessing.targets import encode_targets as encode_targets
-from detkit.postprocessing.targets import localization_loss as localization_loss
-from detkit.postprocessing.tiles import detect_tiled as detect_tiled
-from detkit.postprocessing.tiles import merge_tiles as merge_tiles
-from detkit.postprocessing.windows import sliding_windows as sliding_windows
-from detkit.report import plots as plots
+from detkit.postprocessing.tiling.tiles import detect_tiled as detect_tiled
+from detkit.postprocessing.tiling.tiles import merge_tiles as merge_tiles
+from detkit.postprocessing.tiling.windows import sliding_windows as sliding_windows
 from detkit.report.page import write_report as write_report
 from detkit.report.pictures import draw_detections as draw_detections
 from detkit.report.pictures import draw_errors as draw_errors
@@ -69,5 +67,8 @@ from detkit.report.summaries import export as export
 from detkit.report.summaries import summary as summary
 from detkit.tables.detections import Detections as Detections
 from detkit.tables.truth import GroundTruth as GroundTruth
+from detkit.training.anchors import fit_anchors as fit_anchors
+from detkit.training.targets import encode_targets as encode_targets
+from detkit.training.targets import localization_loss as localization_loss
 
 __version__: str

@@ -9,14 +9,14 @@ from detkit.analysis.errors import error_breakdown
 from detkit.classification.counting import confusion_matrix
 from detkit.classification.roc import roc
 from detkit.evaluation.evaluate import evaluate
-from detkit.evaluation.evaluator import Evaluator
+from detkit.evaluation.streaming.evaluator import Evaluator
 from detkit.geometry.iou import box_iou, rotated_iou
 from detkit.geometry.masks import Masks
 from detkit.geometry.nms import diou_nms, nms, soft_nms
 from detkit.postprocessing.fusion import fuse_boxes
 from detkit.postprocessing.pipeline import postprocess
 from detkit.postprocessing.resize import Resize
-from detkit.postprocessing.tiles import detect_tiled
+from detkit.postprocessing.tiling.tiles import detect_tiled
 from detkit.tables import Detections, GroundTruth
 
 

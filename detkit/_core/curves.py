@@ -15,7 +15,7 @@ class Curve:
     """The counts at every score threshold that changes them, from the highest down.
 
     Detections with a score greater than `thresholds[i]` give `tp[i]` and `fp[i]`. Each threshold
-    lies halfway between two neighbouring scores.
+    lies halfway between two neighboring scores.
     """
 
     scores: Array

@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 class Shown:
-    _inputs: tuple[Path, ...]
+    inputs: tuple[Path, ...]
     """The files that it came from, which an export must spare."""
 
     def _repr_html_(self) -> str:

@@ -78,8 +78,8 @@ def _hull(a: Box, b: Box) -> tuple[Real, Real]:
 
 
 @helper
-def centre_distance(a: Box, b: Box) -> Real:
-    """The squared distance between the centres, over the squared diagonal of the hull."""
+def center_distance(a: Box, b: Box) -> Real:
+    """The squared distance between the centers, over the squared diagonal of the hull."""
     across = ((a[0] - b[0]) + (a[2] - b[2])) * HALF
     down = ((a[1] - b[1]) + (a[3] - b[3])) * HALF
     width, height = _hull(a, b)
@@ -98,7 +98,7 @@ def _overlap(kind: int, a: Box, b: Box, aspect_gap: Real) -> Real:
         union = a[4] + b[4] - intersection(a, b)
         return plain - share(width * height - union, width * height)
     mismatch = ASPECT_WEIGHT * aspect_gap * aspect_gap  # zero for DIoU
-    return plain - centre_distance(a, b) - share(mismatch * mismatch, ONE - plain + mismatch)
+    return plain - center_distance(a, b) - share(mismatch * mismatch, ONE - plain + mismatch)
 
 
 @helper
@@ -130,7 +130,7 @@ def _overlap_rows(a: Array, columns: Array, kind: int, step: int, flat: Array) -
 
 @kernel
 def pairwise_overlap(a: Array, b: Array, kind: int, out: Array) -> bool:
-    # One array per coordinate lets the loop vectorise. A row runs on to a whole number of vectors,
+    # One array per coordinate lets the loop vectorize. A row runs on to a whole number of vectors,
     # into the next one, which then overwrites that: the few last would take as long as the rest.
     padded, flat = (len(b) + LANES - 1) // LANES * LANES, out.ravel()
     columns = empty_aligned(6 * padded, b.dtype).reshape((6, padded))
@@ -155,12 +155,12 @@ def paired_overlap(a: Array, b: Array, kind: int, out: Array) -> bool:
 def _convert_axis(first: Real, second: Real, source: int, target: int) -> tuple[Real, Real]:
     """One axis of a box. Whatever both formats hold is passed on untouched."""
     if source == XYXY:
-        low, high, centre, size = first, second, (first + second) * HALF, second - first
+        low, high, center, size = first, second, (first + second) * HALF, second - first
     elif source == XYWH:
-        low, high, centre, size = first, first + second, first + second * HALF, second
+        low, high, center, size = first, first + second, first + second * HALF, second
     else:
-        low, high, centre, size = first - second * HALF, first + second * HALF, first, second
-    return (centre if target == CXCYWH else low), (high if target == XYXY else size)
+        low, high, center, size = first - second * HALF, first + second * HALF, first, second
+    return (center if target == CXCYWH else low), (high if target == XYXY else size)
 
 
 @kernel

@@ -35,7 +35,7 @@ from numba.extending import register_jitable
 from detkit._core import arrays
 from detkit._core.files import atomic_write
 
-# Division by zero gives inf or NaN instead of a check that would stop loops from vectorising.
+# Division by zero gives inf or NaN instead of a check that would stop loops from vectorizing.
 # No fastmath: it gains nothing here, changes the last bits of IoUs and makes isnan false.
 OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 CHECKSUM_BYTES = 32

@@ -15,12 +15,12 @@ from detkit._kernels.tensors import (
 )
 
 IDENTITY, SIGMOID, EXP, SQUARE, SQUARED_SIGMOID = range(5)
-CENTRE_AND_SIZE, CORNERS, DISTANCES = range(3)
+CENTER_AND_SIZE, CORNERS, DISTANCES = range(3)
 
 
 class Coding(NamedTuple):
     form: int
-    centre_activation: int
+    center_activation: int
     size_activation: int
     size_gain: float
     size_limit: float
@@ -66,10 +66,10 @@ def _decode_axis(
     if coding.form == DISTANCES:
         return np.float32(origin - first * unit), np.float32(origin + second * unit)
     # Rounded before the corners are taken, as the models' own float32 code does.
-    centre = np.float32(origin + activate(coding.centre_activation, first) * unit)
+    center = np.float32(origin + activate(coding.center_activation, first) * unit)
     second = min(second * coding.size_gain, coding.size_limit)
     size = np.float32(activate(coding.size_activation, second) * anchor)
-    return centre - size * HALF, centre + size * HALF
+    return center - size * HALF, center + size * HALF
 
 
 @helper

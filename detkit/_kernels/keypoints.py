@@ -21,26 +21,26 @@ def pair_oks(
 ) -> None:
     """COCO's similarity of (N, K, 3) keypoints. `boxes` (xywh) and `areas` are the truth's.
 
-    An object with no labelled keypoint is near any point within its box, enlarged threefold.
+    An object with no labeled keypoint is near any point within its box, enlarged threefold.
     """
     for pair in range(len(out)):
         i, j = rows[0][pair], rows[1][pair]
-        labelled = 0
+        labeled = 0
         for point in range(len(variances)):
-            labelled += truth[j, point, 2] > 0
+            labeled += truth[j, point, 2] > 0
         total, scale = 0.0, 0.5 / (areas[j] + EPSILON)
         for point in range(len(variances)):
             x, y = found[i, point, 0], found[i, point, 1]
             across, down = x - truth[j, point, 0], y - truth[j, point, 1]
-            if not labelled:
+            if not labeled:
                 across = max(
                     boxes[j, 0] - boxes[j, 2] - x, x - (boxes[j, 0] + 2 * boxes[j, 2]), 0.0
                 )
                 down = max(boxes[j, 1] - boxes[j, 3] - y, y - (boxes[j, 1] + 2 * boxes[j, 3]), 0.0)
             distance = (across * across + down * down) / variances[point] * scale
-            if (truth[j, point, 2] > 0 or not labelled) and distance < NEGLIGIBLE:
+            if (truth[j, point, 2] > 0 or not labeled) and distance < NEGLIGIBLE:
                 total += math.exp(-distance)
-        out[pair] = total / (labelled or len(variances))
+        out[pair] = total / (labeled or len(variances))
 
 
 @kernel

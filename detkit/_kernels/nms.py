@@ -3,7 +3,7 @@
 Boxes are visited best first, and each is tested against boxes kept so far in its class. Those are
 held in buckets, as chains of blocks whose columns are one vector instruction wide. A small class
 has one bucket. A large one also hashes the cells of a grid to more: a kept box goes to every cell
-that could hold the centre of a rival, so most boxes need to look in one. The answer is the same.
+that could hold the center of a rival, so most boxes need to look in one. The answer is the same.
 
 For other `Shapes`, their enclosing boxes and areas bound the IoU from above, and only the few pairs
 that pass that test are measured. Plain boxes pass None, for which Numba compiles those steps away.
@@ -99,7 +99,7 @@ def _store(bucket: int, kept: Kept, box: Box, row: int, blocks_used: int) -> int
 
 @helper
 def _plan_grid(boxes: Array, rows: Array, threshold: float) -> Grid:
-    # An IoU above t puts two centres within size * (1 - t) / 2t of each other, on each axis and for
+    # An IoU above t puts two centers within size * (1 - t) / 2t of each other, on each axis and for
     # either box's size; and boxes must touch. A slightly lower t allows for rounding in the IoU.
     lower = threshold * 0.9999
     reach = min((1 - lower) / (2 * lower), 1.0002)
@@ -125,7 +125,7 @@ def _cell(position: float) -> int:
 
 @helper
 def _cells(box: Box, grid: Grid, reach: float) -> Cells:
-    """Those within `reach` times its size of its centre."""
+    """Those within `reach` times its size of its center."""
     x, y = (np.float64(box[0]) + box[2]) * 0.5, (np.float64(box[1]) + box[3]) * 0.5
     across, down = (np.float64(box[2]) - box[0]) * reach, (np.float64(box[3]) - box[1]) * reach
     left, top = _cell((x - across) * grid[0]), _cell((y - down) * grid[1])

@@ -94,7 +94,7 @@ def measure_polygons(corners: Array, boxes: Array, areas: Array, edges: Array) -
 
 @kernel
 def rectangle_corners(rotated: Array, out: Array) -> None:
-    """From centre, size and angle, in the order top left, top right, bottom right, bottom left."""
+    """From center, size and angle, in the order top left, top right, bottom right, bottom left."""
     for i in range(len(rotated)):
         cos, sin = math.cos(rotated[i, 4]), math.sin(rotated[i, 4])
         for corner in range(4):

@@ -74,7 +74,7 @@ def _height_at(x: int, x0: int, y0: int, x1: int, y1: int) -> int:
 
 @helper
 def _columns_crossed(x0: int, x1: int, width: int) -> tuple[int, int]:
-    """The pixel columns whose centres, between fine columns 5k + 2 and 5k + 3, an edge passes."""
+    """The pixel columns whose centers, between fine columns 5k + 2 and 5k + 3, an edge passes."""
     first = max((min(x0, x1) + 2) // FINE, 0)
     return first, max(min((max(x0, x1) + 2) // FINE, width), first)
 
@@ -90,7 +90,7 @@ def _corner_pair(points: Array, start: int, stop: int, at: int) -> tuple[int, in
 def count_crossings(
     points: Array, point_ends: Array, polygon_ends: Array, shapes: Array, out: Array
 ) -> None:
-    """How often each mask's outlines pass a column's centre: the most edges that it can have."""
+    """How often each mask's outlines pass a column's center: the most edges that it can have."""
     for mask in range(len(out)):
         out[mask] = 0
         for polygon in range(polygon_ends[mask], polygon_ends[mask + 1]):

@@ -33,7 +33,7 @@ class Scoring(NamedTuple):
     """No raw class score below this can lead to a score above the threshold."""
     has_objectness: bool
     gate_key: int
-    """Likewise for whatever is scanned: the objectness if there is one, else the classes."""
+    """The key to beat in what is scanned: the objectness if there is one, else the classes."""
     background_shift: int
     """From a row's first class to its background class, in the flat tensor; 0 if it has none."""
     least_log: float

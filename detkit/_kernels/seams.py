@@ -1,4 +1,4 @@
-"""Find the detections of neighbouring tiles that are one object."""
+"""Find the detections of neighboring tiles that are one object."""
 
 import numpy as np
 
@@ -18,21 +18,21 @@ def _clipped(box: Box, to: Box) -> Box:
 
 
 @helper
-def _runs_on(box: Box, tile: Box, neighbour: Box) -> bool:
-    """Whether a box reaches an edge of its tile beyond which the neighbour goes on."""
+def _runs_on(box: Box, tile: Box, neighbor: Box) -> bool:
+    """Whether a box reaches an edge of its tile beyond which the neighbor goes on."""
     reaches = False
     for axis in range(2):
         margin = EDGE_MARGIN * (tile[axis + 2] - tile[axis])
-        reaches |= (neighbour[axis] < tile[axis]) & (box[axis] <= tile[axis] + margin)
+        reaches |= (neighbor[axis] < tile[axis]) & (box[axis] <= tile[axis] + margin)
         far = axis + 2
-        reaches |= (neighbour[far] > tile[far]) & (box[far] >= tile[far] - margin)
+        reaches |= (neighbor[far] > tile[far]) & (box[far] >= tile[far] - margin)
     return reaches
 
 
 @helper
-def _agree(box: Box, other: Box, tile: Box, neighbour: Box, threshold: float) -> bool:
+def _agree(box: Box, other: Box, tile: Box, neighbor: Box, threshold: float) -> bool:
     """Of two boxes clipped to what their tiles share."""
-    first_cut, second_cut = _runs_on(box, tile, neighbour), _runs_on(other, neighbour, tile)
+    first_cut, second_cut = _runs_on(box, tile, neighbor), _runs_on(other, neighbor, tile)
     common = intersection(box, other)
     if first_cut and second_cut:
         return bool(common > LEAST_OVERLAP * min(box[4], other[4]))
@@ -56,12 +56,12 @@ def seam_pairs(
     """
     count = 0
     for tile in range(len(tiles)):
-        for neighbour in range(tile + 1, len(tiles) if starts[tile] < starts[tile + 1] else 0):
-            here, there = box_at(tiles, tile), box_at(tiles, neighbour)
+        for neighbor in range(tile + 1, len(tiles) if starts[tile] < starts[tile + 1] else 0):
+            here, there = box_at(tiles, tile), box_at(tiles, neighbor)
             shared = _clipped(here, there)
             for i in range(starts[tile], starts[tile + 1] if shared[4] else 0):
                 box = _clipped(box_at(boxes, i), shared)
-                for j in range(starts[neighbour], starts[neighbour + 1] if box[4] else 0):
+                for j in range(starts[neighbor], starts[neighbor + 1] if box[4] else 0):
                     other = _clipped(box_at(boxes, j), shared)
                     if classes[i] == classes[j] and _agree(box, other, here, there, threshold):
                         if count < len(out):

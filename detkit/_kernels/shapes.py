@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._kernels.boxes import box_at, centre_distance, intersection, iou, share
+from detkit._kernels.boxes import box_at, center_distance, intersection, iou, share
 from detkit._kernels.jit import helper, kernel
 from detkit._kernels.masks import span_intersection
 from detkit._kernels.polygons import polygon_intersection
@@ -24,7 +24,7 @@ class Shapes(NamedTuple):
     spans: Array = np.empty((0, 2), np.int32)
     bounds: Array = np.empty((0, 2), np.int64)
     exponent: float = 1.0
-    """For DIoU-NMS: the power to which the distance of the centres is raised."""
+    """For DIoU-NMS: the power to which the distance of the centers is raised."""
 
 
 @helper
@@ -55,7 +55,7 @@ def rivalry(shapes: Shapes, i: int, j: int) -> float:
     """What NMS compares with its threshold."""
     if shapes.kind == DIOU_BOXES:
         box, other = box_at(shapes.boxes, i), box_at(shapes.boxes, j)
-        return float(iou(box, other) - centre_distance(box, other) ** shapes.exponent)
+        return float(iou(box, other) - center_distance(box, other) ** shapes.exponent)
     return shape_iou(shapes, i, shapes, j, False, 0.0)
 
 

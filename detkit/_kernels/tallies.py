@@ -19,15 +19,17 @@ def count_pairs(truth: Array, predicted: Array, ignored: int, table: Array) -> b
     size, counts = np.uint32(len(table) - 1), table.reshape(-1)
     cells = np.empty(BLOCK, np.uint32)
     for start in range(0, len(truth), BLOCK):
-        length, misfits = min(BLOCK, len(truth) - start), False
+        length, has_stray_label = min(BLOCK, len(truth) - start), False
         for lane in range(length):
-            true, guess = truth[np.uint64(start + lane)], predicted[np.uint64(start + lane)]
-            is_kept, is_class = true != ignored, (true != ignored) & (guess != ignored)
-            misfits |= is_kept & (np.uint64(true) >= size) | is_class & (np.uint64(guess) >= size)
+            true, prediction = truth[np.uint64(start + lane)], predicted[np.uint64(start + lane)]
+            is_kept, is_class = true != ignored, (true != ignored) & (prediction != ignored)
+            has_stray_label |= is_kept & (np.uint64(true) >= size) | is_class & (
+                np.uint64(prediction) >= size
+            )
             row = np.uint32(true) if is_kept else size
-            column = np.uint32(guess) if is_class else size
+            column = np.uint32(prediction) if is_class else size
             cells[lane] = np.uint32(row * np.uint32(size + 1)) + column
-        if misfits:
+        if has_stray_label:
             return False
         whole = length - length % STRIDE
         for first in range(0, whole, STRIDE):

@@ -1,7 +1,7 @@
 """Read a detector's tensor in place, whatever its layout and dtype.
 
-A tensor arrives flat, and as integers: its floats' bit patterns, or its quantised values. Integer
-maxima vectorise where float ones do not, and only the few values that matter are ever converted.
+A tensor arrives flat, and as integers: its floats' bit patterns, or its quantized values. Integer
+maxima vectorize where float ones do not, and only the few values that matter are ever converted.
 """
 
 from typing import Any, NamedTuple

@@ -10,12 +10,12 @@ from detkit._core.errors import InputError, check_choice
 from detkit._core.threads import thread_map
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM
-from detkit.evaluation.protocols import Figure
-from detkit.evaluation.result import Result
+from detkit.evaluation.protocols import Metric
+from detkit.evaluation.result import Result, state_of
 
 FEWEST_DRAWS, MOST_DRAWS = 20, 100_000
 # In simulation, resampling raises AP by about a third of what a small sample has raised it.
-FLATTERY = 3
+BIAS_FACTOR = 3
 
 
 def confidence_interval(
@@ -28,33 +28,36 @@ def confidence_interval(
 ) -> tuple[float, float]:
     """Where one of `result.metrics` would lie on very many more images of the same kind.
 
-    Interpolated AP flatters small classes, so the interval reaches further down than up. It is
-    (0, 1) where there are too few images to say.
+    AP is biased upward in small classes, so the interval reaches further down than up.
+    It is (0, 1) where there are too few images to say.
     """
-    figure, confidence = figure_of(result, metric), as_confidence(confidence)
+    definition, confidence = metric_definition(result, metric), as_confidence(confidence)
     count, value = len(result.image_ids), result.metrics[metric]
-    (values,) = resample([result], figure, [np.arange(count)], count, draws, seed)
-    covered, (holders, _) = result._grids.covered(figure), images_holding(result, figure)
+    (values,) = resample([result], definition, [np.arange(count)], count, draws, seed)
+    covered, (holders, _) = (
+        state_of(result).grids.covered(definition),
+        images_holding(result, definition),
+    )
     (margin,) = margins(means(values[:, covered]), np.array([holders]), confidence)
-    rises = means((values - result._grids.per_class(figure))[:, covered].T)
-    low, high = value - max(0, FLATTERY * mean_of(rises)) - margin, value + margin
+    rises = means((values - state_of(result).grids.per_class(definition))[:, covered].T)
+    low, high = value - max(0, BIAS_FACTOR * mean_of(rises)) - margin, value + margin
     # Resamples show no kind of image that the sample lacks, which could be this share of all.
     unseen = 1 - ((1 - confidence) / 2) ** (1 / max(holders, 1))
     ends = np.clip([min(low, value * (1 - unseen)), max(high, value + (1 - value) * unseen)], 0, 1)
     return float(ends[0]), float(ends[1])
 
 
-def figure_of(result: Result, metric: str) -> Figure:
-    check_choice("metric", metric, result._grids.figures)
-    return result._grids.figures[metric]
+def metric_definition(result: Result, metric: str) -> Metric:
+    check_choice("metric", metric, state_of(result).grids.metrics)
+    return state_of(result).grids.metrics[metric]
 
 
-def images_holding(result: Result, figure: Figure) -> tuple[int, Array]:
-    """How many images have objects that the figure counts: in all, and for each class."""
-    matches, count = result._matches, max(len(result.classes), 1)
+def images_holding(result: Result, definition: Metric) -> tuple[int, Array]:
+    """How many images have objects that the metric counts: in all, and for each class."""
+    matches, count = state_of(result).matches, max(len(result.classes), 1)
     counted = (
-        matches.truth_counted[figure.area_range]
-        & result._grids.covered(figure)[matches.truth_classes]
+        matches.truth_counted[definition.area_range]
+        & state_of(result).grids.covered(definition)[matches.truth_classes]
     )
     pairs = np.unique(
         matches.truth_images[counted].astype(int) * count + matches.truth_classes[counted]
@@ -64,13 +67,13 @@ def images_holding(result: Result, figure: Figure) -> tuple[int, Array]:
 
 def resample(
     results: Sequence[Result],
-    figure: Figure,
+    definition: Metric,
     places: Sequence[Array],
     image_count: int,
     draws: int,
     seed: int,
 ) -> list[Array]:
-    """For each result, the figure by (draw, class). An image drawn twice weighs twice."""
+    """For each result, the metric by (draw, class). An image drawn twice weighs twice."""
     if as_count(draws, "draws", FEWEST_DRAWS) > MOST_DRAWS:
         raise InputError(f"draws must be at most {MOST_DRAWS:,}; got {draws:,}")
     seed = as_count(seed, "seed")
@@ -82,7 +85,7 @@ def resample(
         )
         weights = np.bincount(drawn, minlength=image_count).astype(np.uint8)
         return [
-            by_class(each._matches, figure, weights[own])
+            by_class(state_of(each).matches, definition, weights[own])
             for each, own in zip(results, places, strict=True)
         ]
 

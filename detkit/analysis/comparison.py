@@ -1,4 +1,4 @@
-"""Is one model really better than another?"""
+"""Test whether one model is better than another."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from detkit._core.shown import Shown
 from detkit.analysis import bootstrap
 from detkit.evaluation.evaluate import as_truth, evaluate
 from detkit.evaluation.protocols import Protocol
-from detkit.evaluation.result import Result
+from detkit.evaluation.result import Result, state_of
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id, common_spelling, find_ids
 
@@ -66,7 +66,7 @@ class Comparison(Difference, Shown):
     worse_images: list[Change] = field(repr=False)
     """The largest change first."""
     warnings: list[str]
-    _inputs: tuple[Path, ...] = field(repr=False)
+    inputs: tuple[Path, ...] = field(repr=False)
 
 
 def compare(
@@ -119,19 +119,19 @@ def compare_results(
     """
     if a.protocol != b.protocol:
         raise InputError("the two results must be of one protocol")
-    figure, confidence = bootstrap.figure_of(a, metric), as_confidence(confidence)
-    bootstrap.figure_of(b, metric)
+    definition, confidence = bootstrap.metric_definition(a, metric), as_confidence(confidence)
+    bootstrap.metric_definition(b, metric)
     images, places = _common_images([a, b])
-    classes = a._roster.classes[a._grids.covered(figure)]
+    classes = state_of(a).id_index.classes[state_of(a).grids.covered(definition)]
     if not len(classes):
         raise InputError(f"{metric} is undefined: the ground truth has no objects that it counts")
-    columns = [find_ids(classes, each._roster.classes, "classes") for each in (a, b)]
+    columns = [find_ids(classes, state_of(each).id_index.classes, "classes") for each in (a, b)]
     if not np.array_equal(_objects(a, places[0], columns[0]), _objects(b, places[1], columns[1])):
         raise InputError("the two results must be of one ground truth, on the same images")
 
-    first, second = bootstrap.resample([a, b], figure, places, len(images), draws, seed)
+    first, second = bootstrap.resample([a, b], definition, places, len(images), draws, seed)
     gaps = second[:, columns[1]] - first[:, columns[0]]
-    holders, by_class = bootstrap.images_holding(a, figure)
+    holders, by_class = bootstrap.images_holding(a, definition)
     margins = bootstrap.margins(gaps, by_class[columns[0]], 1 - (1 - confidence) / len(classes))
     per_class = {
         key: _difference(a.per_class[key][metric], b.per_class[b.classes[column]][metric], margin)
@@ -146,7 +146,11 @@ def compare_results(
     ]
     errors = np.zeros((2, len(images)), int)
     for row, each, own, cut in zip(errors, (a, b), places, cuts, strict=True):
-        row[own] = each._count_by_image(iou_threshold, np.nan_to_num(cut, nan=np.inf))[:, 1:].sum(1)
+        row[own] = (
+            state_of(each)
+            .count_by_image(iou_threshold, np.nan_to_num(cut, nan=np.inf))[:, 1:]
+            .sum(1)
+        )
     notes = [*dict.fromkeys([*a.warnings, *b.warnings]), *_coverage_notes(a, b)]
     if math.isinf(margin):
         notes.append("Too few images hold objects to tell any two models apart.")
@@ -166,7 +170,7 @@ def compare_results(
         _changes(images, errors, errors[0] - errors[1]),
         _changes(images, errors, errors[1] - errors[0]),
         notes,
-        a._inputs + b._inputs,
+        a.inputs + b.inputs,
     )
 
 
@@ -179,7 +183,7 @@ def _common_images(results: Sequence[Result]) -> tuple[Array, list[Array]]:
 
 def _objects(result: Result, places: Array, columns: Array) -> Array:
     """Each object's image and class as one number, sorted. `columns` are the classes that count."""
-    matches, labels = result._matches, np.full(len(result.classes) + 1, -1)
+    matches, labels = state_of(result).matches, np.full(len(result.classes) + 1, -1)
     labels[columns] = np.arange(len(columns))
     keys = places[matches.truth_images] * (len(columns) + 1) + labels[matches.truth_classes]
     return np.sort(keys[matches.truth_counted[0]])
@@ -197,13 +201,13 @@ def _changes(images: Array, errors: Array, gains: Array) -> list[Change]:
 
 def _coverage_notes(a: Result, b: Result) -> Iterator[str]:
     """A file cut at a higher score, or of fewer images, loses AP through no fault of its model."""
-    floors = [float(each._matches.ranking.scores.min(initial=np.inf)) for each in (a, b)]
+    floors = [float(state_of(each).matches.ranking.scores.min(initial=np.inf)) for each in (a, b)]
     if 0.05 < max(floors) < np.inf and max(floors) > 4 * min(floors) >= 0:
         yield (
             f"The lowest score is {floors[0]:.3g} in a and {floors[1]:.3g} in b. AP needs the low "
             "scores too: if one was cut at a higher threshold, the comparison is unfair to it."
         )
-    seen = [int(each._has_detections.sum()) for each in (a, b)]
+    seen = [int(state_of(each).has_detections.sum()) for each in (a, b)]
     if min(seen) < 0.9 * max(seen):
         images = counted(seen[0], "image")
-        yield f"a has detections on {images} and b on {seen[1]:,}. Did both see them all?"
+        yield f"a has detections on {images} and b on {seen[1]:,}. Check that both ran on all images."

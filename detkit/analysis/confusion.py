@@ -9,10 +9,10 @@ from detkit._core.arrays import Array, as_count, as_number
 from detkit._core.counts import Counts
 from detkit._core.shown import Shown
 from detkit.classification.matrix import check_class_count
+from detkit.evaluation.match_problem import MatchProblem, match_problem
 from detkit.evaluation.matching import match
 from detkit.evaluation.ranking import rank
-from detkit.evaluation.result import Result
-from detkit.evaluation.rules import Contest, contest_of
+from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.similarities import similarities_of
 from detkit.tables.ids import Id
 
@@ -29,7 +29,7 @@ class DetectionConfusion(Shown):
     names: list[str] = field(repr=False)
     iou_threshold: float
     score_threshold: float
-    _inputs: tuple[Path, ...] = field(repr=False)
+    inputs: tuple[Path, ...] = field(repr=False)
 
     def mix_ups(self) -> list[tuple[str, str, int]]:
         """The true class, the class that it was taken for, and how often; commonest first."""
@@ -46,14 +46,18 @@ def detection_confusion(
 ) -> DetectionConfusion:
     """Objects are matched within their class first, as for `counts`, and the rest across
     classes."""
-    joined, background = result._joined, len(result.classes)
+    joined, background = state_of(result).joined, len(result.classes)
     check_class_count(background)
-    protocol, scores = result._at_threshold(iou_threshold), joined.found_table.scores
+    protocol, scores = state_of(result).at_threshold(iou_threshold), joined.found_table.scores
     passing = replace(
         joined, found=joined.found.only(scores > as_number(score_threshold, "score_threshold"))
     )
-    ranked = result._matches.ranking.only(np.flatnonzero(result._passes(score_threshold)))
-    matches, partners = match(contest_of(passing, protocol), ranked, protocol, with_partners=True)
+    ranked = state_of(result).matches.ranking.only(
+        np.flatnonzero(state_of(result).passes(score_threshold))
+    )
+    matches, partners = match(
+        match_problem(passing, protocol), ranked, protocol, with_partners=True
+    )
     is_true, is_false = matches.outcomes(0)
     hits, unfound = partners[is_true], matches.truth_counted[0].copy()
     unfound[hits] = False
@@ -65,8 +69,8 @@ def detection_confusion(
     true_of, detected_of = joined.truth.classes, joined.found.classes
     pairs = pairs.take(true_of[pairs.truth_rows] != detected_of[pairs.found_rows])
     ranking = rank(rest.found, scores, 1, protocol)
-    contest = Contest(pairs, areas[0], areas[1], rest.truth, unfound, np.zeros_like(unfound))
-    _, mistaken = match(contest, ranking, protocol, with_partners=True)
+    problem = MatchProblem(pairs, areas[0], areas[1], rest.truth, unfound, np.zeros_like(unfound))
+    _, mistaken = match(problem, ranking, protocol, with_partners=True)
     unfound[mistaken[mistaken >= 0]] = False
 
     table = np.zeros((background + 1, background + 1), np.int64)
@@ -75,7 +79,7 @@ def detection_confusion(
     np.add.at(table, (true_of[unfound], background), 1)
     names = list(result.class_names.values())
     return DetectionConfusion(
-        table, result.classes, names, iou_threshold, score_threshold, result._inputs
+        table, result.classes, names, iou_threshold, score_threshold, result.inputs
     )
 
 
@@ -83,7 +87,7 @@ def worst_images(
     result: Result, iou_threshold: float = 0.5, score_threshold: float = 0.25, *, count: int = 10
 ) -> dict[Id, Counts]:
     """The images with the most false positives and false negatives together, worst first."""
-    counts = result._count_by_image(iou_threshold, score_threshold)
+    counts = state_of(result).count_by_image(iou_threshold, score_threshold)
     errors = counts[:, 1:].sum(axis=1)
     order = np.argsort(-errors, kind="stable")[
         : min(as_count(count, "count"), np.count_nonzero(errors))

@@ -14,9 +14,9 @@ from detkit._kernels.matching import closest_objects
 from detkit._kernels.sorting import score_order
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM
-from detkit.evaluation.protocols import Figure, as_match_threshold
+from detkit.evaluation.protocols import Metric, as_match_threshold
 from detkit.evaluation.ranking import Ranking, rank
-from detkit.evaluation.result import Result
+from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.similarities import HIGHEST_THRESHOLD, similarities_of
 from detkit.tables import Detections
 
@@ -33,13 +33,13 @@ class ErrorBreakdown(Shown):
     """At that one threshold."""
     counts: dict[str, int]
     costs: dict[str, float]
-    """The AP gained by mending one kind alone; also for all "false positives" and "false
+    """The AP gained by fixing one kind alone; also for all "false positives" and "false
     negatives". They do not add up."""
     missed: Array = field(repr=False)
     """A mask over the objects: those unfound that no class or localisation error explains."""
     found: Detections = field(repr=False)
     _codes: Array = field(repr=False)
-    _inputs: tuple[Path, ...] = field(repr=False)
+    inputs: tuple[Path, ...] = field(repr=False)
 
     @property
     def kinds(self) -> Array:
@@ -48,7 +48,7 @@ class ErrorBreakdown(Shown):
         return kinds
 
     def missing_labels(self, score_threshold: float = 0.5) -> Detections:
-        """Confident false positives that no labelled object explains, best score first."""
+        """Confident false positives that no labeled object explains, best score first."""
         return self.found[self.missing_label_rows(score_threshold)]
 
     def missing_label_rows(self, score_threshold: float = 0.5) -> Array:
@@ -72,11 +72,11 @@ def error_breakdown(
         background_iou = min(BACKGROUND_IOU, as_match_threshold(iou_threshold))
     if as_match_threshold(background_iou) > as_match_threshold(iou_threshold):
         raise InputError(f"background_iou ({background_iou}) is above the IoU threshold")
-    joined, is_large = result._joined, result.detection_count >= THREADS_FROM
-    regular = result._matches.truth_counted[0]
+    joined, is_large = state_of(result).joined, result.detection_count >= THREADS_FROM
+    regular = state_of(result).matches.truth_counted[0]
     loose = replace(result.protocol, iou_thresholds=[background_iou])
     rematched, near = both(
-        lambda: result._rematch(iou_threshold),
+        lambda: state_of(result).rematch(iou_threshold),
         lambda: similarities_of(joined.across_classes(truth_rows=regular), loose).pairs,
         worthwhile=is_large,
     )
@@ -94,7 +94,7 @@ def error_breakdown(
     ).take(ranking.rows)
     kinds[~is_false] = -1
 
-    # Of the errors that could have found an object, mending makes the best one find it.
+    # Of the errors that could have found an object, fixing makes the best one find it.
     claims = np.flatnonzero((kinds == CLASS) | (kinds == LOCALISATION))
     targets = closest[(kinds[claims] == CLASS).astype(int), ranking.rows[claims]]
     claims, targets = claims[unfound[targets]], targets[unfound[targets]]
@@ -108,14 +108,14 @@ def error_breakdown(
         true_bits, ignored_bits = (
             each.astype(np.uint16)[None, None] for each in (true, ~(true | false))
         )
-        mended = replace(
+        fixed = replace(
             matches,
             ranking=order,
             true_bits=true_bits,
             ignored_bits=ignored_bits,
             truth_counted=objects[None],
         )
-        return mean_of(by_class(mended, Figure("precision", 0, NO_CAP)))
+        return mean_of(by_class(fixed, Metric("precision", 0, NO_CAP)))
 
     def ap_without(kind: int) -> float:
         true, false = is_true.copy(), is_false & (kinds != kind)
@@ -131,12 +131,12 @@ def error_breakdown(
         places = places.take(order.rows)
         return ap(true.take(places), false.take(places), order=order)
 
-    mended = dict(
+    fixed = dict(
         zip(KINDS, thread_map(ap_without, range(len(KINDS)), worthwhile=is_large), strict=True)
     )
-    mended["missed"] = ap(is_true, is_false, regular & ~missed)
-    mended["false positives"] = ap(is_true, np.zeros_like(is_false))
-    mended["false negatives"] = ap(is_true, is_false, regular & ~unfound)
+    fixed["missed"] = ap(is_true, is_false, regular & ~missed)
+    fixed["false positives"] = ap(is_true, np.zeros_like(is_false))
+    fixed["false negatives"] = ap(is_true, is_false, regular & ~unfound)
     base = ap(is_true, is_false)
     counts = [*np.bincount(kinds + 1, minlength=len(KINDS) + 1)[1:].tolist(), int(missed.sum())]
     by_row = np.empty_like(kinds)
@@ -146,11 +146,11 @@ def error_breakdown(
         base,
         dict(zip([*KINDS, "missed"], counts, strict=True)),
         # With every object gone, nothing is left to get wrong.
-        {kind: (1.0 if math.isnan(value) else value) - base for kind, value in mended.items()},
+        {kind: (1.0 if math.isnan(value) else value) - base for kind, value in fixed.items()},
         missed,
         result.found,
         by_row,
-        result._inputs,
+        result.inputs,
     )
 
 

@@ -12,16 +12,16 @@ from detkit._core.arrays import (
     mean_of,
 )
 from detkit._core.threads import thread_map
-from detkit.evaluation import conventions
+from detkit.evaluation.checks import conventions
 from detkit.evaluation.evaluate import score
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM, Join, join
+from detkit.evaluation.match_problem import match_problem
 from detkit.evaluation.matching import match
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.ranking import rank
 from detkit.evaluation.result import Result
-from detkit.evaluation.rules import contest_of
-from detkit.postprocessing.levels import Candidates
+from detkit.postprocessing.decoding.levels import Candidates
 from detkit.postprocessing.pipeline import DEFAULT_IOU
 from detkit.postprocessing.resize import AS_THEY_ARE
 from detkit.postprocessing.suppression import Suppression
@@ -53,7 +53,7 @@ class Trial(NamedTuple):
     ap: float
     f1: float
     score_threshold: float
-    """For that F1: the best on the images that choose."""
+    """For that F1: the best on the tuning split."""
     seconds: float
     """Of NMS, for one image."""
 
@@ -109,15 +109,15 @@ class Sweep:
         joined, for_ap = self.joined, replace(protocol, area_ranges={})
         index = for_ap.threshold_index(match_iou)
         for_f1 = replace(for_ap, iou_thresholds=[match_iou]) if index is None else for_ap
-        contests = {each: contest_of(joined, each) for each in {for_ap, for_f1}}
+        problems = {each: match_problem(joined, each) for each in {for_ap, for_f1}}
 
         def measure(run: tuple[Setting, Survivors]) -> Trial:
             setting, (kept, scores, seconds) = run
             ranking = rank(joined.found.only(kept), scores, len(joined.classes), for_ap)
-            matches = {each: match(own, ranking, each)[0] for each, own in contests.items()}
+            matches = {each: match(own, ranking, each)[0] for each, own in problems.items()}
             if check_conventions and setting == settings[0]:
                 conventions.check_conventions(joined, matches[for_ap])
-            ap = mean_of(by_class(matches[for_ap], for_ap.figures["AP"]))
+            ap = mean_of(by_class(matches[for_ap], for_ap.metrics["AP"]))
             curve = matches[for_f1].curve(matches[for_f1].outcomes(index or 0), None)
             threshold, counts = curve.best_f1()
             return Trial(setting, ap, counts.f1, threshold, seconds)
@@ -135,7 +135,7 @@ class Sweep:
         found = self.joined.found_table.replace_unchecked(scores=scores)[kept]
         return score(join(self.joined.truth_table, found), protocol)
 
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         idle = [
             setting.value
             for setting, count in self.kept_counts.items()

@@ -11,8 +11,8 @@ from detkit._core.curves import Curve
 from detkit._core.errors import InputError, a_few, check_choice, counted
 from detkit._core.shown import Shown
 from detkit._kernels.sorting import score_order
-from detkit.analysis import promises
-from detkit.evaluation.result import Result
+from detkit.analysis import risk_bounds
+from detkit.evaluation.result import Result, state_of
 from detkit.formats.class_maps import NAMED_MAPS
 from detkit.tables.ids import Id
 from detkit.tables.thresholds import ClassThresholds
@@ -26,7 +26,7 @@ class Goal(NamedTuple):
     wording: str
     limit: float
     is_met: Callable[[Curve], Array]
-    risk: Callable[[promises.Tally, float], Array]
+    risk: Callable[[risk_bounds.Tally, float], Array]
     wants_recall: bool = True
     """Whether to take the lowest threshold that meets it, or else the highest."""
 
@@ -35,7 +35,7 @@ class Choice(NamedTuple):
     threshold: float | None
     counts: Counts
     note: str = ""
-    """Why there is no threshold, or why to doubt it."""
+    """Why there is no threshold, or why it is unreliable."""
 
 
 class Thresholds(Shown, ClassThresholds):
@@ -46,11 +46,11 @@ class Thresholds(Shown, ClassThresholds):
     ) -> None:
         values = {key: choice.threshold for key, choice in choices.items()}
         super().__init__(values, overall.threshold if overall else None, result.class_names)
-        self.goal, self.per_class, self._inputs = goal, overall is None, result._inputs
+        self.goal, self.per_class, self.inputs = goal, overall is None, result.inputs
         self.counts = {key: choice.counts for key, choice in choices.items()}
         """On the images that chose them."""
         self.notes = {key: choice.note for key, choice in choices.items() if choice.note}
-        self.warnings = [*result.warnings, *self._doubts()]
+        self.warnings = [*result.warnings, *self._threshold_warnings()]
 
     def for_model(self, classes: Sequence[Id] | Mapping[int, Id] | str) -> list[float | None]:
         """By the model's own class numbers, given the id or name of each, or "coco80"."""
@@ -61,10 +61,10 @@ class Thresholds(Shown, ClassThresholds):
             classes = [classes.get(index, "") for index in range(max(classes, default=-1) + 1)]
         return self.in_order_of(classes)
 
-    def _doubts(self) -> list[str]:
-        doubts = []
+    def _threshold_warnings(self) -> list[str]:
+        warnings = []
         for note, has_one, wording in (
-            (TOO_LITTLE_DATA, False, "Too little data to promise that, so no threshold, for"),
+            (TOO_LITTLE_DATA, False, "Too little data to guarantee that, so no threshold, for"),
             (OUT_OF_REACH, False, "No threshold meets the goal for"),
             (TOO_LITTLE_DATA, True, f"Too little data (under {FEW_OBJECTS} objects) to rely on"),
         ):
@@ -75,8 +75,8 @@ class Thresholds(Shown, ClassThresholds):
             ]
             if names:
                 which = f"{counted(len(names), 'class')}: {a_few(names)}"
-                doubts.append(f"{wording} {which if self.per_class else 'the classes together'}.")
-        return doubts
+                warnings.append(f"{wording} {which if self.per_class else 'the classes together'}.")
+        return warnings
 
 
 def choose_thresholds(
@@ -103,11 +103,11 @@ def choose_thresholds(
         confidence = as_confidence(confidence)
         if goal is None:
             raise InputError(
-                "confidence needs a promise to keep: a minimum precision or recall, or a maximum "
+                "confidence needs a goal: a minimum precision or recall, or a maximum "
                 "of false positives per image"
             )
         wording += f", with confidence {confidence:g}"
-    matches, outcomes = result._matches, result._outcomes(iou_threshold)
+    matches, outcomes = state_of(result).matches, state_of(result).outcomes(iou_threshold)
     if matches.ranking.scores.min(initial=1) == 0:  # no threshold that can be shipped passes a 0
         outcomes = (
             outcomes[0] & (matches.ranking.scores > 0),
@@ -124,12 +124,12 @@ def choose_thresholds(
         order = order[score_order(matches.ranking.scores[order])]
         points, images = _points_meeting(curve, goal), matches.ranking.images[order]
         ends = (curve.tp + curve.fp - 1)[points]
-        risks = goal.risk(promises.Tally(images, outcomes[0][order], by_image, ends), goal.limit)
+        risks = goal.risk(risk_bounds.Tally(images, outcomes[0][order], by_image, ends), goal.limit)
         return _pick(
             curve,
             goal,
             points[risks <= (1 - confidence) * RISK_SPENT],
-            TOO_LITTLE_DATA * bool(len(points)),
+            TOO_LITTLE_DATA if len(points) else "",
         )
 
     if per_class and not result.protocol.class_agnostic:
@@ -149,17 +149,17 @@ def _goal(
         raise InputError("give one goal: a precision, a recall or false positives per image")
     if precision is not None:
         limit = as_fraction(precision, "min_precision")
-        risk = promises.risk_to_precision
+        risk = risk_bounds.risk_to_precision
         return Goal(f"precision >= {limit:g}", limit, lambda curve: curve.precision >= limit, risk)
     if recall is not None:
         limit = as_fraction(recall, "min_recall")
-        wording, risk = f"recall >= {limit:g}", promises.risk_to_recall
+        wording, risk = f"recall >= {limit:g}", risk_bounds.risk_to_recall
         return Goal(wording, limit, lambda curve: curve.recall >= limit, risk, wants_recall=False)
     if false_positives is None:
         return None
     if (limit := as_number(false_positives, "max_fp_per_image")) < 0:
         raise InputError(f"max_fp_per_image must be 0 or more; got {limit:g}")
-    wording, risk = f"false positives per image <= {limit:g}", promises.risk_to_false_positives
+    wording, risk = f"false positives per image <= {limit:g}", risk_bounds.risk_to_false_positives
     return Goal(wording, limit, lambda curve: curve.fp / images <= limit, risk)
 
 
@@ -168,9 +168,9 @@ def _points_meeting(curve: Curve, goal: Goal) -> Array:
     return np.flatnonzero(goal.is_met(curve) & (np.diff(curve.tp, prepend=0) > 0))
 
 
-def _pick(curve: Curve, goal: Goal, points: Array, excuse: str = "") -> Choice:
+def _pick(curve: Curve, goal: Goal, points: Array, reason: str = "") -> Choice:
     if not len(points):
-        return Choice(None, Counts(0, 0, curve.object_count), excuse or OUT_OF_REACH)
+        return Choice(None, Counts(0, 0, curve.object_count), reason or OUT_OF_REACH)
     return Choice(*curve.cut_at(int(points[-1 if goal.wants_recall else 0])))
 
 
@@ -180,4 +180,4 @@ def _read_off(curve: Curve, goal: Goal | None) -> Choice:
         return Choice(None, Counts(0, 0, curve.object_count), note)
     choice = _pick(curve, goal, _points_meeting(curve, goal)) if goal else Choice(*curve.best_f1())
     is_shaky = curve.object_count < FEW_OBJECTS
-    return choice._replace(note=choice.note or TOO_LITTLE_DATA * is_shaky)
+    return choice._replace(note=choice.note or (TOO_LITTLE_DATA if is_shaky else ""))

@@ -40,19 +40,19 @@ USUAL_SIGMAS = (0.1, 0.3, 0.5)
 @dataclass(frozen=True, eq=False)
 class Tuning(Shown):
     trials: list[Trial] = field(repr=False)
-    """On the images that choose."""
+    """On the tuning split."""
     best: Trial
     held_out: Trial | None
     """The best setting, on the other images."""
     default_held_out: Trial | None
-    """Likewise for `postprocess`'s default."""
+    """`postprocess`'s default setting, on the held-out images."""
     options: dict[str, Any]
-    """For `postprocess` to give the best setting's figures."""
+    """For `postprocess` to give the best setting's metrics."""
     image_counts: tuple[int, int]
-    """Those that choose, and the others."""
+    """Of the tuning split, and of the held-out split."""
     warnings: list[str]
     _results: list[Result] = field(repr=False)
-    _inputs: tuple[Path, ...] = field(repr=False)
+    inputs: tuple[Path, ...] = field(repr=False)
 
     @cached_property
     def gain(self) -> Comparison | None:
@@ -108,7 +108,7 @@ def tune_nms(
     labels = number_ids(found.classes)[0]
     sweep = Sweep(joined, labels, ~is_held, rule)
     if not len(sweep.joined.truth_table):
-        raise InputError("the images that choose hold no objects: hold fewer out")
+        raise InputError("the tuning split hold no objects: hold fewer out")
 
     tried = sweep.trials(
         [*dict.fromkeys([*settings, DEFAULT_SETTING])], protocol, match_iou, check_conventions
@@ -125,7 +125,7 @@ def tune_nms(
     default, held_out = checks or (None, None)
     notes = [
         *(results[0].warnings if results else [*truth.warnings, *found.warnings]),
-        *sweep.doubts(),
+        *sweep.warnings(),
     ]
     sizes = int((~is_held).sum()), int(is_held.sum())
     options: dict[str, Any] = {
@@ -139,11 +139,11 @@ def tune_nms(
     return Tuning(trials, winner, held_out, default, options, sizes, notes, results, inputs)
 
 
-def _merit(figure: str, trial: Trial) -> tuple[float, int, float]:
+def _merit(metric: str, trial: Trial) -> tuple[float, int, float]:
     """Of equals, the one nearest the default. Rounding keeps a sum's last bits from choosing."""
     method, value = trial.setting
     return (
-        round(trial.ap if figure == "AP" else trial.f1, 12),
+        round(trial.ap if metric == "AP" else trial.f1, 12),
         -METHODS.index(method),
         -abs(value - DEFAULT_IOU),
     )

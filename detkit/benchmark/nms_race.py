@@ -10,14 +10,14 @@ import numpy as np
 
 from detkit._core.arrays import as_floats, as_ids
 from detkit._core.errors import InputError, blaming
+from detkit._core.text import duration, printable, table
 from detkit._core.timer import race
 from detkit.benchmark.peers import ADAPTERS, Call
 from detkit.benchmark.scenes import Candidates
 from detkit.formats.arrays import read_arrays
 from detkit.formats.reading_detections import read_detections
 from detkit.geometry.boxes import check_corners
-from detkit.report.figures import new_figure
-from detkit.report.text import duration, printable, table
+from detkit.plots.figures import new_figure
 from detkit.tables import Detections
 
 if TYPE_CHECKING:
@@ -137,8 +137,8 @@ def as_figure(heats: Sequence[Heat]) -> "Figure":
     times = [entry.seconds * 1e6 for heat in heats for entry in heat.entries]
     for panel, heat in zip(panels, heats, strict=True):
         names = [entry.library for entry in heat.entries]
-        colours = ["#1f6fb2" if name == "detkit" else "#b5bcc4" for name in names]
-        bars = panel.barh(names, [entry.seconds * 1e6 for entry in heat.entries], color=colours)
+        colors = ["#1f6fb2" if name == "detkit" else "#b5bcc4" for name in names]
+        bars = panel.barh(names, [entry.seconds * 1e6 for entry in heat.entries], color=colors)
         labels = [
             f"{duration(entry.seconds)}, {entry.relative:.1f}x"
             + (f", {entry.differing:,} differ" if entry.differing else "")

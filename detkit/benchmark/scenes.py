@@ -25,17 +25,17 @@ class Candidates(NamedTuple):
 def random_boxes(
     rng: np.random.Generator, count: int, extent: tuple[float, float], sizes: tuple[float, float]
 ) -> Array:
-    """Centre-and-size boxes inside a (width, height), with sides spread evenly on a log scale."""
+    """Center-and-size boxes inside a (width, height), with sides spread evenly on a log scale."""
     least, most = np.log(sizes)
     sides = np.exp(rng.uniform(least, most, (count, 1)) + rng.uniform(-0.3, 0.3, (count, 2)))
     return np.hstack([rng.uniform(sides / 2, extent - sides / 2), sides])
 
 
 def jitter(rng: np.random.Generator, boxes: Array, spread: float | Array) -> Array:
-    """Centre-and-size boxes, moved and resized by about `spread` of their size."""
+    """Center-and-size boxes, moved and resized by about `spread` of their size."""
     noise = rng.normal(0, 1, boxes.shape) * spread
-    centres, sides = boxes[:, :2], boxes[:, 2:]
-    return np.hstack([centres + sides * noise[:, :2], sides * np.exp(noise[:, 2:])])
+    centers, sides = boxes[:, :2], boxes[:, 2:]
+    return np.hstack([centers + sides * noise[:, :2], sides * np.exp(noise[:, 2:])])
 
 
 def nms_scene(count: int, classes: int = 1, sparse: bool = False, seed: int = 0) -> Candidates:

@@ -136,7 +136,7 @@ def _count(
 
 def _refuse(side: str, label: int, num_classes: int | None) -> None:
     classes = f"0 to {num_classes - 1}" if num_classes else "0 or more"
-    advice = ". If it means unlabelled, give it as ignore_index" if side == "truth" else ""
+    advice = ". If it means unlabeled, give it as ignore_index" if side == "truth" else ""
     raise InputError(
         f"label {label} in the {side} is out of range: the classes are {classes}{advice}"
     )

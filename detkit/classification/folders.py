@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detkit._core.errors import InputError, a_few, blaming, counted
+from detkit._core.advice import by_interface
+from detkit._core.errors import InputError, a_few, blaming, counted, option
 from detkit._core.files import PathLike
 from detkit._core.threads import thread_map
 from detkit.classification.counting import DENSE_UP_TO, confusion_matrix
@@ -85,7 +86,7 @@ def evaluate_label_maps(
     matrix = matrix.over(np.arange(size)) if size <= DENSE_UP_TO or num_classes else matrix
     warnings = []
     if missed := int(matrix.rejected.sum()):
-        pixels = counted(missed, "labelled pixel")
+        pixels = counted(missed, "labeled pixel")
         warnings.append(f"The ignored label was predicted for {pixels}: they count as missed.")
     return FolderResult(matrix, len(stems), worst[is_binary], is_binary, warnings)
 
@@ -99,7 +100,8 @@ def _check_pairs(truth: dict[str, str], predicted: dict[str, str]) -> None:
             raise InputError(
                 f"files are paired by stem, and there is no {lacking} for "
                 f"{a_few(sorted(stems))}. If "
-                "one side's stems have an ending, give it as --truth-suffix or --predicted-suffix"
+                "one side's stems have an ending, give it as "
+                + by_interface(option("suffixes"), "--truth-suffix or --predicted-suffix")
             )
 
 
@@ -110,7 +112,7 @@ def _count(
     if truth.shape != predicted.shape and predicted.ndim != truth.ndim + 1:
         raise InputError(
             f"the truth has size {truth.shape}, but the prediction {predicted.shape}: resize the "
-            "prediction to it, by nearest neighbour"
+            "prediction to it, by nearest neighbor"
         )
     matrix = confusion_matrix(truth, predicted)
     present = matrix.support > 0, matrix.table.any(axis=0)
@@ -133,19 +135,19 @@ def _count(
         for index in used.tolist() if own.palette else ():
             if seen.setdefault(index, own.palette[index]) != own.palette[index]:  # type: ignore[index]
                 raise InputError(
-                    f"palette index {index} has another colour than in other files: give the "
-                    "classes' colours (--colors)"
+                    f"palette index {index} has another color than in other files: give the "
+                    f"classes' colors with {option('colors')}"
                 )
     return matrix.over(matrix.classes[present[0] | present[1]])
 
 
 def _check_palettes_agree(truth: dict[int, int], predicted: dict[int, int]) -> None:
-    indices = {colour: index for index, colour in truth.items()}
-    for index, colour in predicted.items():
-        if truth.get(index) != colour and colour in indices:
+    indices = {color: index for index, color in truth.items()}
+    for index, color in predicted.items():
+        if truth.get(index) != color and color in indices:
             raise InputError(
-                f"colour #{colour:06x} is index {indices[colour]} in the truth, but {index} in the "
-                "predictions: give the classes' colours (--colors)"
+                f"color #{color:06x} is index {indices[color]} in the truth, but {index} in the "
+                f"predictions: give the classes' colors with {option('colors')}"
             )
 
 
@@ -159,8 +161,8 @@ def _is_binary(matrix: ConfusionMatrix, has_palette: bool, ignore_index: object)
         return True
     if ignore_index == "auto" and truth - {0} == {VOID}:
         raise InputError(
-            "the truth has only 0 and 255. If 255 is the object, save both sides as grey masks of "
-            "two values; if it is void, pass --ignore-index 255"
+            "the truth has only 0 and 255. If 255 is the object, save both sides as gray masks of "
+            f"two values; if it is void, pass {option('ignore_index', VOID)}"
         )
     return False
 

@@ -18,7 +18,7 @@ from detkit._core.arrays import (
 )
 from detkit._core.counts import Counts
 from detkit._core.curves import Curve
-from detkit._core.errors import InputError, a_few, check_choice
+from detkit._core.errors import InputError, a_few, check_choice, option
 from detkit.tables.curves import curve_of
 
 YES = {"1", "1.0", "yes", "y", "true", "positive", "p", "genuine", "same"}
@@ -49,7 +49,7 @@ class Roc:
 
     @property
     def thresholds(self) -> Array:
-        """Each lies halfway between two neighbouring values."""
+        """Each lies halfway between two neighboring values."""
         return self._curve.thresholds * self._sign
 
     @property
@@ -200,6 +200,6 @@ def _as_booleans(labels: Array, positive: object) -> Array:
         raise InputError(
             "labels must be 1 and 0, yes and no, or true and false; got "
             f"{a_few(distinct.tolist())}. "
-            "For others, name the positive one (--positive)"
+            f"For others, name the positive one with {option('positive')}"
         )
     return np.array([word in YES for word in words], bool)[codes]

@@ -4,9 +4,14 @@ import gc
 import io
 import os
 import sys
+import traceback
 from importlib import import_module
+from pathlib import Path
 
 from detkit import __version__
+from detkit.cli.streams import write_error
+
+DONE, GATE_FAILED, BAD_INPUT, CRASHED, INTERRUPTED = 0, 1, 2, 3, 130
 
 COMMANDS = {
     "demo": "demo",
@@ -25,7 +30,7 @@ COMMANDS = {
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exits with 0 when done, 1 if a gate failed, and 2 on bad input."""
+    """Exits with one of the statuses above: with 1 only if a gate failed."""
     if arguments is not None:
         _run(arguments)
         return
@@ -41,10 +46,26 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _run(arguments: list[str]) -> None:
+    if sys.stderr is None:  # started with it closed
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115 - for the life of the process
+    try:
+        status = _status_of(arguments)
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    except MemoryError:
+        write_error("Error: out of memory\n")
+        status = CRASHED
+    except Exception:  # Python would exit with 1, which a pipeline would take for a failed gate
+        write_error(traceback.format_exc())
+        status = CRASHED
+    sys.exit(status)
+
+
+def _status_of(arguments: list[str]) -> int:
     import click
 
     from detkit._core.errors import InputError, naming_flags
-    from detkit.cli.console import note, show_compilation
+    from detkit.cli.console import GateError, note, show_compilation
     from detkit.cli.options import as_command
 
     app = click.Group(
@@ -64,7 +85,18 @@ def _run(arguments: list[str]) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with show_compilation(), naming_flags():
-            app(arguments, prog_name="detkit")
+            app(arguments, prog_name="detkit", standalone_mode=False)
+    except GateError:
+        return GATE_FAILED
     except InputError as error:
         note(f"Error: {error}")
-        sys.exit(2)
+        return BAD_INPUT
+    except click.ClickException as error:
+        error.show(message := io.StringIO())
+        write_error(message.getvalue())
+        return BAD_INPUT
+    except click.Abort:
+        return INTERRUPTED
+    except SystemExit:  # click's own, after shell completion or help written to a closed pipe
+        return DONE
+    return DONE

@@ -7,7 +7,7 @@ from detkit.analysis.comparison import TOO_FEW, Comparison, compare_results
 from detkit.cli.console import step
 from detkit.cli.inputs import Scoring, Seed, TruthPath
 from detkit.cli.options import Argument, Option
-from detkit.cli.outputs import Output
+from detkit.cli.outputs import Output, with_images
 from detkit.report.decisions import in_words, of_comparison
 
 
@@ -16,7 +16,7 @@ def run(
     a: Annotated[Path, Argument(help="The detections of the model that you have.")],
     b: Annotated[Path, Argument(help="Those of the new one.")],
     *,
-    metric: Annotated[str, Option(help="Any of eval's figures, such as AP50.")] = "AP",
+    metric: Annotated[str, Option(help="Any of eval's metrics, such as AP50.")] = "AP",
     confidence: Annotated[float, Option(help="Of the intervals.")] = 0.95,
     draws: Annotated[int, Option(help="Resamples of the images.")] = 1000,
     seed: Seed = 0,
@@ -39,6 +39,7 @@ def run(
     """
     output.check([truth, a, b, *scoring.files])
     results = scoring.results(truth, a, b)
+    output.check(with_images([*scoring.files, *results[0].inputs, *results[1].inputs]))
     with step("Resampling the images"):
         comparison = compare_results(
             *results,
@@ -62,5 +63,6 @@ def _losses(comparison: Comparison) -> list[str]:
         for subject, each in [(comparison.metric, comparison), *subjects]
         if each.verdict == "worse"
     ]
-    is_blind = comparison.verdict == TOO_FEW  # a gate must be able to fail
-    return losses + ["there are too few images with objects to tell whether b is worse"] * is_blind
+    if comparison.verdict == TOO_FEW:  # a gate must be able to fail
+        losses.append("there are too few images with objects to tell whether b is worse")
+    return losses

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import sys
 import threading
 import time
@@ -13,8 +12,9 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from detkit._core.errors import blaming
+from detkit._core.text import printable
 from detkit.cli.options import Option
-from detkit.report.text import printable
+from detkit.cli.streams import discard, write_error
 
 Item = TypeVar("Item")
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
@@ -22,8 +22,20 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object instead of t
 PATIENCE = 1.0  # seconds of work before it is worth a word
 
 
+class GateError(Exception):
+    """A gate failed, and the user has been told how."""
+
+
 def note(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    write_error(f"{printable(message)}\n")
+
+
+def _as_json(data: dict[str, Any]) -> str:
+    """In ASCII, which can also spell the lone surrogates of an undecodable file name."""
+    text = json.dumps(msgspec.to_builtins(data))
+    if "NaN" in text or "Infinity" in text:  # JSON has neither, so they become null
+        return json.dumps(json.loads(text, parse_constant=lambda _: None))
+    return text
 
 
 def finish(
@@ -31,14 +43,12 @@ def finish(
 ) -> None:
     """`failures` are those of the gates, if any were set."""
     data = data if failures is None else data | {"failures": failures}
-    # msgspec turns NaN into null; the standard encoder then escapes all but ASCII.
-    text = json.dumps(msgspec.json.decode(msgspec.json.encode(data))) if as_json else text
+    text = _as_json(data) if as_json else text
     with blaming("standard output"):
         try:
             print(text, flush=True)
         except OSError as error:
-            # Or it fails again at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            discard(sys.stdout)
             if not isinstance(error, BrokenPipeError):  # `head`, say, may have had enough
                 raise
     for warning in data.get("warnings", ()):
@@ -46,7 +56,7 @@ def finish(
     for failure in failures or ():
         note(f"Failed: {failure}")
     if failures:
-        sys.exit(1)
+        raise GateError
 
 
 @contextmanager

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Annotated
 
 from detkit._core.errors import counted
+from detkit._core.text import printable
 from detkit.cli.console import Json, finish, step
 from detkit.cli.inputs import TruthOptions
 from detkit.cli.options import Argument, Option
 from detkit.formats.writing_truth import write_truth
-from detkit.report.text import printable
 
 
 def run(

@@ -5,7 +5,7 @@ from typing import Annotated
 from detkit.cli.console import step
 from detkit.cli.inputs import DetectionsPath, Score, Scoring, TruthPath
 from detkit.cli.options import Option
-from detkit.cli.outputs import Output
+from detkit.cli.outputs import Output, with_images
 from detkit.report.decisions import MOST_LISTED
 from detkit.report.diagnosis import CONFIDENT, Diagnosis
 
@@ -30,6 +30,7 @@ def run(
     """
     output.check([truth, detections, *scoring.files])
     (result,) = scoring.results(truth, detections)
+    output.check(with_images([*scoring.files, *result.inputs]))
     with step("Sorting the errors"):
         document = Diagnosis.of(result, scoring.iou, score, top, confident).document(top)
     output.finish(document)

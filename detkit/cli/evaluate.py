@@ -11,7 +11,7 @@ from detkit.cli import gates
 from detkit.cli.console import step
 from detkit.cli.inputs import DetectionsPath, Score, Scoring, TruthPath
 from detkit.cli.options import Option
-from detkit.cli.outputs import Output, Report
+from detkit.cli.outputs import Output, Report, with_images
 from detkit.formats.slices import read_slices
 from detkit.report.evaluation import of_result
 
@@ -23,7 +23,7 @@ def run(
     score: Score = 0.25,
     interval: Annotated[bool, Option("--interval", help="Add the 95% interval of AP.")] = False,
     slices: Annotated[
-        Path | None, Option(help="A CSV of image and slice: add each slice's figures.")
+        Path | None, Option(help="A CSV of image and slice: add each slice's metrics.")
     ] = None,
     report: Report = None,
     photos: Annotated[
@@ -45,7 +45,7 @@ def run(
       detkit eval truth.json found.json --fail-under AP=0.4 --fail-under person:recall=0.8
     """
     score, demands = as_number(score, "--score"), gates.parse(fail_under)
-    inputs = [truth, detections, *scoring.files, *filter(None, [slices])]
+    inputs = [truth, detections, *scoring.files, *filter(None, [slices, photos])]
     output.check(inputs)
     if report:
         from detkit.report.page import check_report_name, write_report
@@ -55,6 +55,9 @@ def run(
     elif photos:
         raise InputError("--photos is for --report")
     (result,) = scoring.results(truth, detections)
+    output.check(with_images([*inputs, *result.inputs]))
+    if report:
+        check_output(report, with_images([*inputs, *result.inputs]))
     with step("Summing up"):
         parts = read_slices(slices, result.truth) if slices else None
         spread = confidence_interval(result) if interval else None

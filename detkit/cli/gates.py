@@ -1,4 +1,4 @@
-"""`--fail-under`: hold a command's figures to the least that a user will take."""
+"""`--fail-under`: hold a command's metrics to the least that a user will take."""
 
 import math
 import re
@@ -24,7 +24,7 @@ LOWER_IS_BETTER = ("fp", "fn", "fpr", "eer")
 class Gate(NamedTuple):
     class_name: str
     """Empty for the whole result."""
-    figure: str
+    metric: str
     least: float
 
 
@@ -36,13 +36,13 @@ def parse(texts: list[str] | None) -> list[Gate]:
                 f"--fail-under takes FIGURE=NUMBER or CLASS:FIGURE=NUMBER; got {text!r}"
             )
         for subject, number in GATE.findall(text):
-            class_name, _, figure = subject.rpartition(":")
-            gates.append(Gate(class_name.strip(), figure.strip(), float(number.replace(",", "."))))
+            class_name, _, metric = subject.rpartition(":")
+            gates.append(Gate(class_name.strip(), metric.strip(), float(number.replace(",", "."))))
     return gates
 
 
 def failures(gates: list[Gate], data: dict[str, Any]) -> list[str] | None:
-    """What fell short, in a command's JSON data; None without gates. An undefined figure fails."""
+    """What fell short, in a command's JSON data; None without gates. An undefined metric fails."""
     if not gates:
         return None
     return [
@@ -62,7 +62,7 @@ def _beside(value: float, least: float) -> str:
 
 
 def _values(gate: Gate, data: dict[str, Any]) -> list[tuple[str, float]]:
-    """What the gate holds to its figure, and that figure's value for each."""
+    """What the gate holds to its metric, and that metric's value for each."""
     if not gate.class_name:
         return [_figure(gate, data["metrics"] | data.get("counts", {}))]
     values = [(each, *_figure(gate, each)) for each in _classes(gate, data.get("classes", []))]
@@ -79,11 +79,11 @@ def _values(gate: Gate, data: dict[str, Any]) -> list[tuple[str, float]]:
 
 
 def _figure(gate: Gate, record: dict[str, Any]) -> tuple[str, float]:
-    figures = [name for name in record if name not in ("id", "name", *LOWER_IS_BETTER)]
-    if not (names := _called(gate.figure, figures)):
+    metrics = [name for name in record if name not in ("id", "name", *LOWER_IS_BETTER)]
+    if not (names := _called(gate.figure, metrics)):
         raise InputError(
-            f"--fail-under: there is no figure {gate.figure!r} to keep high, only "
-            f"{', '.join(figures)}. For a class, write CLASS:FIGURE"
+            f"--fail-under: there is no metric {gate.figure!r} to keep high, only "
+            f"{', '.join(metrics)}. For a class, write CLASS:FIGURE"
         )
     if gate.least > 1 and isinstance(record[names[0]], float):
         raise InputError(

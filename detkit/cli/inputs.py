@@ -83,7 +83,9 @@ class Rules:
         rules = Protocol.named(
             self.protocol, iou_type=self.iou_type, class_agnostic=self.class_agnostic, sigmas=sigmas
         )
-        return Protocol.named(rules, iou_thresholds=[iou]) if rules.rules == "voc" else rules
+        if rules.rulebook.one_iou_threshold:
+            return Protocol.named(rules, iou_thresholds=[iou])
+        return rules
 
 
 @dataclass(frozen=True)

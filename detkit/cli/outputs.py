@@ -1,6 +1,6 @@
 """The options that say where a command's findings go."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +8,18 @@ from typing import Annotated
 from detkit._core.files import check_output
 from detkit.cli.console import Json, finish
 from detkit.cli.options import Option
+from detkit.formats.image_sizes import images_in
 from detkit.report.documents import Document, as_text, check_export_name, save
 
 Report = Annotated[Path | None, Option(help="Write a self-contained page to this .html file.")]
+
+
+def with_images(paths: Iterable[Path | None]) -> Iterator[Path]:
+    """The paths that were given, and the images in those that are folders."""
+    for path in filter(None, paths):
+        yield path
+        if path.is_dir():
+            yield from images_in(path)
 
 
 @dataclass(frozen=True)
@@ -21,7 +30,7 @@ class Output:
     as_json: Json = False
 
     def check(self, inputs: Iterable[Path]) -> None:
-        """Before any work is done."""
+        """Call it before any work is done, and again once it is known which files were read."""
         if self.output:
             check_export_name(self.output)
             check_output(self.output, inputs)

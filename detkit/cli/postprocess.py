@@ -7,9 +7,11 @@ from typing import Annotated, Any
 from detkit._core.arrays import as_fraction
 from detkit._core.errors import InputError, blaming, check_choice, counted
 from detkit._core.files import check_output
+from detkit._core.text import printable, table
 from detkit.cli import values
 from detkit.cli.console import Json, finish
 from detkit.cli.options import Argument, Option
+from detkit.cli.outputs import with_images
 from detkit.cli.tensors import HeadOptions, files_by_image
 from detkit.formats.class_maps import NAMED_MAPS, renumber
 from detkit.formats.coco_results import as_records, write_detections
@@ -17,10 +19,9 @@ from detkit.formats.image_sizes import read_image_sizes
 from detkit.formats.thresholds import read_thresholds
 from detkit.formats.yolo_layout import read_settings
 from detkit.heads import NAMED
+from detkit.postprocessing.decoding.selection import ScoreThreshold
 from detkit.postprocessing.pipeline import DEFAULT_IOU, postprocess
-from detkit.postprocessing.selection import ScoreThreshold
 from detkit.postprocessing.suppression import METHODS
-from detkit.report.text import printable, table
 from detkit.tables import Detections
 from detkit.tables.ids import Id
 from detkit.tables.thresholds import ClassThresholds
@@ -77,7 +78,8 @@ def run(
     """
     files = files_by_image(outputs)
     if output:
-        check_output(output, [*files.values(), *filter(None, [image_sizes, thresholds, names])])
+        inputs = [*files.values(), *reading.files, image_sizes, thresholds, names]
+        check_output(output, with_images(inputs))
         if output.suffix.lower() != ".json":
             raise InputError(f"{output}: the output is COCO JSON, so its name must end in .json")
     description = reading.describe(head, normalized)

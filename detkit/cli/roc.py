@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from detkit import plots
 from detkit._core.errors import InputError, blaming
 from detkit._core.files import check_output
+from detkit._core.text import table
 from detkit.classification.roc import Roc, roc
 from detkit.cli import gates, values
 from detkit.cli.console import Json, finish, step
 from detkit.cli.options import Argument, Option
 from detkit.formats.scores import read_samples
-from detkit.report import plots
-from detkit.report.figures import check_picture_name, new_figure, save_figure
-from detkit.report.text import table
+from detkit.plots.figures import check_picture_name, new_figure, save_figure
 
 COUNT_HEADINGS = {
     "tp": "TP",
@@ -34,8 +34,12 @@ def run(
         Argument(help="A CSV or array file; or labels and scores; or genuine and impostor scores."),
     ],
     distances: Annotated[bool, Option("--distances", help="Lower values are more alike.")] = False,
-    label_column: Annotated[str | None, Option(help="If its heading is unusual.")] = None,
-    score_column: Annotated[str | None, Option(help="Likewise.")] = None,
+    label_column: Annotated[
+        str | None, Option(help="The heading of the labels, if it is unusual.")
+    ] = None,
+    score_column: Annotated[
+        str | None, Option(help="The heading of the scores, if it is unusual.")
+    ] = None,
     positive: Annotated[
         str | None, Option(help="The positive label, if not 1, yes or true.")
     ] = None,
@@ -111,22 +115,22 @@ def run(
         "threshold": threshold,
         "rule": rule,
         "fpr": fpr,
-        **_figures(curve, threshold, fpr),
+        **_metrics(curve, threshold, fpr),
         "warnings": [],
     }
     if curve.auc < 0.5:
         advice = (
-            "Are they scores, and not distances?"
+            "If higher values are more alike, read them as scores."
             if curve.distances
-            else "Are they distances (--distances)?"
+            else "If lower values are more alike, add --distances."
         )
         data["warnings"] = [
-            f"An AUC below 0.5 is worse than chance. {advice} Or are the labels swapped?"
+            f"An AUC below 0.5 is worse than chance. {advice} Otherwise check the labels."
         ]
     if test:
         if (curve := curve_of(test)).distances != data["distances"]:
             raise InputError("one file has scores and the other distances: they share no threshold")
-        data["test"] = _figures(curve, threshold, fpr)
+        data["test"] = _metrics(curve, threshold, fpr)
     if plot:
         figure = new_figure(11, 4.5)
         left, right = figure.subplots(1, 2, width_ratios=(4, 6))
@@ -136,7 +140,7 @@ def run(
     finish(data, _as_text(data), as_json, gates.failures(demands, data.get("test", data)))
 
 
-def _figures(curve: Roc, threshold: float, fpr: float) -> dict[str, Any]:
+def _metrics(curve: Roc, threshold: float, fpr: float) -> dict[str, Any]:
     metrics = {
         "auc": curve.auc,
         "average_precision": curve.average_precision,
@@ -180,9 +184,6 @@ def _as_text(data: dict[str, Any]) -> str:
         + f"\n\nPositive at {side} {data['threshold']} ({data['rule']}):\n"
         + table(["samples", *COUNT_HEADINGS.values()], counts)
     )
-    is_flattered = "test" not in data and data["rule"] != "given"
-    return (
-        text
-        + "\nThe threshold was chosen on these samples: check it on others with --test."
-        * is_flattered
-    )
+    if "test" not in data and data["rule"] != "given":
+        text += "\nThe threshold was chosen on these samples: check it on others with --test."
+    return text

@@ -4,18 +4,19 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
+from detkit import plots
 from detkit._core.errors import InputError, counted
 from detkit._core.files import check_output
+from detkit._core.text import table
 from detkit.classification.folders import FolderResult, evaluate_label_maps
 from detkit.classification.matrix import MAX_CLASSES
 from detkit.cli import gates
 from detkit.cli.console import Json, finish, track
 from detkit.cli.options import Argument, Option
 from detkit.formats.colour_tables import as_colour_table
+from detkit.formats.label_maps import files_by_stem
 from detkit.formats.yolo_layout import read_settings
-from detkit.report import plots
-from detkit.report.figures import check_picture_name, new_figure, save_figure
-from detkit.report.text import table
+from detkit.plots.figures import check_picture_name, new_figure, save_figure
 
 VOC_NAMES = (
     "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse "
@@ -49,12 +50,14 @@ def run(
         str | None, Option(help="A file with a class name on each line, or voc.")
     ] = None,
     colors: Annotated[
-        Path | None, Option(help="For colour masks: a table of name, r, g, b.")
+        Path | None, Option(help="For color masks: a table of name, r, g, b.")
     ] = None,
     truth_suffix: Annotated[
         str, Option(help="An ending of the truth's stems, such as _mask.")
     ] = "",
-    predicted_suffix: Annotated[str, Option(help="Likewise for the predictions.")] = "",
+    predicted_suffix: Annotated[
+        str, Option(help="An ending of the predictions' stems, such as _pred.")
+    ] = "",
     plot: Annotated[
         Path | None, Option(help="Draw the IoUs and the confusion to this file.")
     ] = None,
@@ -71,17 +74,20 @@ def run(
     demands = gates.parse(fail_under)
     if plot:
         check_picture_name(plot)
-        check_output(plot)
+        inputs = [Path(each) for each in (names, colors) if each]
+        for folder, suffix in ((truth, truth_suffix), (predicted, predicted_suffix)):
+            inputs += [folder / name for name in files_by_stem(folder, suffix).values()]
+        check_output(plot, inputs)
         if plot.resolve().parent in (truth.resolve(), predicted.resolve()):
             raise InputError(f"{plot}: write the plot outside the folders of label maps")
-    colour_table = as_colour_table(colors)
-    listed = _names(names) or (colour_table.names if colour_table else None)
+    color_table = as_colour_table(colors)
+    listed = _names(names) or (color_table.names if color_table else None)
     result = evaluate_label_maps(
         truth,
         predicted,
         num_classes=num_classes or (len(listed) if listed else None),
         ignore_index=_ignored(ignore_index.lower()),
-        colors=colour_table,
+        colors=color_table,
         suffixes=(truth_suffix, predicted_suffix),
         progress=partial(track, description="Scoring batches of files"),
     )
@@ -141,7 +147,11 @@ def _as_text(data: dict[str, Any]) -> str:
         f"{counted(data['images'], 'image')}, {counted(data['pixels'], 'pixel')}; {reading}",
         table(list(OVERALL.values()), [list(data["metrics"].values())], left=0),
         table(["class", *BY_CLASS.values()], rows)
-        + (f"\nLeft out of the means: {counted(absent, 'class')} on neither side." * bool(absent)),
+        + (
+            f"\nLeft out of the means: {counted(absent, 'class')} on neither side."
+            if absent
+            else ""
+        ),
         table(
             ["worst images", "mean IoU"], [list(each.values()) for each in data["worst_images"][:5]]
         ),

@@ -15,8 +15,8 @@ from detkit.cli.options import Option
 from detkit.formats.arrays import read_arrays
 from detkit.heads import Detr, Head, RtDetr, named
 from detkit.postprocessing.batch import Batch, BatchSizeError
+from detkit.postprocessing.decoding.selection import Selection
 from detkit.postprocessing.resize import Resize
-from detkit.postprocessing.selection import Selection
 from detkit.tables import Detections
 from detkit.tables.ids import Id, plain_id
 
@@ -59,6 +59,10 @@ class HeadOptions:
     quantization: Annotated[
         str | None, Option(help="SCALE,ZERO_POINT of an integer output, with / between outputs.")
     ] = None
+
+    @property
+    def files(self) -> list[Path]:
+        return [Path(self.anchors)] if self.anchors and _is_array_file(self.anchors) else []
 
     def describe(self, name: str, normalized: bool) -> Head:
         options = {
@@ -160,8 +164,12 @@ def files_by_image(paths: list[Path]) -> dict[Id, Path]:
     return by_image
 
 
+def _is_array_file(text: str) -> bool:
+    return text.lower().endswith((".npy", ".npz"))
+
+
 def _anchors(text: str) -> Any:
-    if text.lower().endswith((".npy", ".npz")):
+    if _is_array_file(text):
         with blaming(text):
             return next(iter(read_arrays(Path(text)).values()), None)
     return [values.numbers(level, "--anchors") for level in text.split("/")]

@@ -5,7 +5,7 @@ from typing import Annotated
 from detkit.analysis.thresholds import choose_thresholds
 from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
 from detkit.cli.options import Option
-from detkit.cli.outputs import Output
+from detkit.cli.outputs import Output, with_images
 from detkit.report.decisions import of_thresholds
 
 
@@ -40,8 +40,10 @@ def run(
       detkit postprocess outputs/ --head yolov8 --thresholds cuts.csv
     """
     output.check([truth, detections, *scoring.files])
+    (result,) = scoring.results(truth, detections)
+    output.check(with_images([*scoring.files, *result.inputs]))
     thresholds = choose_thresholds(
-        *scoring.results(truth, detections),
+        result,
         min_precision=min_precision,
         min_recall=min_recall,
         max_fp_per_image=max_fp_per_image,

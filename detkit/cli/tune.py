@@ -18,7 +18,7 @@ from detkit.cli import values
 from detkit.cli.console import step
 from detkit.cli.inputs import Scoring, Seed, TruthPath
 from detkit.cli.options import Argument, Option
-from detkit.cli.outputs import Output
+from detkit.cli.outputs import Output, with_images
 from detkit.cli.tensors import HeadOptions, files_by_image
 from detkit.formats.class_maps import renumber
 from detkit.formats.reading_truth import listed_ids, read_names
@@ -72,8 +72,10 @@ def run(
         if reading != HeadOptions():
             raise InputError("the options for raw outputs need --head")
         found = scoring.read_detections(candidates, objects)
+        read = list(found.origin.inputs)
     else:
         files = files_by_image([candidates])
+        read = [*files.values(), *reading.files]
         ids, shapes = _images_of(files, objects, candidates)
         if scoring.images is None:  # an image without an output was not run, rather than empty
             objects = objects.for_images(ids)
@@ -90,6 +92,7 @@ def run(
         classes = renumber(found.classes, scoring.class_offset, scoring.class_map)
         names = as_class_names(read_names(scoring.names_of_detections(objects)), classes)
         found = found.replace_unchecked(classes=classes, class_names=names)
+    output.check(with_images([*scoring.files, *objects.origin.inputs, *read]))
     with step("Trying the settings"):
         tuning = tune_nms(
             *scoring.subset(objects, found),

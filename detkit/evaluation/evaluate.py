@@ -3,12 +3,13 @@
 import os
 from collections.abc import Sequence
 
-from detkit._core.errors import InputError
+from detkit._core.errors import InputError, option
 from detkit._core.files import PathLike
-from detkit.evaluation import conventions
+from detkit.evaluation.checks import conventions
+from detkit.evaluation.checks.warnings import as_warnings, count_warnings
 from detkit.evaluation.join import Join, join
+from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.matching import match_tables
-from detkit.evaluation.oddities import as_warnings, count_oddities
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result
 from detkit.formats.reading_detections import read_detections
@@ -27,7 +28,7 @@ def evaluate(
     sigmas: Sequence[float] | None = None,
     check_conventions: bool = True,
 ) -> Result:
-    """Match detections to ground truth, and give the protocol's figures, counts and curves.
+    """Match detections to ground truth, and give the protocol's metrics, counts and curves.
 
     Either side is a table or the path of a file. `protocol` is "coco", "voc07", "voc12", "dota",
     "lvis", "lvis-fixed", "ultralytics" or a `Protocol`, whose settings the other options change.
@@ -40,6 +41,7 @@ def evaluate(
         protocol, iou_type=iou_type, class_agnostic=class_agnostic, sigmas=sigmas
     )
     truth, found = as_tables(truth, found, protocol)
+    refuse_crowds_alone(truth)
     return score(join(truth, found, protocol.class_agnostic), protocol, check_conventions)
 
 
@@ -48,9 +50,20 @@ def score(joined: Join, protocol: Protocol, check_conventions: bool = False) -> 
     matches = match_tables(joined, protocol)
     if check_conventions:
         conventions.check_conventions(joined, matches)
-    warnings = as_warnings([count_oddities(joined, protocol)], joined.roster.unlisted)
+    warnings = as_warnings([count_warnings(joined, protocol)], joined.id_index.unlisted)
     notes = [*joined.truth_table.warnings, *joined.found_table.warnings]
-    return Result(matches, joined.roster, joined, notes + warnings)
+    inputs = [*joined.truth_table.origin.inputs, *joined.found_table.origin.inputs]
+    return Result(MatchState(matches, joined.id_index, joined, notes + warnings, inputs))
+
+
+def refuse_crowds_alone(truth: GroundTruth) -> None:
+    """Of a whole data set. A slice or a batch may well hold nothing else."""
+    if len(truth) and truth.crowd.all():
+        raise InputError(
+            "every object of the ground truth is a crowd (iscrowd=1). Crowds are never counted, so "
+            "there is nothing to score. CVAT's COCO export marks painted masks that way: set "
+            "iscrowd to 0 for single objects"
+        )
 
 
 def fitted(joined: Join, protocol: Protocol) -> Protocol:
@@ -61,11 +74,11 @@ def fitted(joined: Join, protocol: Protocol) -> Protocol:
     if (
         in_pixels
         or protocol.iou_type not in ("bbox", "obb")
-        or (protocol.rules, protocol.iou_type) == ("voc", "bbox")
+        or (protocol.rulebook.inclusive_pixels and protocol.iou_type == "bbox")
     ):
         raise InputError(
             "the ground truth is in fractions of its images, and their sizes were not found: give "
-            "--image-sizes (image_sizes=), a folder of the images or a CSV file"
+            f"{option('image_sizes')}, a folder of the images or a CSV file"
         )
     return Protocol.named(protocol, area_ranges={})
 

@@ -1,4 +1,4 @@
-"""Interpolated precision and recall, and the figures that average them."""
+"""Interpolated precision and recall, and the metrics that average them."""
 
 import math
 from typing import Literal, NamedTuple
@@ -10,9 +10,7 @@ from detkit._core.threads import thread_map
 from detkit._kernels.curves import sample_curves
 from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.matches import Matches
-from detkit.evaluation.protocols import Figure, Protocol, Statistic
-
-EPSILON = 2.0**-52  # COCO adds it to the denominator of precision, which shows in the last bit
+from detkit.evaluation.protocols import Metric, Protocol, Statistic
 
 
 class Slice(NamedTuple):
@@ -57,7 +55,7 @@ def sample(
         object_counts,
         np.array(protocol.recall_points),
         (
-            EPSILON if protocol.rules in ("coco", "lvis") else 0.0,
+            protocol.rulebook.precision_epsilon,
             protocol.interpolation == "trapezoid",
         ),
         sampled[:4],
@@ -65,9 +63,9 @@ def sample(
     return sampled
 
 
-def _values(sampled: Slice, figure: Figure, protocol: Protocol) -> Array:
-    """What a figure averages, as (threshold, class, point)."""
-    if figure.statistic == "recall":
+def _values(sampled: Slice, metric: Metric, protocol: Protocol) -> Array:
+    """What a metric averages, as (threshold, class, point)."""
+    if metric.statistic == "recall":
         values = sampled.recall[..., None]
     elif protocol.interpolation == "points":
         values = sampled.precision
@@ -75,30 +73,30 @@ def _values(sampled: Slice, figure: Figure, protocol: Protocol) -> Array:
         values = sampled.area[..., None]
     else:
         values = np.asarray(np.trapezoid(sampled.precision, protocol.recall_points))[..., None]
-    if figure.iou_threshold is None:
+    if metric.iou_threshold is None:
         return values
-    return values[protocol.threshold_index(figure.iou_threshold), None]
+    return values[protocol.threshold_index(metric.iou_threshold), None]
 
 
-def by_class(matches: Matches, figure: Figure, image_weights: Array | None = None) -> Array:
-    """One figure alone, for each class; NaN for those without objects."""
-    sampled = sample(matches, figure.area_range, figure.cap, image_weights, figure.statistic)
-    means: Array = _values(sampled, figure, matches.protocol).mean(axis=(0, 2))
+def by_class(matches: Matches, metric: Metric, image_weights: Array | None = None) -> Array:
+    """One metric alone, for each class; NaN for those without objects."""
+    sampled = sample(matches, metric.area_range, metric.cap, image_weights, metric.statistic)
+    means: Array = _values(sampled, metric, matches.protocol).mean(axis=(0, 2))
     return means
 
 
 class Grids:
-    """Computes each slice when it is first needed: the figures use only some."""
+    """Computes each slice when it is first needed: the metrics use only some."""
 
     def __init__(self, matches: Matches, frequencies: Array) -> None:
         self.matches, self.protocol, self.frequencies = matches, matches.protocol, frequencies
         self._slices: dict[tuple[int, int], Slice] = {}
-        self.figures = self.protocol.figures
+        self.metrics = self.protocol.metrics
         if matches.ranking.ranks.max(initial=0) >= self.protocol.caps[-1]:
-            self.figures["AP_uncapped"] = Figure("precision", 0, NO_CAP)
+            self.metrics["AP_uncapped"] = Metric("precision", 0, NO_CAP)
         # Precision comes later in this order, so it stands wherever both are needed.
-        figures = sorted(self.figures.values(), key=lambda figure: figure.statistic == "precision")
-        self._compute({(figure.area_range, figure.cap): figure.statistic for figure in figures})
+        metrics = sorted(self.metrics.values(), key=lambda metric: metric.statistic == "precision")
+        self._compute({(metric.area_range, metric.cap): metric.statistic for metric in metrics})
 
     def _compute(self, wanted: dict[tuple[int, int], Statistic]) -> None:
         places = sorted(wanted, key=lambda place: (wanted[place], place[0]))  # the longest first
@@ -109,26 +107,26 @@ class Grids:
         )
         self._slices.update(zip(places, slices, strict=True))
 
-    def covered(self, figure: Figure) -> Array:
-        """The classes that a figure averages."""
-        has_objects: Array = self.matches.object_counts[figure.area_range] > 0
+    def covered(self, metric: Metric) -> Array:
+        """The classes that a metric averages."""
+        has_objects: Array = self.matches.object_counts[metric.area_range] > 0
         return (
-            has_objects & (self.frequencies == figure.frequency)
-            if figure.frequency
+            has_objects & (self.frequencies == metric.frequency)
+            if metric.frequency
             else has_objects
         )
 
-    def values(self, figure: Figure) -> Array:
-        return _values(self._slices[figure.area_range, figure.cap], figure, self.protocol)
+    def values(self, metric: Metric) -> Array:
+        return _values(self._slices[metric.area_range, metric.cap], metric, self.protocol)
 
-    def overall(self, figure: Figure) -> float:
-        values, covered = self.values(figure), self.covered(figure)
+    def overall(self, metric: Metric) -> float:
+        values, covered = self.values(metric), self.covered(metric)
         # Summed in the order (threshold, point, class), on which COCO's last bit depends.
         values = values.compress(covered, axis=1).swapaxes(1, 2).ravel()
         return float(values.mean()) if values.size else math.nan
 
-    def per_class(self, figure: Figure) -> Array:
-        values, covered = self.values(figure), self.covered(figure)
+    def per_class(self, metric: Metric) -> Array:
+        values, covered = self.values(metric), self.covered(metric)
         rows = values.transpose(1, 0, 2).reshape(len(covered), values.shape[0] * values.shape[2])
         return np.where(covered, rows.mean(axis=1), np.nan)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from detkit._core.advice import by_interface
 from detkit._core.arrays import Array, as_ids
 from detkit._core.errors import InputError, a_few, counted
 from detkit._core.threads import both
@@ -36,7 +37,7 @@ class Side(NamedTuple):
         return self._replace(by_image=self.by_image.take(places), image_starts=starts)
 
 
-class Roster(NamedTuple):
+class IdIndex(NamedTuple):
     """The sorted images and classes of an evaluation."""
 
     images: Array
@@ -65,22 +66,22 @@ class Join:
     listed: Array
 
     @property
-    def roster(self) -> Roster:
+    def id_index(self) -> IdIndex:
         truth, found = self.truth_table, self.found_table
         names = names_of(self.classes, truth.class_names or found.class_names or {})
-        return Roster(self.images, self.classes, self.listed, names, truth.class_frequencies or {})
+        return IdIndex(self.images, self.classes, self.listed, names, truth.class_frequencies or {})
 
     def only(self, wanted: Array) -> "Join":
         """Of the images that a mask picks. The classes stay as they are."""
         images, new_images = self.images[wanted], np.cumsum(wanted, dtype=np.int32) - 1
-        objects, guesses = wanted[self.truth.images], wanted[self.found.images]
+        objects, predictions = wanted[self.truth.images], wanted[self.found.images]
         truth, found = (
             (new_images[side.images[rows]], side.classes[rows])
-            for side, rows in ((self.truth, objects), (self.found, guesses))
+            for side, rows in ((self.truth, objects), (self.found, predictions))
         )
         return Join(
             self.truth_table[objects].listing(images),
-            self.found_table[guesses],
+            self.found_table[predictions],
             *_sides(truth, found, len(images), len(self.classes)),
             images,
             self.classes,
@@ -171,12 +172,10 @@ def _recode(distinct: Array, codes: Array, everything: Array) -> Array:
 def _join_images(
     truth: GroundTruth, found: Detections, is_whole: bool
 ) -> tuple[Array, Array, Array]:
-    (labelled, truth_codes), (seen, found_codes) = map(
-        _distinct, (truth.image_ids, found.image_ids)
-    )
-    listed = labelled if truth.all_image_ids is None else truth.all_image_ids
-    listed, labelled, seen = common_spelling(
-        [listed, labelled, as_truth_ids(seen, truth)], "image_ids"
+    (labeled, truth_codes), (seen, found_codes) = map(_distinct, (truth.image_ids, found.image_ids))
+    listed = labeled if truth.all_image_ids is None else truth.all_image_ids
+    listed, labeled, seen = common_spelling(
+        [listed, labeled, as_truth_ids(seen, truth)], "image_ids"
     )
     images = _union(listed, seen)
     shares_none = is_whole and len(listed) and len(images) == len(listed) + len(seen)
@@ -185,24 +184,25 @@ def _join_images(
         raise InputError(
             f"the detections have {counted(len(unknown), 'image')} that the ground truth lacks: "
             f"image_id {a_few(unknown.tolist())}, where it has {a_few(listed.tolist(), 3)}. "
-            "Are they of the same data set? List images without objects in all_image_ids"
+            "Check that both are of one data set, and that the ground truth lists its images "
+            "without objects" + by_interface(" in all_image_ids", "")
         )
-    return images, _recode(labelled, truth_codes, images), _recode(seen, found_codes, images)
+    return images, _recode(labeled, truth_codes, images), _recode(seen, found_codes, images)
 
 
 def _join_classes(
     truth: GroundTruth, found: Detections, is_whole: bool
 ) -> tuple[Array, Array, Array, Array]:
-    (labelled, truth_codes), (seen, found_codes) = map(_distinct, (truth.classes, found.classes))
+    (labeled, truth_codes), (seen, found_codes) = map(_distinct, (truth.classes, found.classes))
     listed = as_ids(list(truth.class_names or ()), "classes")
-    seen = as_truth_classes(seen, found.class_names, labelled, truth.class_names, is_whole)
-    listed, labelled, seen = common_spelling([listed, labelled, seen], "classes")
+    seen = as_truth_classes(seen, found.class_names, labeled, truth.class_names, is_whole)
+    listed, labeled, seen = common_spelling([listed, labeled, seen], "classes")
 
-    known = _union(listed, labelled)
+    known = _union(listed, labeled)
     classes = _union(known, seen)
     return (
         classes,
         known,
-        _recode(labelled, truth_codes, classes),
+        _recode(labeled, truth_codes, classes),
         _recode(seen, found_codes, classes),
     )

@@ -26,7 +26,7 @@ class Matches:
     true_bits: Array
     """(area range, word, ranked detection): a bit for each threshold at which it is a TP."""
     ignored_bits: Array
-    """Likewise, for being neither a TP nor an FP."""
+    """The same shape: a bit for each threshold at which it is neither a TP nor an FP."""
     truth_images: Array
     truth_classes: Array
     truth_counted: Array

@@ -10,32 +10,32 @@ from detkit._core.threads import both, thread_map
 from detkit._kernels import matching as kernels
 from detkit._kernels.grouping import take
 from detkit.evaluation.join import THREADS_FROM, Join
+from detkit.evaluation.match_problem import MatchProblem, match_problem
 from detkit.evaluation.matches import Matches
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.ranking import Ranking, rank_table
-from detkit.evaluation.rules import Contest, contest_of
 from detkit.evaluation.similarities import HIGHEST_THRESHOLD
 
 
 def match_tables(joined: Join, protocol: Protocol) -> Matches:
-    contest, ranking = both(
-        lambda: contest_of(joined, protocol),
+    problem, ranking = both(
+        lambda: match_problem(joined, protocol),
         lambda: rank_table(joined, protocol),
         worthwhile=len(joined.found_table) >= THREADS_FROM,
     )
-    return match(contest, ranking, protocol)[0]
+    return match(problem, ranking, protocol)[0]
 
 
 def match(
-    contest: Contest, ranked: Ranking, protocol: Protocol, with_partners: bool = False
+    problem: MatchProblem, ranked: Ranking, protocol: Protocol, with_partners: bool = False
 ) -> tuple[Matches, Array]:
     """The matches, and if asked, each ranked detection's object at the first threshold or -1."""
     is_large, ranges = len(ranked.rows) >= THREADS_FROM, protocol.all_ranges
 
     def in_order() -> tuple[Array, ...]:
-        pairs = contest.pairs
+        pairs = problem.pairs
         positions, starts, order = kernels.rank_pairs(
-            ranked.rows, len(contest.found_areas), pairs.found_rows
+            ranked.rows, len(problem.found_areas), pairs.found_rows
         )
         values = take(pairs.values, order)
         reached = _thresholds_reached(values, protocol.iou_thresholds)
@@ -43,12 +43,12 @@ def match(
 
     ordered, areas = both(
         in_order,
-        lambda: take(contest.found_areas, ranked.rows) if protocol.area_ranges else None,
+        lambda: take(problem.found_areas, ranked.rows) if protocol.area_ranges else None,
         worthwhile=is_large,
     )
     matchable, starts, targets, values, reached = ordered
-    excused = None if contest.excused is None else contest.excused.take(ranked.rows)
-    counted = np.array([contest.regular & _within(contest.truth_areas, ends) for ends in ranges])
+    ignored = None if problem.ignored is None else problem.ignored.take(ranked.rows)
+    counted = np.array([problem.regular & _within(problem.truth_areas, ends) for ends in ranges])
     true_bits = np.empty((len(ranges), len(reached), len(ranked.rows)), np.uint16)
     ignored_bits = np.empty_like(true_bits)
     first_partners = np.full((len(matchable), int(with_partners)), -1, np.int32)
@@ -57,7 +57,7 @@ def match(
         area_range, word = place
         # Until it matches, a detection outside the range is ignored.
         outside = ~_within(areas, ranges[area_range]) if area_range and areas is not None else False
-        ignored_bits[place] = outside if excused is None else outside | excused
+        ignored_bits[place] = outside if ignored is None else outside | ignored
         ignored_bits[place] *= kernels.ALL_BITS
         true_bits[place] = 0
         out = (
@@ -66,7 +66,7 @@ def match(
             np.empty((0, 0), np.int32) if any(place) else first_partners,
         )
         pairs = targets, values, reached[word]
-        kernels.match_word(matchable, starts, pairs, counted[area_range], contest.reusable, out)
+        kernels.match_word(matchable, starts, pairs, counted[area_range], problem.reusable, out)
 
     thread_map(
         match_range, list(product(range(len(ranges)), range(len(reached)))), worthwhile=is_large
@@ -74,7 +74,7 @@ def match(
     partners = np.full(len(ranked.rows) if with_partners else 0, -1, np.int32)
     if with_partners:
         partners[matchable] = first_partners[:, 0]
-    objects = contest.truth.images, contest.truth.classes, counted
+    objects = problem.truth.images, problem.truth.classes, counted
     return Matches(protocol, ranked, true_bits, ignored_bits, *objects), partners
 
 

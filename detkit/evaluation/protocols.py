@@ -8,19 +8,20 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from detkit._core.arrays import NO_CAP, ArrayLike, as_count, as_floats, as_number, as_positive
-from detkit._core.errors import InputError, check_choice
+from detkit._core.errors import InputError, check_choice, option
+from detkit.evaluation.rulebooks import RULEBOOKS, Rulebook
 from detkit.geometry.keypoints import COCO_SIGMAS
 
 CHOICES = {
     "iou_type": ("bbox", "segm", "keypoints", "obb"),
     "cap_scope": ("image and class", "image", "class"),
-    "rules": ("coco", "voc", "lvis", "ultralytics"),
+    "rules": tuple(RULEBOOKS),
     "interpolation": ("points", "area", "trapezoid"),
 }
 Statistic = Literal["precision", "recall"]
 
 
-class Figure(NamedTuple):
+class Metric(NamedTuple):
     """A headline number: the mean of a slice of the precision or recall grid."""
 
     statistic: Statistic
@@ -48,7 +49,7 @@ class Protocol:
         default=tuple(np.linspace(0, 1, 101).tolist()), repr=False
     )
     area_ranges: Mapping[str, tuple[float, float]] = field(default_factory=_coco_ranges, hash=False)
-    """Both ends count. A key ends its figures' names, as in "APs". All areas are always scored."""
+    """Both ends count. A key ends its metrics' names, as in "APs". All areas are always scored."""
     max_detections: Sequence[int] = (1, 10, 100)
     """Each cap gives an AR, and AP uses the largest. There may be none."""
     cap_scope: str = "image and class"
@@ -62,11 +63,9 @@ class Protocol:
     """For each keypoint, how far its labels scatter, as a share of the object's size."""
 
     def __post_init__(self) -> None:
-        for option, choices in CHOICES.items():
-            check_choice(option, getattr(self, option), choices)
-        if (self.rules == "ultralytics" and self.iou_type != "bbox") or (
-            self.iou_type == "keypoints" and self.rules != "coco"
-        ):
+        for setting, choices in CHOICES.items():
+            check_choice(setting, getattr(self, setting), choices)
+        if self.iou_type not in self.rulebook.iou_types:
             raise InputError(
                 f"{self.name}'s rules for {self.iou_type} are not supported: use coco's"
             )
@@ -98,9 +97,9 @@ class Protocol:
             name = name.lower() if isinstance(name, str) else name
             check_choice("protocol", name, PROTOCOLS)
             protocol = PROTOCOLS[name]
-        changes = {option: value for option, value in changes.items() if value is not None}
+        changes = {key: value for key, value in changes.items() if value is not None}
         if "sigmas" in changes and changes.get("iou_type", protocol.iou_type) != "keypoints":
-            raise InputError("sigmas are for keypoints: set iou_type='keypoints' (--iou-type) too")
+            raise InputError(f"sigmas are for keypoints: set {option('iou_type', 'keypoints')} too")
         if changes.get("iou_type") == "keypoints" != protocol.iou_type:
             ranges = {key: ends for key, ends in protocol.area_ranges.items() if key != "s"}
             changes = {"area_ranges": ranges} | changes
@@ -110,6 +109,11 @@ class Protocol:
             np.array_equal(getattr(protocol, key, ()), value) for key, value in changes.items()
         )
         return protocol if is_same else replace(protocol, **changes)
+
+    @property
+    def rulebook(self) -> Rulebook:
+        """What `rules` decides."""
+        return RULEBOOKS[self.rules]
 
     @property
     def title(self) -> str:
@@ -124,7 +128,7 @@ class Protocol:
         return self.max_detections or (NO_CAP,)
 
     @property
-    def figures(self) -> dict[str, Figure]:
+    def metrics(self) -> dict[str, Metric]:
         """Under each reference's own names."""
         cap, ranges = self.caps[-1], list(enumerate(self.area_ranges, start=1))
         levels = {
@@ -132,22 +136,26 @@ class Protocol:
             for name, at in (("50", 0.5), ("75", 0.75))
             if self.threshold_index(at) is not None
         }
-        figures = {
-            "AP": Figure("precision", 0, cap),
-            **{f"AP{name}": Figure("precision", 0, cap, at) for name, at in levels.items()},
-            **{f"AP{name}": Figure("precision", index, cap) for index, name in ranges},
+        metrics = {
+            "AP": Metric("precision", 0, cap),
+            **{f"AP{name}": Metric("precision", 0, cap, at) for name, at in levels.items()},
+            **{f"AP{name}": Metric("precision", index, cap) for index, name in ranges},
         }
-        ending = f"@{cap}" if self.rules == "lvis" and self.max_detections else ""
-        if self.rules == "lvis":
-            figures |= {f"AP{group}": Figure("precision", 0, cap, None, group) for group in "rcf"}
-        if self.rules == "coco" and self.iou_type != "keypoints" and self.max_detections:
-            figures |= {f"AR{each}": Figure("recall", 0, each) for each in self.caps}
+        ending = f"@{cap}" if self.rulebook.cap_in_recall_names and self.max_detections else ""
+        if self.rulebook.federated:
+            metrics |= {f"AP{group}": Metric("precision", 0, cap, None, group) for group in "rcf"}
+        if (
+            self.rulebook.recall_at_each_cap
+            and self.iou_type != "keypoints"
+            and self.max_detections
+        ):
+            metrics |= {f"AR{each}": Metric("recall", 0, each) for each in self.caps}
         else:
-            figures[f"AR{ending}"] = Figure("recall", 0, cap)
+            metrics[f"AR{ending}"] = Metric("recall", 0, cap)
         if self.iou_type == "keypoints":
-            figures |= {f"AR{name}": Figure("recall", 0, cap, at) for name, at in levels.items()}
-        return figures | {
-            f"AR{name}{ending}": Figure("recall", index, cap) for index, name in ranges
+            metrics |= {f"AR{name}": Metric("recall", 0, cap, at) for name, at in levels.items()}
+        return metrics | {
+            f"AR{name}{ending}": Metric("recall", index, cap) for index, name in ranges
         }
 
     def threshold_index(self, iou_threshold: float) -> int | None:
@@ -179,7 +187,7 @@ def _checked_ranges(given: Mapping[str, tuple[float, float]]) -> dict[str, tuple
         if len(limits) != 2 or not limits[0] <= limits[1]:
             raise InputError(f"area range {name!r} must be (least, most); got {ends!r}")
         if not name or str(name).isdigit():
-            raise InputError(f"an area range called {name!r} would share another figure's name")
+            raise InputError(f"an area range called {name!r} would share another metric's name")
         ranges[str(name)] = (limits[0], limits[1])
     return ranges
 

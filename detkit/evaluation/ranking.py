@@ -81,7 +81,7 @@ def rank_table(joined: Join, protocol: Protocol) -> Ranking:
     found = joined.found
     if (
         joined.found_table.origin.is_ranked
-        and protocol.rules == "voc"
+        and protocol.rulebook.ties_in_file_order
         and protocol.cap_scope != "image"
     ):
         found = found._replace(by_image=np.arange(len(found.images), dtype=np.int32))

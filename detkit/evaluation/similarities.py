@@ -45,9 +45,8 @@ class Similarities(NamedTuple):
 
 
 def similarities_of(joined: Join, protocol: Protocol) -> Similarities:
-    """Against a crowd, under COCO's rules, overlap is a share of the detection alone."""
     truth, found = joined.truth_table, joined.found_table
-    crowd = truth.crowd if protocol.rules == "coco" else np.zeros_like(truth.crowd)
+    crowd = truth.crowd if protocol.rulebook.crowd_overlap_is_share else np.zeros_like(truth.crowd)
     floor = min(*protocol.iou_thresholds, HIGHEST_THRESHOLD)
     pairs, found_areas, truth_areas = MEASURES[protocol.iou_type](joined, protocol, crowd, floor)
     return Similarities(
@@ -80,10 +79,10 @@ def _box_pairs(
 
 def _boxes(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
     found, truth = joined.found_table.xywh_view, joined.truth_table.xywh_view
-    if protocol.rules == "voc":  # its boxes name their first and last pixel
+    if protocol.rulebook.inclusive_pixels:
         grow = np.array([0, 0, 1, 1])
         pairs = _box_pairs(joined, found + grow, truth + grow, crowd, floor)
-    elif protocol.rules == "ultralytics":
+    elif protocol.rulebook.float32_iou:
         pairs = _in_float32(joined, _box_pairs(joined, found, truth, crowd, floor * 0.9))
     else:
         pairs = _box_pairs(joined, found, truth, crowd, floor)
@@ -120,7 +119,7 @@ def _masks(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Simi
                 f"{divmod(int(sizes[image]), 2**32)}: all must be of the original image's size"
             )
     similarities = _shapes(joined, found.measured, truth.measured, crowd, floor)
-    if protocol.rules == "lvis" and joined.found_table.origin.has_boxes:  # as its reference does
+    if protocol.rulebook.mask_areas_from_boxes and joined.found_table.origin.has_boxes:
         return similarities._replace(found_areas=box_areas(joined.found_table.xywh_view))
     return similarities
 

@@ -7,13 +7,13 @@ from detkit._core.errors import InputError, check_choice
 from detkit._kernels import boxes as kernels
 
 BOX_FORMATS = {"xyxy": kernels.XYXY, "xywh": kernels.XYWH, "cxcywh": kernels.CXCYWH}
-LARGEST_FRACTION = 1.5  # normalised boxes may reach beyond their image
+LARGEST_FRACTION = 1.5  # normalized boxes may reach beyond their image
 
 
 def convert_boxes(boxes: ArrayLike, source: str, target: str) -> Array:
     """A new (N, 4) array of the boxes in another format.
 
-    The formats are "xyxy" (corners), "xywh" (top-left corner and size) and "cxcywh" (centre and
+    The formats are "xyxy" (corners), "xywh" (top-left corner and size) and "cxcywh" (center and
     size). float16 and float32 give float32; everything else gives float64.
     """
     check_choice("box_format", source, BOX_FORMATS)
@@ -46,7 +46,7 @@ def refuse_inverted(boxes: Array, box_format: str, name: str) -> None:
         row = inverted.argmax()
         raise InputError(
             f"{name} of row {row} has a negative width or height: {boxes[row].tolist()} read as "
-            f"{box_format}. Are its corners swapped, or is the box_format another?"
+            f"{box_format}. Put its corners in order, or state the right box format"
         )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from detkit._core.arrays import FLOAT64, Array, ArrayLike, as_boxes
-from detkit._core.errors import InputError, check_choice
+from detkit._core.errors import InputError, check_choice, option
 from detkit._core.threads import thread_map
 from detkit._kernels import boxes as kernels
 from detkit._kernels.shapes import Shapes, pair_ious
@@ -27,7 +27,7 @@ def box_iou(
 ) -> Array:
     """The (N, M) overlaps of boxes `a` (N, 4) and `b` (M, 4); if `paired`, (N,), row by row.
 
-    `kind` is "iou"; "ioa", the intersection over the area of the box from `b`; or the generalised,
+    `kind` is "iou"; "ioa", the intersection over the area of the box from `b`; or the generalized,
     distance or complete IoU, "giou", "diou" and "ciou". Boxes without area have IoU 0. The result
     is float32 if both inputs are float32 or float16, else float64.
     """
@@ -41,7 +41,9 @@ def box_iou(
         a, b = a.astype(FLOAT64, copy=False), b.astype(FLOAT64, copy=False)
     if paired:
         if len(a) != len(b):
-            raise InputError(f"paired=True needs equal lengths; got {len(a)} and {len(b)} boxes")
+            raise InputError(
+                f"{option('paired', True)} needs equal lengths; got {len(a)} and {len(b)} boxes"
+            )
         sound = kernels.paired_overlap(a, b, code, overlaps := np.empty(len(a), a.dtype))
     elif (overlaps := np.empty((len(a), len(b)), a.dtype)).nbytes <= 1.5 * BYTES_PER_TASK:
         sound = kernels.pairwise_overlap(a, b, code, overlaps)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from detkit._core.arrays import FLOAT64, Array
-from detkit._core.errors import InputError
+from detkit._core.errors import InputError, option
 from detkit._core.threads import thread_map
 from detkit._kernels.keypoints import pair_oks
 
@@ -30,7 +30,7 @@ def oks_of_pairs(
         if len(points) and points.shape[1] != len(sigmas):
             raise InputError(
                 f"there are {points.shape[1]} keypoints to an object, but {len(sigmas)} sigmas: "
-                "give one for each (sigmas=, --sigmas)"
+                f"give one for each with {option('sigmas')}"
             )
     similarities, variances = np.empty(len(rows[0])), np.square(2 * np.array(sigmas, float))
     found, truth = (np.ascontiguousarray(points, FLOAT64) for points in (found, truth))

@@ -67,10 +67,10 @@ def diou_nms(
     max_detections: int | None = None,
     box_format: str = "xyxy",
 ) -> Array:
-    """Like `nms`, but boxes whose centres lie apart may overlap more.
+    """Like `nms`, but boxes whose centers lie apart may overlap more.
 
     A box is dropped when IoU - (d^2 / c^2)^exponent is greater than the threshold, where d is the
-    distance of the centres and c the diagonal of the enclosing box. Darknet's `greedynms` uses 0.6.
+    distance of the centers and c the diagonal of the enclosing box. Darknet's `greedynms` uses 0.6.
     """
     corners = as_corners(boxes, box_format)
     check_corners(corners, "box")

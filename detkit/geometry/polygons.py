@@ -13,7 +13,7 @@ MAX_CORNERS = 1000  # the work for a pair grows with the product of their corner
 def to_polygons(shapes: ArrayLike, name: str = "boxes") -> Array:
     """(N, K, 2) corners, from such corners, from flat (N, 2K) ones, or from (N, 5) rotated boxes.
 
-    A rotated box is its centre, width, height and angle: in radians, clockwise on the screen.
+    A rotated box is its center, width, height and angle: in radians, clockwise on the screen.
     """
     given = as_floats(shapes, name).astype(FLOAT64, copy=False)
     check_finite(np.atleast_1d(given), name, MAX_COORDINATE)
@@ -32,7 +32,7 @@ def to_polygons(shapes: ArrayLike, name: str = "boxes") -> Array:
         given = given.reshape(len(given), given.shape[1] // 2, 2)
     if given.ndim != 3 or given.shape[2] != 2 or not 3 <= given.shape[1] <= MAX_CORNERS:
         raise InputError(
-            f"{name} must be (N, 5) centres, sizes and angles, or (N, K, 2) polygons of 3 to "
+            f"{name} must be (N, 5) centers, sizes and angles, or (N, K, 2) polygons of 3 to "
             f"{MAX_CORNERS} corners; got shape {np.shape(shapes)}"
         )
     return given
@@ -51,8 +51,8 @@ def to_rotated_boxes(polygons: ArrayLike) -> Array:
     angles = np.angle(points[:, 1] - points[:, 0])
     upright = points * np.exp(-1j * angles)[:, None]
     low, high = (f(upright.real, 1) + 1j * f(upright.imag, 1) for f in (np.min, np.max))
-    centres, sizes = (low + high) / 2 * np.exp(1j * angles), high - low
-    return np.column_stack([centres.real, centres.imag, sizes.real, sizes.imag, angles])
+    centers, sizes = (low + high) / 2 * np.exp(1j * angles), high - low
+    return np.column_stack([centers.real, centers.imag, sizes.real, sizes.imag, angles])
 
 
 def measure(corners: Array, name: str = "polygon") -> Shapes:

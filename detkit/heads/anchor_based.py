@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 
 from detkit._core.arrays import Array, Shape
-from detkit._core.errors import InputError, check_choice
-from detkit.heads import lookalikes
+from detkit._core.errors import InputError, check_choice, option
+from detkit.heads import layout_checks
 from detkit.heads.base import Activation, Level, shapes_of
 from detkit.heads.exported import ExportedHead
 from detkit.heads.grids import Anchors, GridHead, as_anchors, cells, positive, ranks
@@ -30,7 +30,7 @@ STOCK_ANCHORS = (
 
 @dataclass(frozen=True, kw_only=True)
 class YoloV5(ExportedHead):
-    """An exported YOLOv5: centre and size, objectness, then class probabilities."""
+    """An exported YOLOv5: center and size, objectness, then class probabilities."""
 
     LAYOUT = "(batch, rows, 5 + classes)"
     USUALLY_LAST = True
@@ -72,7 +72,7 @@ class AnchorHead(GridHead):
         elif max(np.max(level) for level in self.anchors) < SMALLEST_PIXEL_ANCHOR:
             raise InputError(
                 f"every anchor is below {SMALLEST_PIXEL_ANCHOR}, as if measured in cells: set "
-                "anchor_unit (--anchor-unit) to 'cells' or 'pixels'"
+                f"{option('anchor_unit', 'cells')} or {option('anchor_unit', 'pixels')}"
             )
 
     @abstractmethod
@@ -101,7 +101,7 @@ class AnchorHead(GridHead):
                     f"this head expects {len(anchors)} anchors of 5 + classes channels at stride "
                     f"{stride:g}; got {shapes_of(outputs)}"
                 )
-            lookalikes.refuse_distributions(volume)
+            layout_checks.refuse_distributions(volume)
             levels.append(self._level(index, volume, stride, anchors))
         return levels
 
@@ -147,13 +147,13 @@ def _split_anchors(feature_map: Array, anchor_count: int) -> Array | None:
 def _sigmoid_level(
     volume: Array, stride: float, spread: float, size_activation: Activation, anchors: Array
 ) -> Level:
-    """Centres that are a sigmoid, stretched by `spread` about the middle of their cell."""
+    """Centers that are a sigmoid, stretched by `spread` about the middle of their cell."""
     return Level(
         boxes=volume[..., :4],
         objectness=volume[..., 4:5],
         scores=volume[..., 5:],
         score_activation="sigmoid",
-        centre_activation="sigmoid",
+        center_activation="sigmoid",
         origin=(cells(volume.shape[2:4]) - (spread - 1) / 2) * stride,
         unit=spread * stride,
         size_activation=size_activation,
@@ -182,7 +182,7 @@ class YoloV3(AnchorHead):
         spread = np.broadcast_to(self.scale_x_y, len(self.anchors))[index]
         if self.new_coords:
             level = _sigmoid_level(volume, stride, spread, "square", 4 * anchors)
-            return replace(level, score_activation="identity", centre_activation="identity")
+            return replace(level, score_activation="identity", center_activation="identity")
         return _sigmoid_level(volume, stride, spread, "exp", anchors)
 
 

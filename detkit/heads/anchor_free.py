@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from detkit._core.arrays import Array, Shape, as_count
 from detkit._core.errors import InputError
-from detkit.heads import lookalikes
+from detkit.heads import layout_checks
 from detkit.heads.base import Level, known, shapes_of
 from detkit.heads.branches import BranchingHead
 from detkit.heads.exported import ExportedHead
@@ -15,7 +15,7 @@ from detkit.heads.grids import USUAL_STRIDES, GridHead, cells, flat_cells
 
 @dataclass(frozen=True, kw_only=True)
 class YoloV8(ExportedHead):
-    """An exported YOLOv8, v9 or 11: centre and size, then class probabilities."""
+    """An exported YOLOv8, v9 or 11: center and size, then class probabilities."""
 
     LAYOUT = "(batch, 4 + classes, cells)"
     USUALLY_LAST = False
@@ -68,7 +68,9 @@ class YoloV8Raw(GridHead, BranchingHead):
         strides = self.strides or USUAL_STRIDES
         if len(outputs) <= 2 < len(strides) and all(output.ndim == 3 for output in outputs):
             parts = [output if self.channels_last else output.swapaxes(1, 2) for output in outputs]
-            shape = known(input_shape, "the levels are flattened (or is the head 'yolov8'?)")
+            shape = known(
+                input_shape, "the levels are flattened (for decoded boxes, use the head 'yolov8')"
+            )
             return [self._level(parts, *flat_cells(parts[0].shape[1], shape, strides), prototypes)]
 
         by_grid: dict[Shape, list[Array]] = {}
@@ -85,13 +87,13 @@ class YoloV8Raw(GridHead, BranchingHead):
     ) -> Level:
         boxes, rest = self._boxes_and_rest(maps)
         if len(maps) == 2 and self.bins == 1:
-            lookalikes.refuse_swapped_outputs(boxes, rest, are_distances=True)
+            layout_checks.refuse_swapped_outputs(boxes, rest, are_distances=True)
         shift, gain = self.KEYPOINT_CODING
         scores, branch = self.split_branch(
             rest, prototypes, (places + shift) * stride, gain * stride, logits=True
         )
         if self.num_classes is None:
-            lookalikes.refuse_anchor_channels(scores)
+            layout_checks.refuse_anchor_channels(scores)
         return Level(
             boxes=boxes,
             scores=scores,

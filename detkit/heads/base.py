@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal, TypeAlias
 
+from detkit._core.advice import by_interface
 from detkit._core.arrays import Array, ArrayLike, Shape, as_count, as_shape
-from detkit._core.errors import InputError
+from detkit._core.errors import InputError, option
 
 Activation: TypeAlias = Literal["identity", "sigmoid", "exp", "square", "squared_sigmoid"]
 
@@ -35,7 +36,7 @@ class PoseBranch:
 
 @dataclass(frozen=True, eq=False)
 class AngleBranch:
-    """Turns the box by so many radians: about its centre, or in the "ltrb" form its origin."""
+    """Turns the box by so many radians: about its center, or in the "ltrb" form its origin."""
 
     values: Array
     is_logit: bool = False
@@ -55,7 +56,7 @@ class Level:
 
     With four box numbers (a, b, c, d), the box in input pixels is, by `box_form`:
 
-    - "cxcywh": centre `origin + centre_activation(a, b) * unit`, size
+    - "cxcywh": center `origin + center_activation(a, b) * unit`, size
       `size_activation((c, d) * size_gain) * anchor`;
     - "xyxy": corners `origin + (a, b) * unit` and `origin + (c, d) * unit`;
     - "ltrb": corners `origin - (a, b) * unit` and `origin + (c, d) * unit`.
@@ -79,7 +80,7 @@ class Level:
     score_activation: Literal["identity", "unbounded", "sigmoid", "softmax"] = "identity"
     """Probabilities take "identity". With either kind of logit, objectness gets a sigmoid."""
     box_form: Literal["cxcywh", "xyxy", "ltrb"] = "cxcywh"
-    centre_activation: Activation = "identity"
+    center_activation: Activation = "identity"
     size_activation: Activation = "identity"
     size_gain: float = 1.0
     size_limit: float = math.inf
@@ -159,7 +160,7 @@ def only_output(outputs: Sequence[Array], layout: str) -> Array:
 def known(input_shape: Shape | None, why: str) -> Shape:
     if input_shape is None:
         raise InputError(
-            f"{why}, so the network's input size is needed: give resize, or input_shape to the "
-            "head (--input-shape)"
+            f"{why}, so the network's input size is needed: give "
+            + by_interface("resize=, or input_shape= to the head", option("input_shape"))
         )
     return input_shape

@@ -8,7 +8,7 @@ import numpy as np
 
 from detkit._core.arrays import Array, Shape, as_count
 from detkit._core.errors import InputError, check_choice
-from detkit.heads import lookalikes
+from detkit.heads import layout_checks
 from detkit.heads.anchor_free import YoloV8Raw
 from detkit.heads.base import AngleBranch, Head, Level, known, only_output, shapes_of, with_batch
 from detkit.heads.branches import BranchingHead
@@ -20,7 +20,7 @@ class EndToEnd(BranchingHead):
 
     normalized: bool = False
     box_format: Literal["xyxy", "cxcywh"] = "xyxy"
-    """Oriented boxes are always a centre and size."""
+    """Oriented boxes are always a center and size."""
 
     USES_NMS = False
 
@@ -38,11 +38,11 @@ class EndToEnd(BranchingHead):
                 f"this head expects shape {layout}; got {output.shape}. The same model may have "
                 "been exported for NMS, which is the head 'yolov8'"
             )
-        scale = known(input_shape, "the boxes are normalised")[::-1] if self.normalized else 1
+        scale = known(input_shape, "the boxes are normalized")[::-1] if self.normalized else 1
         rows = output if output.shape[2] == width else output.swapaxes(1, 2)
         rows, branch = self.split_branch(rows, prototypes, unit=scale)
         if self.box_format == "cxcywh":
-            lookalikes.refuse_corners(rows)
+            layout_checks.refuse_corners(rows)
         level = Level(
             boxes=rows[..., :4],
             scores=rows[..., 4:5],
@@ -115,7 +115,7 @@ class Detr(Head):
         if level.scores.shape[-1] < 2:
             raise InputError("one logit for each query is meant for a sigmoid: use 'rt-detr'")
         if self.num_classes is None:
-            lookalikes.refuse_sigmoid_logits(level.scores)
+            layout_checks.refuse_sigmoid_logits(level.scores)
         classes, no_object = level.scores[..., :-1], level.scores[..., -1:]
         return [replace(level, scores=classes, background=no_object, score_activation="softmax")]
 
@@ -134,7 +134,7 @@ class RtDetr(Head):
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
         level = _query_level(outputs, input_shape)
         if self.num_classes is None:
-            lookalikes.refuse_softmax_logits(level.scores)
+            layout_checks.refuse_softmax_logits(level.scores)
         return [level]
 
     def most_detections(self, levels: Sequence[Level]) -> int | None:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from detkit._core.advice import layout_option
 from detkit._core.arrays import Array, Shape
 from detkit._core.errors import InputError
-from detkit.heads import lookalikes
+from detkit.heads import layout_checks
 from detkit.heads.base import Level, known, only_output, with_batch
 from detkit.heads.branches import BranchingHead
 from detkit.heads.grids import USUAL_STRIDES, GridHead, cell_count
@@ -18,7 +19,7 @@ FEWEST_TILES = 16  # no real input is below 128 x 128
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ExportedHead(GridHead, BranchingHead):
-    """Rows of a decoded centre and size, perhaps an objectness, and class probabilities."""
+    """Rows of a decoded center and size, perhaps an objectness, and class probabilities."""
 
     normalized: bool = False
     """Boxes are fractions of the input, as in TFLite exports, and not pixels."""
@@ -33,9 +34,9 @@ class ExportedHead(GridHead, BranchingHead):
         output = with_batch(only_output(outputs, self.LAYOUT), 3, self.LAYOUT)
         rows, reusable = self._as_rows(output, input_shape)
         self._check_row_count(rows.shape[1], input_shape)
-        scale = known(input_shape, "the boxes are normalised")[::-1] if self.normalized else 1
+        scale = known(input_shape, "the boxes are normalized")[::-1] if self.normalized else 1
         if self.keypoints or self.oriented:
-            lookalikes.refuse_silent_branch(rows, self.branch_width, self.oriented)
+            layout_checks.refuse_silent_branch(rows, self.branch_width, self.oriented)
         rows, branch = self.split_branch(rows, prototypes, unit=scale)
         level = Level(
             boxes=rows[..., :4],
@@ -50,9 +51,9 @@ class ExportedHead(GridHead, BranchingHead):
         level = self._adjust(level, input_shape)
         if rows.shape[1] >= CELLS_PER_TILE * FEWEST_TILES:
             if input_shape and level.expects == "pixels":
-                lookalikes.refuse_swapped_sides(rows, input_shape)
+                layout_checks.refuse_swapped_sides(rows, input_shape)
             if self.FIRST_CLASS == 4 and self.num_classes is None:
-                lookalikes.refuse_other_columns(rows, self.normalized)
+                layout_checks.refuse_other_columns(rows, self.normalized)
         return [level]
 
     def _adjust(self, level: Level, input_shape: Shape | None) -> Level:
@@ -77,14 +78,14 @@ class ExportedHead(GridHead, BranchingHead):
             return usual, True
         if self._is_whole_grid(other.shape[1], input_shape):
             if self.USUALLY_LAST:
-                lookalikes.refuse_missing_objectness(other)
+                layout_checks.refuse_missing_objectness(other)
             return other, True
         disputed = usual[:, 4:, :4]  # boxes in the usual reading, and scores in the other
         if not disputed.any() or disputed.max() > 1.5 or self.normalized:
             return usual, False
         raise InputError(
             f"this head expects shape {self.LAYOUT}, but {output.shape} looks transposed. If it "
-            f"is, set channels_last={not last} on the head; if not, is the head another?"
+            f"is, set {layout_option(not last)} on the head; if not, choose another head"
         )
 
     def _has_right_width(self, rows: Array) -> bool:

@@ -7,8 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from detkit._core.advice import layout_option
 from detkit._core.arrays import Array, ArrayLike, Shape, as_floats
-from detkit._core.errors import InputError
+from detkit._core.errors import InputError, option
 from detkit.heads.base import Head, with_batch
 
 Anchors: TypeAlias = Sequence[Sequence[tuple[float, float]]]
@@ -47,7 +48,8 @@ class GridHead(Head):
         if len(strides) != len(grids):
             raise InputError(
                 f"the outputs have {len(grids)} levels, but the strides are {list(strides)}"
-                f"{'' if self.strides else ' by default'}: give one for each level (--strides)"
+                f"{'' if self.strides else ' by default'}: give one for each level with "
+                f"{option('strides')}"
             )
         if self.strides is None:
             strides = [strides[rank] for rank in ranks([-math.prod(grid) for grid in grids])]
@@ -60,7 +62,7 @@ class GridHead(Head):
             raise InputError(
                 f"strides {list(strides)} do not fit grids of {list(grids)} cells: no one input "
                 "size gives them all. List strides and anchors in the order of the outputs, and "
-                "set channels_last=True if the channels come last"
+                f"set {layout_option(True)} if the channels come last"
             )
         if input_shape and not ((least < input_shape) & (input_shape < most)).all():
             implied = tuple(int(side) for side in spans[np.argmin(strides)])
@@ -87,8 +89,8 @@ def as_anchors(anchors: ArrayLike) -> Anchors:
     levels = [positive(level, "anchors") for level in anchors] if np.iterable(anchors) else []
     if not levels or any(level.size % 2 for level in levels):
         raise InputError(
-            "this head needs the model's anchors (--anchors): (width, height) pairs for each "
-            f"level; got {anchors!r}"
+            f"this head needs the model's anchors in {option('anchors')}: (width, height) pairs "
+            f"for each level; got {anchors!r}"
         )
     return tuple(tuple(map(tuple, level.reshape(-1, 2).tolist())) for level in levels)
 

@@ -7,10 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from detkit._core.advice import by_interface, head_option, normalized_option
 from detkit._core.arrays import Array, ArrayLike, Shape, as_boxes, as_shape, check_finite
-from detkit._core.errors import InputError
+from detkit._core.errors import InputError, option
 from detkit.geometry.boxes import convert_boxes
-from detkit.heads import lookalikes
+from detkit.heads import layout_checks
 from detkit.heads.base import Head, Level, known, shapes_of, with_batch
 from detkit.heads.grids import cells, positive
 
@@ -31,7 +32,7 @@ class Ssd(Head):
     normalized: bool = False
     """The anchors are fractions of the input."""
     variances: Sequence[float] = (0.1, 0.2)
-    """Of the centre and the size. torchvision's weights (10, 10, 5, 5) are the inverses."""
+    """Of the center and the size. torchvision's weights (10, 10, 5, 5) are the inverses."""
     logits: bool = True
     """False where the model has already turned its scores into probabilities."""
     clip_before_nms: bool = False
@@ -43,19 +44,26 @@ class Ssd(Head):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.anchors is None:
-            raise InputError("this head needs the model's anchors (--anchors FILE.npy)")
+            raise InputError(
+                "this head needs the model's anchors: give "
+                + by_interface(option("anchors"), "--anchors FILE.npy")
+            )
         anchors = convert_boxes(as_boxes(self.anchors, "anchors"), self.anchor_format, "cxcywh")
         check_finite(anchors, "anchor")
         if not len(anchors) or anchors[:, 2:].min() <= 0:
-            raise InputError("every anchor needs a positive size: is the anchor_format another?")
+            raise InputError(
+                "every anchor needs a positive size: state their real format, such as "
+                + head_option("anchor_format", "xyxy")
+            )
         is_like_corners = (anchors[:, 2:] > anchors[:, :2]).all(axis=1).mean() > 0.97
         if self.anchor_format == "cxcywh" and len(anchors) > 100 and is_like_corners:
             raise InputError(
-                "the anchors look like corners, as torchvision's are: set anchor_format='xyxy'"
+                "the anchors look like corners, as torchvision's are: set "
+                + head_option("anchor_format", "xyxy")
             )
         if self.normalized != (anchors.max() < 4):
             raise InputError(
-                f"the anchors reach {anchors.max():.3g}: set normalized={not self.normalized}"
+                f"the anchors reach {anchors.max():.3g}: set {normalized_option(not self.normalized)}"
             )
         variances = positive(self.variances, "variances")
         if variances.shape != (2,) or variances.max() > 1:
@@ -77,10 +85,10 @@ class Ssd(Head):
                 f"with these anchors, this head takes {layout}; got {shapes_of(outputs)}"
             )
         offsets, scores = parts
-        lookalikes.refuse_swapped_outputs(offsets, scores, are_distances=False)
+        layout_checks.refuse_swapped_outputs(offsets, scores, are_distances=False)
         anchors = self.anchors
         if self.normalized:
-            anchors = anchors * (known(input_shape, "the anchors are normalised")[::-1] * 2)
+            anchors = anchors * (known(input_shape, "the anchors are normalized")[::-1] * 2)
         is_softmax = self.logits and self.FIRST_CLASS
         level = Level(
             boxes=offsets,

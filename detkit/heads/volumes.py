@@ -17,7 +17,7 @@ from detkit.heads.grids import as_anchors, cells
 class Volume(Head):
     """The textbook's (batch, y, x, anchors, 5 + classes), perhaps with the last two axes merged.
 
-    Each anchor has pc, bx, by, bw, bh and then the classes, all activated. The centre is a
+    Each anchor has pc, bx, by, bw, bh and then the classes, all activated. The center is a
     fraction of its cell.
     """
 

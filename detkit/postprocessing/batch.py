@@ -10,13 +10,13 @@ from detkit._core.errors import InputError
 from detkit._core.threads import thread_map
 from detkit._kernels.decoding import collect
 from detkit.heads import Head, named
-from detkit.postprocessing.branches import AngleDecoder, Frame
-from detkit.postprocessing.decoder import Decoder, decoder_for
-from detkit.postprocessing.levels import Candidates
+from detkit.postprocessing.decoding.branches import AngleDecoder, Frame
+from detkit.postprocessing.decoding.decoder import Decoder, decoder_for
+from detkit.postprocessing.decoding.levels import Candidates
+from detkit.postprocessing.decoding.selection import Selection
+from detkit.postprocessing.decoding.tensors import as_tensors
 from detkit.postprocessing.resize import AS_THEY_ARE, Resize
-from detkit.postprocessing.selection import Selection
 from detkit.postprocessing.suppression import Suppression
-from detkit.postprocessing.tensors import as_tensors
 from detkit.tables.detections import DecodedDetections, Detections
 from detkit.tables.origin import Origin
 

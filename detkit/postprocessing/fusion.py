@@ -42,7 +42,7 @@ def fuse_boxes(
     found = Detections.concatenate(m.boxes_only() for m in models)
     extents = [model.boxes.max() for model in models if len(model)]
     if extents and min(extents) <= LARGEST_FRACTION and max(extents) > 4:
-        raise InputError("one model's boxes are normalised, and another's are in pixels")
+        raise InputError("one model's boxes are normalized, and another's are in pixels")
     refuse_inverted(found.boxes, found.box_format, "box")
     if found.scores.min(initial=0) < 0:
         raise InputError(

@@ -6,8 +6,8 @@ from detkit._core.arrays import ArrayLike, as_cap, as_fraction
 from detkit._core.errors import check_choice
 from detkit.heads import Head
 from detkit.postprocessing.batch import Batch
+from detkit.postprocessing.decoding.selection import ScoreThreshold, Selection
 from detkit.postprocessing.resize import Resize
-from detkit.postprocessing.selection import ScoreThreshold, Selection
 from detkit.postprocessing.suppression import METHODS, Suppression
 from detkit.tables import Detections
 

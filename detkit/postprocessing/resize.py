@@ -61,7 +61,7 @@ class Resize:
     ) -> Self:
         """Keep the aspect ratio, and pad.
 
-        Centred, the resized size is rounded, as in Ultralytics; at the top left it is rounded
+        Centered, the resized size is rounded, as in Ultralytics; at the top left it is rounded
         down, as in YOLOX. With `stride`, the input shrinks by whole strides to fit the image.
         """
         image, target = as_image_shape(image_shape), as_shape(input_shape, "input_shape")
@@ -137,9 +137,9 @@ class Resize:
 def _taps(resize: Resize, axis: int, channels: int) -> tuple[int, Array, Array]:
     """The first input value that the image covers, and the taps and weights from there on."""
     size = resize.image_shape[axis]
-    centres = (np.arange(resize.input_shape[axis]) + 0.5 - resize.pad[axis]) / resize.scale[axis]
-    covered = (centres >= 0) & (centres < size)
-    position = (centres[covered] - 0.5).clip(0, size - 1)
+    centers = (np.arange(resize.input_shape[axis]) + 0.5 - resize.pad[axis]) / resize.scale[axis]
+    covered = (centers >= 0) & (centers < size)
+    position = (centers[covered] - 0.5).clip(0, size - 1)
     taps = np.stack([np.floor(position), np.ceil(position)])
     folded = (taps[..., None] * channels + np.arange(channels)).reshape(2, -1)
     weights = (position - taps[0]).repeat(channels)

@@ -11,7 +11,7 @@ from detkit._kernels.nms import nms_by_image, nms_of_shapes
 from detkit._kernels.sorting import sort_by_score
 from detkit.geometry.nms import ONE_CLASS, SoftRule, diou_boxes
 from detkit.geometry.polygons import measure
-from detkit.postprocessing.levels import Candidates
+from detkit.postprocessing.decoding.levels import Candidates
 
 METHODS = ("greedy", "diou", "darknet", "soft-linear", "soft-gaussian")
 DIOU_EXPONENTS = {"diou": 1.0, "darknet": 0.6}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from detkit._core.errors import counted
+from detkit._core.text import duration
 from detkit.analysis.comparison import TOO_FEW, Comparison, Difference
 from detkit.analysis.sweep import Trial
 from detkit.analysis.thresholds import NO_OBJECTS, Thresholds
@@ -10,7 +11,6 @@ from detkit.analysis.tuning import Tuning
 from detkit.formats.thresholds import ANY_CLASS
 from detkit.report.documents import Document, Sheet
 from detkit.report.evaluation import COUNT_HEADINGS
-from detkit.report.text import duration
 
 MOST_LISTED = 10
 
@@ -36,7 +36,7 @@ def of_thresholds(thresholds: Thresholds) -> Document:
         f"Thresholds for {thresholds.goal}. A score must be greater. The counts are on these "
         "images."
     )
-    footnote = f"Not shown: {counted(hidden, 'class')} without objects." * bool(hidden)
+    footnote = f"Not shown: {counted(hidden, 'class')} without objects." if hidden else ""
     blocks: list[str | Sheet] = [
         Sheet(["class", "threshold", *COUNT_HEADINGS, "note"], rows, title, footnote)
     ]
@@ -108,7 +108,8 @@ def of_comparison(comparison: Comparison) -> Document:
             [[each[column] for column in columns] for each in ranked[:count]],
             f"By class, with intervals that hold for all {len(classes):,} at once:",
             f"Not shown: {len(ranked) - count:,} more, with no clear change."
-            * (len(ranked) > count),
+            if len(ranked) > count
+            else "",
         ),
     ]
     cuts = "score > {:g} for a and {:g} for b".format(*comparison.score_thresholds)
@@ -145,7 +146,7 @@ def of_tuning(tuning: Tuning) -> Document:
     def sheet(title: str, trials: list[Trial], footnote: str = "") -> Sheet:
         rows = [
             [
-                f"{each.setting}{' *' * (each.setting == tuning.best.setting)}",
+                f"{each.setting}{' *' if each.setting == tuning.best.setting else ''}",
                 f"{each.ap:.4f}",
                 each.f1,
                 each.score_threshold,
@@ -192,5 +193,5 @@ def of_tuning(tuning: Tuning) -> Document:
             "gain": _of_difference(gain),
         }
     else:
-        blocks.append("No objects were held out, so the best setting's figures flatter it.")
+        blocks.append("No objects were held out, so the best setting's metrics are too high.")
     return Document(blocks, records, data)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from detkit._core.arrays import as_ids
 from detkit._core.counts import Counts
 from detkit._core.errors import counted
+from detkit._core.text import cell
 from detkit.analysis.confusion import DetectionConfusion, detection_confusion, worst_images
 from detkit.analysis.errors import ErrorBreakdown, error_breakdown
-from detkit.evaluation.result import Result
+from detkit.evaluation.result import Result, state_of
 from detkit.report.decisions import MOST_LISTED
 from detkit.report.documents import Document, Sheet
-from detkit.report.text import cell
 from detkit.tables.ids import Id
 
 CONFIDENT = 0.5
@@ -38,7 +38,7 @@ def of_errors(errors: ErrorBreakdown) -> Document:
     ]
     title = (
         f"AP at IoU {errors.iou_threshold:g} is {cell(errors.ap)}. The errors at all scores, and "
-        "the AP gained by mending each kind alone:"
+        "the AP gained by fixing each kind alone:"
     )
     data = {"iou_threshold": errors.iou_threshold, "AP": errors.ap, "errors": records}
     return Document(
@@ -87,7 +87,7 @@ class Diagnosis(NamedTuple):
         )
 
     def document(self, count: int = MOST_LISTED) -> Document:
-        result, joined = self.result, self.result._joined
+        result, joined = self.result, state_of(self.result).joined
         errors, confusion = of_errors(self.errors), of_confusion(self.confusion)
         worst = [
             {"image_id": key, "name": name, "tp": each.tp, "fp": each.fp, "fn": each.fn}
@@ -118,7 +118,7 @@ class Diagnosis(NamedTuple):
         if suspects:
             title = (
                 f"Perhaps a missing label: {counted(len(suspects), 'false positive')} with a "
-                f"score > {self.confident:g} that no labelled object explains. The most confident:"
+                f"score > {self.confident:g} that no labeled object explains. The most confident:"
             )
             listed = [
                 [

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 from detkit._core.errors import check_choice
 from detkit._core.files import atomic_write
-from detkit.formats.csv_tables import as_text_cell
-from detkit.report.text import cell, printable, table
+from detkit._core.text import cell, printable, spreadsheet_text, table
+
+# What a spreadsheet would run if the table were pasted into it; a signed number is harmless.
+FORMULA_START = re.compile(r"^(\s*)([=@]|[+-](?![\d.,]*( to [+-]?[\d.]+)?$))")
 
 
 class Sheet(NamedTuple):
@@ -55,7 +57,8 @@ def as_text(blocks: Sequence[str | Sheet]) -> str:
 
 def as_markdown(blocks: Sequence[str | Sheet]) -> str:
     def literal(value: object) -> str:
-        return re.sub(r"[\\`*_\[\]<|$~&]", r"\\\g<0>", cell(value))
+        text = re.sub(r"[\\`*_\[\]<|$~&]", r"\\\g<0>", cell(value))
+        return FORMULA_START.sub(r"\1\\\2", text)
 
     def grid(sheet: Sheet) -> str:
         header, *rows = (list(map(literal, row)) for row in (sheet.header, *sheet.rows))
@@ -91,7 +94,7 @@ def as_csv(records: Sequence[dict[str, Any]]) -> str:
 
     def plain(value: object) -> object:
         if isinstance(value, str):
-            return as_text_cell(value)
+            return spreadsheet_text(value)
         return None if isinstance(value, float) and math.isnan(value) else value
 
     file = io.StringIO()

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from detkit._core.errors import blaming, counted
-from detkit.evaluation.result import Result
+from detkit._core.text import cell
+from detkit.evaluation.result import Result, state_of
 from detkit.report.documents import Document, Sheet
-from detkit.report.text import cell
 from detkit.tables.ids import Id
 
 COUNT_HEADINGS = ("TP", "FP", "FN", "precision", "recall", "F1")
@@ -25,9 +25,12 @@ def of_result(
 ) -> Document:
     data = _as_data(result, iou_threshold, score_threshold)
     counts, best, metrics = data["counts"], data["best_f1"], result.metrics
-    blocks: list[str | Sheet] = [
-        ", ".join(counted(data[f"{noun}s"], noun) for noun in ("image", "object", "detection"))
-    ]
+    images, objects, detections = (
+        counted(data[f"{noun}s"], noun) for noun in ("image", "object", "detection")
+    )
+    if data["ignored_objects"]:
+        objects += f" (crowds or ignored: {data['ignored_objects']:,})"
+    blocks: list[str | Sheet] = [f"{images}, {objects}, {detections}"]
     if all(result.sources):
         blocks.append(
             f"Ground truth: {result.sources[0]}. Detections: {result.sources[1]}. They join "
@@ -36,14 +39,17 @@ def of_result(
         )
     tip = f"The best F1 is {cell(best['f1'])}, at score > {best['score_threshold']}."
     point = f"At IoU >= {iou_threshold:g} and score > {score_threshold:g}:"
-    blocks.append(Sheet(COUNT_HEADINGS, [list(counts.values())], point, tip * bool(best["tp"]), 0))
+    blocks.append(
+        Sheet(COUNT_HEADINGS, [list(counts.values())], point, tip if best["tp"] else "", 0)
+    )
     spread = ""
     if interval:
         data["interval"], spread = (
             interval,
             f"The 95% interval of AP is {cell(interval[0])} to {cell(interval[1])}.",
         )
-        spread += " There are too few images to narrow it." * (interval == (0, 1))
+        if interval == (0, 1):
+            spread += " There are too few images to narrow it."
     protocol = f"Protocol {data['protocol']}, {data['iou_type']}:"
     blocks.append(Sheet(list(metrics), [list(metrics.values())], protocol, spread, 0))
 
@@ -54,7 +60,7 @@ def of_result(
         if each["tp"] + each["fp"] + each["fn"]
     ]
     hidden = len(data["classes"]) - len(rows)
-    footnote = f"Not shown: {counted(hidden, 'class')} with nothing to count." * bool(hidden)
+    footnote = f"Not shown: {counted(hidden, 'class')} with nothing to count." if hidden else ""
     blocks.append(Sheet(["class", *shown, *COUNT_HEADINGS], rows, footnote=footnote))
     records = [{"id": None, "name": "(all)", **metrics, **counts}, *data["classes"]]
     if slices:
@@ -91,7 +97,7 @@ def _of_slice(
 def _as_data(result: Result, iou_threshold: float, score_threshold: float) -> dict[str, Any]:
     per_class = result.counts_per_class(iou_threshold, score_threshold)
     best_threshold, best_counts = result.best_f1(iou_threshold)
-    warnings, ranking = list(result.warnings), result._matches.ranking
+    warnings, ranking = list(result.warnings), state_of(result).matches.ranking
     if result.detection_count and (top := ranking.scores.max()) <= score_threshold:
         warnings.append(f"No score is above {score_threshold:g}: the highest is {top:.4g}.")
     return {
@@ -100,10 +106,11 @@ def _as_data(result: Result, iou_threshold: float, score_threshold: float) -> di
         "class_agnostic": result.protocol.class_agnostic,
         "images": len(result.image_ids),
         "objects": result.object_count,
+        "ignored_objects": int(np.count_nonzero(~state_of(result).matches.truth_counted[0])),
         "detections": result.detection_count,
         "read_as": dict(zip(("truth", "detections"), result.sources, strict=True)),
         "joined": {
-            "images": int(result._has_detections.sum()),
+            "images": int(state_of(result).has_detections.sum()),
             "classes": int(np.count_nonzero(np.diff(ranking.class_starts)))
             - len(result.unlisted_classes),
         },

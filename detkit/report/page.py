@@ -12,18 +12,19 @@ from typing import Any
 
 import numpy as np
 
+from detkit import plots
 from detkit._core.arrays import ArrayLike
 from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike, atomic_write, check_output
+from detkit._core.text import cell, printable
 from detkit.analysis.bootstrap import confidence_interval
-from detkit.evaluation.result import Result
+from detkit.evaluation.result import Result, state_of
+from detkit.formats.image_sizes import images_in
 from detkit.formats.photos import find_photos, read_photo
-from detkit.report import plots
 from detkit.report.diagnosis import Diagnosis, image_names
 from detkit.report.documents import as_html
 from detkit.report.evaluation import COUNT_HEADINGS, Slices, of_result, slices_sheet
-from detkit.report.pictures import OUTCOME_COLOURS, draw_errors
-from detkit.report.text import cell, printable
+from detkit.report.pictures import OUTCOME_COLORS, draw_errors
 from detkit.tables.ids import Id
 
 Photos = PathLike | Mapping[Any, ArrayLike]
@@ -47,14 +48,18 @@ def write_report(
     """Write a page that needs no network: a verdict, the classes, a score slider, plots and errors.
 
     With `photos`, a folder or a mapping from image id to pixels, the worst images are drawn, and
-    copied into the page. `slices` maps names to image ids, for a table of their figures.
+    copied into the page. `slices` maps names to image ids, for a table of their metrics.
     """
     from jinja2 import Environment, StrictUndefined
 
     check_report_name(Path(path))
-    check_output(Path(path), result._inputs)
+    check_output(Path(path), result.inputs)
     iou, score = iou_threshold, score_threshold
     diagnosis = Diagnosis.of(result, iou, score, WORST_IMAGES)
+    if photos is not None and not isinstance(photos, Mapping):
+        with blaming(photos):
+            in_folder = images_in(Path(photos))
+        check_output(Path(path), in_folder)
     pictures, notes = _pictures(diagnosis, photos, iou, score)
     document = of_result(result, iou, score, slices)
     data, costs = document.data, diagnosis.errors.costs
@@ -70,14 +75,14 @@ def write_report(
         weakest=sorted(
             (each for each in data["classes"] if each["AP"] >= 0), key=lambda each: each["AP"]
         )[:3],
-        figures=[name for name in ("AP", "AP50", "AP75") if name in result.metrics],
+        metrics=[name for name in ("AP", "AP50", "AP75") if name in result.metrics],
         headings=dict(zip(data["counts"], COUNT_HEADINGS, strict=True)),
         slider=_slider(result, iou),
         plots=_plots(diagnosis, iou),
         errors=as_html(diagnosis.document().blocks),
         slices=as_html([slices_sheet(data)]) if slices else "",
         pictures=pictures,
-        colours=OUTCOME_COLOURS,
+        colours=OUTCOME_COLORS,
     )
     with atomic_write(path) as file:
         file.write(page.encode(errors="backslashreplace"))
@@ -89,14 +94,18 @@ def check_report_name(path: Path) -> None:
 
 def _slider(result: Result, iou: float) -> dict[str, Any]:
     """The counts at every stop, so that the page only looks them up."""
-    scores = result._matches.ranking.scores
+    scores = state_of(result).matches.ranking.scores
     low, high = math.floor(scores.min(initial=0)), math.ceil(scores.max(initial=1))
-    stops = [round(low + (high - low) * step / SLIDER_STEPS, 2) for step in range(SLIDER_STEPS + 1)]
-    counts = np.array([result._count(iou, stop) for stop in stops])
+    # In integers up to the one division, since the span itself may be too large for a float.
+    stops = [
+        (low * SLIDER_STEPS + (high - low) * step) / SLIDER_STEPS
+        for step in range(SLIDER_STEPS + 1)
+    ]
+    counts = np.array([state_of(result).count(iou, stop) for stop in stops])
     return {
         "stops": stops,
         "step": (high - low) / SLIDER_STEPS,
-        "objects": result._matches.object_counts[0].tolist(),
+        "objects": state_of(result).matches.object_counts[0].tolist(),
         "tp": counts[..., 0].tolist(),
         "fp": counts[..., 1].tolist(),
     }
@@ -152,4 +161,4 @@ def _pictures(
     lacking = [name for key, name in names.items() if key not in sources]
     if lacking and not pictures:
         raise InputError(f"the photos include none of the worst images: {a_few(lacking, 3)}")
-    return pictures, [f"There is no photo of {a_few(lacking)}."] * bool(lacking)
+    return pictures, [f"There is no photo of {a_few(lacking)}."] if lacking else []

@@ -9,8 +9,8 @@ import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_array
 from detkit._core.errors import InputError
-from detkit.evaluation.result import Result
-from detkit.report.text import printable
+from detkit._core.text import printable
+from detkit.evaluation.result import Result, state_of
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.base import Table
 from detkit.tables.class_names import names_of
@@ -20,7 +20,7 @@ from detkit.tables.shapes import COLUMN_OF
 if TYPE_CHECKING:
     from PIL.ImageDraw import ImageDraw
 
-Colour = tuple[int, int, int]
+Color = tuple[int, int, int]
 COCO_SKELETON = (
     *((0, 1), (0, 2), (1, 3), (2, 4)),  # face
     *((5, 6), (5, 11), (6, 12), (11, 12)),  # trunk
@@ -28,7 +28,7 @@ COCO_SKELETON = (
     *((11, 13), (13, 15), (12, 14), (14, 16)),  # legs
 )
 VISIBLE_ABOVE = 0.5
-OUTCOME_COLOURS = {"TP": (70, 190, 255), "FP": (255, 85, 85), "FN": (255, 225, 0)}
+OUTCOME_COLORS = {"TP": (70, 190, 255), "FP": (255, 85, 85), "FN": (255, 225, 0)}
 MOST_LABELS = 30
 
 
@@ -42,7 +42,7 @@ def draw_detections(
 ) -> Array:
     """A new uint8 RGB image with one image's boxes or polygons, masks, keypoints and labels on it.
 
-    `image` is a Pillow image, or a uint8 array in grey, RGB or RGBA. `skeleton` lists the pairs of
+    `image` is a Pillow image, or a uint8 array in gray, RGB or RGBA. `skeleton` lists the pairs of
     keypoints to connect; for 17 keypoints it defaults to COCO's.
     """
     if len(np.unique(found.image_ids)) > 1:
@@ -52,8 +52,8 @@ def draw_detections(
     names = as_class_names(class_names, found.classes) or found.class_names or {}
     names = names_of(found.classes, names)
     texts = _texts(found, [names[key] for key in found.classes.tolist()]) if labels else None
-    colours = [_colour_of(key) for key in found.classes.tolist()]
-    return _draw(_as_rgb(image), found, colours, texts, skeleton)
+    colors = [_color_of(key) for key in found.classes.tolist()]
+    return _draw(_as_rgb(image), found, colors, texts, skeleton)
 
 
 def draw_errors(
@@ -73,9 +73,9 @@ def draw_errors(
     matching, names = own.matching(iou_threshold, score_threshold), list(own.class_names.values())
     unused = {name: None for kind, name in COLUMN_OF.items() if kind != own.protocol.iou_type}
     for outcome, table, side, rows in (
-        ("TP", own.found, own._joined.found, matching.tp),
-        ("FN", own.truth, own._joined.truth, matching.fn),
-        ("FP", own.found, own._joined.found, matching.fp),
+        ("TP", own.found, state_of(own).joined.found, matching.tp),
+        ("FN", own.truth, state_of(own).joined.truth, matching.fn),
+        ("FP", own.found, state_of(own).joined.found, matching.fp),
     ):
         part = table.replace_unchecked(**unused)[rows]
         if own.truth.is_normalized:
@@ -84,9 +84,9 @@ def draw_errors(
             part = part.replace_unchecked(boxes=part.boxes * np.tile(size, 2), polygons=polygons)
         texts = _texts(part, [names[index] for index in side.classes[rows]])
         # Right answers need no words, and among very many errors words would hide the picture.
-        is_labelled = outcome != "TP" and len(part) <= MOST_LABELS
-        colours = [OUTCOME_COLOURS[outcome]] * len(part)
-        pixels = _draw(pixels, part, colours, texts if is_labelled else None, None, boldness=1.5)
+        is_labeled = outcome != "TP" and len(part) <= MOST_LABELS
+        colors = [OUTCOME_COLORS[outcome]] * len(part)
+        pixels = _draw(pixels, part, colors, texts if is_labeled else None, None, boldness=1.5)
     return pixels
 
 
@@ -102,7 +102,7 @@ def _texts(table: Table, names: list[str]) -> list[str]:
 def _draw(
     pixels: Array,
     found: Table,
-    colours: list[Colour],
+    colors: list[Color],
     texts: list[str] | None,
     skeleton: Sequence[tuple[int, int]] | None,
     boldness: float = 1,
@@ -115,13 +115,13 @@ def _draw(
                 f"the masks are not of the image's shape, {pixels.shape[:2]}: give "
                 "postprocess a resize"
             )
-        for mask, box, colour in zip(
-            found.masks, found.masks.boxes.astype(int), colours, strict=True
+        for mask, box, color in zip(
+            found.masks, found.masks.boxes.astype(int), colors, strict=True
         ):
             crop = np.s_[box[1] : box[3], box[0] : box[2]]
             np.copyto(
                 pixels[crop],
-                pixels[crop] // 2 + np.array(colour, np.uint8) // 2,
+                pixels[crop] // 2 + np.array(color, np.uint8) // 2,
                 where=mask[crop][..., None],
             )
 
@@ -134,17 +134,17 @@ def _draw(
         if found.polygons is None
         else found.polygons
     )
-    for outline, colour in zip(outlines.clip(-reach, reach).tolist(), colours, strict=True):
-        pen.line([tuple(point) for point in outline + outline[:2]], colour, width, joint="curve")
+    for outline, color in zip(outlines.clip(-reach, reach).tolist(), colors, strict=True):
+        pen.line([tuple(point) for point in outline + outline[:2]], color, width, joint="curve")
     if found.keypoints is not None:
         count = found.keypoints.shape[1]
         bones = (COCO_SKELETON if count == 17 else ()) if skeleton is None else skeleton
         if not all(len(bone) == 2 and 0 <= min(bone) <= max(bone) < count for bone in bones):
             raise InputError(f"skeleton must hold pairs of keypoints from 0 to {count - 1}")
-        for points, colour in zip(found.keypoints.clip(-reach, reach), colours, strict=True):
-            _draw_pose(pen, points, bones, colour, width)
+        for points, color in zip(found.keypoints.clip(-reach, reach), colors, strict=True):
+            _draw_pose(pen, points, bones, color, width)
     if texts:
-        _draw_labels(pen, texts, boxes, colours, picture.size)
+        _draw_labels(pen, texts, boxes, colors, picture.size)
     return np.array(picture)
 
 
@@ -165,34 +165,34 @@ def _as_rgb(image: ArrayLike) -> Array:
     return np.broadcast_to(pixels[..., :3], (*pixels.shape[:2], 3)).copy()
 
 
-def _colour_of(key: Id) -> Colour:
-    """The golden angle keeps the hues of neighbouring classes apart."""
+def _color_of(key: Id) -> Color:
+    """The golden angle keeps the hues of neighboring classes apart."""
     number = zlib.crc32(key.encode(errors="replace")) if isinstance(key, str) else key
     red, green, blue = colorsys.hls_to_rgb((0.33 + number * 0.618034) % 1, 0.62, 0.95)
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
 def _draw_pose(
-    pen: "ImageDraw", points: Array, bones: Sequence[tuple[int, int]], colour: Colour, width: int
+    pen: "ImageDraw", points: Array, bones: Sequence[tuple[int, int]], color: Color, width: int
 ) -> None:
     visible = points[:, 2] > VISIBLE_ABOVE
     for first, second in bones:
         if visible[first] and visible[second]:
-            pen.line(points[[first, second], :2].ravel().tolist(), colour, width)
+            pen.line(points[[first, second], :2].ravel().tolist(), color, width)
     for x, y in points[visible, :2].tolist():
-        pen.circle((x, y), 1.5 * width + 1, "white", colour)
+        pen.circle((x, y), 1.5 * width + 1, "white", color)
 
 
 def _draw_labels(
-    pen: "ImageDraw", texts: list[str], boxes: Array, colours: list[Colour], size: tuple[int, int]
+    pen: "ImageDraw", texts: list[str], boxes: Array, colors: list[Color], size: tuple[int, int]
 ) -> None:
     """Above each box, but always within the picture."""
     from PIL import ImageFont
 
     height = max(round(max(size) / 55), 11)
     font = ImageFont.load_default(height)
-    for text, (x, y), colour in zip(texts, boxes[:, :2].tolist(), colours, strict=True):
+    for text, (x, y), color in zip(texts, boxes[:, :2].tolist(), colors, strict=True):
         length = pen.textlength(text, font) + 4
         left, top = max(min(x, size[0] - length), 0), max(y - height - 4, 0)
-        pen.rectangle((left, top, left + length, top + height + 3), colour)
+        pen.rectangle((left, top, left + length, top + height + 3), color)
         pen.text((left + 2, top), text, "black", font)

@@ -47,7 +47,7 @@ def export(
 ) -> None:
     """Write its `summary` to a .csv or .md file."""
     document = _describe(result, iou_threshold, score_threshold)
-    check_output(Path(path), result._inputs)
+    check_output(Path(path), result.inputs)
     save(document, Path(path))
 
 

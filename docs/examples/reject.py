@@ -10,12 +10,12 @@ import detkit
 images, labels = load_digits(return_X_y=True)
 train, test = slice(1000), slice(1000, None)
 
-neighbours = KNeighborsClassifier(7).fit(images[train], labels[train])
+neighbors = KNeighborsClassifier(7).fit(images[train], labels[train])
 means = np.array([images[train][labels[train] == digit].mean(axis=0) for digit in range(10)])
 distances = np.linalg.norm(images[test, None] - means, axis=2)
 
 for name, probabilities in [
-    ("7 nearest neighbours", neighbours.predict_proba(images[test])),
+    ("7 nearest neighbors", neighbors.predict_proba(images[test])),
     ("nearest class mean", softmax(-distances / 2, axis=1)),
 ]:
     print(name)

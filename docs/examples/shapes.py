@@ -14,8 +14,8 @@ def pictures(count, seed, side=48):
         label[np.hypot(y - disc[0], x - disc[1]) < rng.uniform(6, 11)] = 1
         label[(np.abs(y - bar[0]) < 3) & (np.abs(x - bar[1]) < 14)] = 2
         label[np.hypot(y - speck[0], x - speck[1]) < 2] = 3
-    colours = np.array([[0.4, 0.4, 0.4], [0.8, 0.3, 0.3], [0.3, 0.4, 0.8], [0.4, 0.62, 0.4]])
-    images = colours[labels].transpose(0, 3, 1, 2) + rng.normal(0, 0.2, (count, 3, side, side))
+    colors = np.array([[0.4, 0.4, 0.4], [0.8, 0.3, 0.3], [0.3, 0.4, 0.8], [0.4, 0.62, 0.4]])
+    images = colors[labels].transpose(0, 3, 1, 2) + rng.normal(0, 0.2, (count, 3, side, side))
     return images.astype(np.float32), labels
 
 

@@ -1,0 +1,1 @@
+"""Errors and warnings about inputs that would give a misleading metric."""

@@ -1,0 +1,87 @@
+"""Each protocol's rules of matching, as input for the one matcher.
+
+The matcher gives each detection its best free object, the later of equals. The other rules are
+that same rule on fewer, or reordered, pairs.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from detkit._core.arrays import Array, as_ids
+from detkit.evaluation.join import Join, Side
+from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.similarities import Pairs, in_regions, similarities_of
+from detkit.tables.ids import Id, find_ids
+
+
+class MatchProblem(NamedTuple):
+    """Who may match whom, and what counts. It holds for any scores, and any subset of
+    detections."""
+
+    pairs: Pairs
+    found_areas: Array
+    truth_areas: Array
+    truth: Side
+    regular: Array
+    """For each object: whether it must be found."""
+    reusable: Array
+    """For each object: whether it can be matched again and again."""
+    ignored: Array | None = None
+    """For each detection: whether it is ignored, and not wrong, if it matches nothing."""
+
+
+def match_problem(joined: Join, protocol: Protocol) -> MatchProblem:
+    truth = joined.truth_table
+    regular = ~(truth.crowd | truth.ignore)
+    if protocol.iou_type == "keypoints" and truth.keypoints is not None:
+        regular &= (truth.keypoints[..., 2] > 0).any(axis=1)
+    problem = MatchProblem(*similarities_of(joined, protocol), joined.truth, regular, truth.crowd)
+    if truth.any_class is not None:
+        problem = problem._replace(ignored=in_regions(joined, truth.any_class))
+    pairs = problem.pairs
+    if protocol.rulebook.best_object_only:
+        return problem._replace(pairs=_best_of_each(pairs), reusable=~regular)
+    if protocol.rulebook.regular_objects_only:  # reversed, so that the first of equals wins
+        return problem._replace(pairs=pairs.take(np.flatnonzero(regular[pairs.truth_rows])[::-1]))
+    return _federated(problem, joined, protocol) if protocol.rulebook.federated else problem
+
+
+def _best_of_each(pairs: Pairs) -> Pairs:
+    is_first = np.diff(pairs.found_rows, prepend=-1) != 0
+    if is_first.all():
+        return pairs
+    owners = np.cumsum(is_first) - 1
+    best = np.flatnonzero(
+        pairs.values == np.maximum.reduceat(pairs.values, np.flatnonzero(is_first))[owners]
+    )
+    return pairs.take(best[np.diff(owners[best], prepend=-1) != 0])
+
+
+def _federated(problem: MatchProblem, joined: Join, protocol: Protocol) -> MatchProblem:
+    """A miss counts only where the image is known to lack the class, or to have it all labeled."""
+    truth, pairs = joined.truth_table, problem.pairs
+    exists = problem.truth_areas > 0
+    ignored = (problem.found_areas <= 0) | (False if problem.ignored is None else problem.ignored)
+    if truth.absent_classes is not None and not protocol.class_agnostic:
+        present = joined.truth.images.astype(np.int64) * len(joined.classes) + joined.truth.classes
+        verified = np.append(present[exists], _keys(joined, truth.absent_classes))
+        verified = verified[~np.isin(verified, _keys(joined, truth.unfinished_classes or {}))]
+        keys = joined.found.images.astype(np.int64) * len(joined.classes) + joined.found.classes
+        ignored |= ~np.isin(keys, verified)
+    return problem._replace(
+        pairs=pairs.take(exists[pairs.truth_rows]),
+        regular=exists & problem.regular,
+        reusable=np.zeros_like(exists),
+        ignored=ignored,
+    )
+
+
+def _keys(joined: Join, classes_by_image: Mapping[Id, Sequence[Id]]) -> Array:
+    images = find_ids(as_ids(list(classes_by_image), "image_ids"), joined.images, "image_ids")
+    images = images.repeat([len(classes) for classes in classes_by_image.values()])
+    classes = find_ids(np.array(list(chain(*classes_by_image.values()))), joined.classes, "classes")
+    keys: Array = (images * len(joined.classes) + classes)[(images >= 0) & (classes >= 0)]
+    return keys

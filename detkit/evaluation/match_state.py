@@ -1,0 +1,109 @@
+"""What a `Result` wraps: the matches, and the arrays that analyses and reports derive from them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from detkit._core.arrays import Array, as_number
+from detkit._core.errors import InputError, a_few, option
+from detkit.evaluation.grids import Grids
+from detkit.evaluation.join import IdIndex, Join
+from detkit.evaluation.match_problem import match_problem
+from detkit.evaluation.matches import Matches
+from detkit.evaluation.matching import match
+from detkit.evaluation.protocols import Protocol, as_match_threshold
+from detkit.tables.ids import Id
+
+
+class MatchState:
+    """Internal. It counts images and classes by their places in `id_index`, not by their ids."""
+
+    def __init__(
+        self,
+        matches: Matches,
+        id_index: IdIndex,
+        kept_join: Join | None,
+        notes: list[str],
+        inputs: Sequence[Path],
+    ) -> None:
+        self.matches, self.id_index, self.kept_join = matches, id_index, kept_join
+        self.protocol, self.notes, self.inputs = matches.protocol, notes, tuple(inputs)
+        frequencies = [id_index.class_frequencies.get(key, "") for key in id_index.classes.tolist()]
+        self.grids = Grids(matches, np.array(frequencies, str))
+        self._rematched: tuple[Matches, Array] | None = None
+
+    def only(self, wanted: Array) -> "MatchState":
+        """Of the images that a mask picks."""
+        id_index = self.id_index._replace(images=self.id_index.images[wanted])
+        joined = self.kept_join and self.kept_join.only(wanted)
+        return MatchState(self.matches.only(wanted), id_index, joined, self.notes, self.inputs)
+
+    @cached_property
+    def has_detections(self) -> Array:
+        """For each image."""
+        return np.bincount(self.matches.ranking.images, minlength=len(self.id_index.images)) > 0
+
+    @property
+    def joined(self) -> Join:
+        if self.kept_join is None:
+            raise InputError(
+                "this needs the boxes, and the Evaluator kept only its matches at the protocol's "
+                f"own IoU thresholds: make it with {option('keep_tables', True)}"
+            )
+        return self.kept_join
+
+    def count_by_image(self, iou_threshold: float, score_threshold: float) -> Array:
+        """(image, 3): TP, FP and FN."""
+        matches, passes = self.matches, self.passes(score_threshold)
+        tp, fp = (
+            np.bincount(
+                matches.ranking.images[outcome & passes], minlength=len(self.id_index.images)
+            )
+            for outcome in self.outcomes(iou_threshold)
+        )
+        objects = matches.objects_by_image(len(self.id_index.images))
+        return np.column_stack([tp, fp, objects - tp])
+
+    def count(self, iou_threshold: float, score_threshold: float) -> Array:
+        """(class, 3): TP, FP and FN."""
+        passes, starts = self.passes(score_threshold), self.matches.ranking.class_starts
+        tp, fp = (
+            np.diff(np.searchsorted(np.flatnonzero(outcome & passes), starts))
+            for outcome in self.outcomes(iou_threshold)
+        )
+        return np.column_stack([tp, fp, self.matches.object_counts[0] - tp])
+
+    def passes(self, score_threshold: float) -> Array:
+        # A Python float is compared in the scores' own precision, just as in `postprocess`.
+        return self.matches.ranking.scores > as_number(score_threshold, "score_threshold")
+
+    def outcomes(self, iou_threshold: float) -> tuple[Array, Array]:
+        index = self.protocol.threshold_index(as_match_threshold(iou_threshold))
+        if index is None:
+            return self.rematch(iou_threshold)[0].outcomes(0)
+        return self.matches.outcomes(index)
+
+    def at_threshold(self, iou_threshold: float) -> Protocol:
+        index = self.protocol.threshold_index(as_match_threshold(iou_threshold))
+        threshold = iou_threshold if index is None else self.protocol.iou_thresholds[index]
+        return replace(self.protocol, iou_thresholds=[threshold], area_ranges={})
+
+    def rematch(self, iou_threshold: float) -> tuple[Matches, Array]:
+        protocol, latest = self.at_threshold(iou_threshold), self._rematched
+        if latest is None or latest[0].protocol != protocol:
+            problem = match_problem(self.joined, protocol)
+            self._rematched = latest = match(
+                problem, self.matches.ranking, protocol, with_partners=True
+            )
+        return latest
+
+    def class_index(self, class_id: Id) -> int:
+        classes: list[Id] = self.id_index.classes.tolist()
+        names: list[Id] = list(self.id_index.class_names.values())
+        for keys in (classes, names):
+            if keys.count(class_id) == 1:
+                return keys.index(class_id)
+        raise InputError(f"no single class is {class_id!r}; there are {a_few(classes)}")

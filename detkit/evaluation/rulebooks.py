@@ -1,0 +1,58 @@
+"""What each value of `Protocol.rules` decides. No other code asks whose rules apply."""
+
+from typing import NamedTuple
+
+COCO_EPSILON = 2.0**-52
+
+
+class Rulebook(NamedTuple):
+    iou_types: tuple[str, ...] = ("bbox", "segm", "obb")
+    """Those that the rules are defined for."""
+    crowd_overlap_is_share: bool = False
+    """Against a crowd, overlap is a share of the detection alone, not of the union."""
+    inclusive_pixels: bool = False
+    """A box names its first and last pixel, so it is one pixel wider and higher."""
+    float32_iou: bool = False
+    best_object_only: bool = False
+    """A detection tries only its best object, be it taken or not."""
+    regular_objects_only: bool = False
+    """Crowds and ignored objects do not exist for the matcher, and the first of equals wins."""
+    federated: bool = False
+    """A class is scored only on images verified for it, and has a frequency group."""
+    mask_areas_from_boxes: bool = False
+    """A detected mask's size range comes from its box, where it has one."""
+    ties_in_file_order: bool = False
+    """Equal scores rank by the file's order of rows, not by image."""
+    precision_epsilon: float = 0.0
+    """Added to the denominator of precision, which shows in the last bit."""
+    recall_at_each_cap: bool = False
+    cap_in_recall_names: bool = False
+    """As in "AR@300"."""
+    one_iou_threshold: bool = False
+    """AP is quoted at a single threshold, of the user's choice."""
+    follows_pycocotools: bool = False
+    """Users expect pycocotools' numbers, so each deliberate difference gets a warning."""
+
+
+RULEBOOKS = {
+    "coco": Rulebook(
+        iou_types=("bbox", "segm", "keypoints", "obb"),
+        crowd_overlap_is_share=True,
+        precision_epsilon=COCO_EPSILON,
+        recall_at_each_cap=True,
+        follows_pycocotools=True,
+    ),
+    "voc": Rulebook(
+        inclusive_pixels=True,
+        best_object_only=True,
+        ties_in_file_order=True,
+        one_iou_threshold=True,
+    ),
+    "lvis": Rulebook(
+        federated=True,
+        mask_areas_from_boxes=True,
+        precision_epsilon=COCO_EPSILON,
+        cap_in_recall_names=True,
+    ),
+    "ultralytics": Rulebook(iou_types=("bbox",), float32_iou=True, regular_objects_only=True),
+}

@@ -1,0 +1,1 @@
+"""Evaluation a batch or a shard at a time."""

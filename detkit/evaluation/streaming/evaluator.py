@@ -1,0 +1,268 @@
+"""Evaluation a batch at a time, for training loops and clusters."""
+
+from collections.abc import Sequence
+from itertools import compress
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from detkit._core.arrays import Array, ArrayLike, as_ids, as_texts, is_text
+from detkit._core.errors import InputError, option
+from detkit.evaluation.checks.warnings import as_warnings, count_warnings
+from detkit.evaluation.evaluate import score
+from detkit.evaluation.join import IdIndex, join
+from detkit.evaluation.match_state import MatchState
+from detkit.evaluation.matching import match_tables
+from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.result import Result
+from detkit.evaluation.streaming.batches import (
+    Dicts,
+    check_dicts,
+    check_same_images,
+    ids_of_targets,
+    tables_of,
+)
+from detkit.evaluation.streaming.records import Records, combine, fingerprints
+from detkit.tables import Detections, GroundTruth
+from detkit.tables.class_names import as_truth_classes, names_of, refuse_case_twins
+from detkit.tables.ids import Id, common_spelling
+
+
+class Batch(NamedTuple):
+    records: Records
+    fingerprints: list[int] | None
+    """None for images without ids."""
+    tables: tuple[GroundTruth, Detections] | None
+    warning_counts: dict[str, Array]
+    untranslated: dict[Id, str] | None
+    """The detections' names, where the batch had no classes of the truth to join them to."""
+
+    def only(self, wanted: Array) -> "Batch":
+        """Of the images that a mask picks."""
+        records, tables = self.records.only(wanted), self.tables
+        return self._replace(
+            records=records,
+            fingerprints=list(compress(self.fingerprints or (), wanted)),
+            tables=tables
+            and (tables[0].for_images(records.images), tables[1].for_images(records.images)),
+            warning_counts={kind: counts[wanted] for kind, counts in self.warning_counts.items()},
+        )
+
+
+class Evaluator:
+    """Gives the bits of one `evaluate` call, however the images are split and ordered.
+
+    It keeps only the outcomes of matching, unless `keep_tables` is set: a result then also answers
+    at other IoU thresholds and says which detection matched which object. It can be pickled.
+    `box_format` is that of boxes in dicts. The other options are `evaluate`'s.
+    """
+
+    def __init__(
+        self,
+        protocol: Protocol | str = "coco",
+        *,
+        keep_tables: bool = False,
+        iou_type: str | None = None,
+        class_agnostic: bool | None = None,
+        sigmas: Sequence[float] | None = None,
+        box_format: str = "xyxy",
+    ) -> None:
+        self.protocol = Protocol.named(
+            protocol, iou_type=iou_type, class_agnostic=class_agnostic, sigmas=sigmas
+        )
+        self.keep_tables, self.box_format = keep_tables, box_format
+        self.reset()
+
+    def reset(self) -> None:
+        self._batches: list[Batch] = []
+        self._seen: dict[Id, int] = {}
+        self._listed: dict[Id, None] = {}
+        self._names: dict[Id, str] = {}
+        self._frequencies: dict[Id, str] = {}
+        self._notes: dict[str, None] = {}
+        self._inputs: dict[Path, None] = {}
+        self._found_names: dict[Id, str] = {}
+        self._detected: set[str] = set()
+
+    def update(
+        self,
+        truth: GroundTruth | Dicts,
+        found: Detections | Dicts,
+        image_ids: ArrayLike | None = None,
+    ) -> None:
+        """Add whole images: two tables, or two lists with a dict for each image.
+
+        Dicts take their ids from `image_ids`, else from each target's "image_id". Images with
+        neither are always distinct. One sent again counts once, and must have the same content.
+        """
+        if isinstance(truth, GroundTruth) and isinstance(found, Detections):
+            if image_ids is not None:
+                raise InputError("image_ids is for dicts: tables carry their own")
+            self._update(truth, found, has_ids=True)
+            return
+        check_dicts(truth, found)
+        assert isinstance(truth, Sequence)
+        assert isinstance(found, Sequence)
+        ids = ids_of_targets(truth, image_ids)
+        check_same_images(truth, found)
+        if ids is not None and len(np.unique(ids)) < len(ids):  # a padded sampler's repeat
+            for index in range(len(ids)):
+                self.update(truth[index : index + 1], found[index : index + 1], ids[index])
+        elif truth:
+            own_ids = np.arange(len(truth)) if ids is None else ids
+            tables = tables_of(truth, found, own_ids, self.protocol.iou_type, self.box_format)
+            self._update(*tables, has_ids=ids is not None)
+
+    def _update(self, truth: GroundTruth, found: Detections, has_ids: bool) -> None:
+        if truth.is_normalized:
+            raise InputError(
+                f"the ground truth is in fractions: read it with {option('image_sizes')}"
+            )
+        # No order of rows outlasts a split.
+        found = found.replace_unchecked(origin=found.origin._replace(is_ranked=False))
+        joined = join(truth, found, self.protocol.class_agnostic, is_whole=False)
+        records = Records.of(match_tables(joined, self.protocol), joined)
+        marks = fingerprints(joined, self.protocol.iou_type) if has_ids else None
+        tables = joined.tables() if self.keep_tables else None
+        own_names = None if len(joined.listed) else found.class_names or {}
+        self._add([Batch(records, marks, tables, count_warnings(joined, self.protocol), own_names)])
+        self._listed |= dict.fromkeys(joined.listed.tolist())
+        self._detected.update(found.classes.tolist() if is_text(found.classes) else ())
+        self._names |= truth.class_names or {}
+        self._found_names |= found.class_names or {}
+        self._frequencies |= truth.class_frequencies or {}
+        self._notes |= dict.fromkeys(truth.warnings + found.warnings)
+        self._inputs |= dict.fromkeys(truth.origin.inputs + found.origin.inputs)
+
+    def _add(self, batches: list[Batch]) -> None:
+        """Keep the images that are new. An error changes nothing."""
+        for batch in batches:
+            for image, mark in zip(
+                batch.records.images.tolist(), batch.fingerprints or (), strict=False
+            ):
+                if self._seen.get(image, mark) != mark:
+                    raise InputError(
+                        f"image {image!r} was sent before with other content. Send each image's "
+                        "objects and detections together, under image_ids that are its own"
+                    )
+        for batch in batches:
+            if batch.fingerprints is not None:
+                is_new = np.array(
+                    [image not in self._seen for image in batch.records.images.tolist()], bool
+                )
+                batch = batch if is_new.all() else batch.only(is_new)
+                self._seen.update(
+                    zip(batch.records.images.tolist(), batch.fingerprints or (), strict=True)
+                )
+            if len(batch.records.images):
+                self._batches.append(batch)
+
+    def merge(self, other: Self) -> Self:
+        """Add another evaluator's images to this one, and return this one."""
+        if not isinstance(other, Evaluator) or other is self or other.protocol != self.protocol:
+            raise InputError("only another Evaluator with the same protocol can be merged")
+        if self.keep_tables and not other.keep_tables:
+            raise InputError(f"the other Evaluator needs {option('keep_tables', True)} too")
+        self._add(
+            [each if self.keep_tables else each._replace(tables=None) for each in other._batches]
+        )
+        self._listed |= other._listed
+        self._detected |= other._detected
+        self._names |= other._names
+        self._found_names |= other._found_names
+        self._frequencies |= other._frequencies
+        self._notes |= other._notes
+        self._inputs |= other._inputs
+        return self
+
+    def gather(self, group: Any = None) -> "Evaluator":
+        """A new evaluator with the images of every process of `torch.distributed`.
+
+        Every process must call it, and each gets the whole. Outside a process group it is a copy.
+        """
+        from torch import distributed
+
+        parts = [self]
+        if distributed.is_available() and distributed.is_initialized():
+            parts *= distributed.get_world_size(group)
+            distributed.all_gather_object(parts, self, group)
+        whole = Evaluator(self.protocol, keep_tables=self.keep_tables, box_format=self.box_format)
+        for part in parts:
+            whole.merge(part)
+        return whole
+
+    def compute(self) -> Result:
+        """The result so far. More images may follow."""
+        batches = [batch.records for batch in self._batches]
+        listed, *own_classes = common_spelling(
+            [as_ids(list(self._listed), "classes"), *map(self._classes_of, self._batches)],
+            "classes",
+        )
+        classes, (images, image_indices) = (
+            np.unique(np.concatenate([listed, *own_classes])),
+            self._images(),
+        )
+        if not self._names and not self._found_names and is_text(listed):
+            refuse_case_twins(listed.tolist(), self._detected)
+        names = names_of(
+            classes, {} if self.protocol.class_agnostic else self._names or self._found_names
+        )
+        id_index = IdIndex(images, classes, listed, names, self._frequencies)
+        if self.keep_tables or not batches:
+            return score(
+                join(*self._tables(id_index, image_indices, own_classes), is_whole=False),
+                self.protocol,
+            )
+        indices = image_indices, [np.searchsorted(classes, each) for each in own_classes]
+        matches = combine(batches, indices, (len(images), len(classes)), self.protocol)
+        warnings = as_warnings([batch.warning_counts for batch in self._batches], id_index.unlisted)
+        notes = [*self._notes, *warnings]
+        return Result(MatchState(matches, id_index, None, notes, list(self._inputs)))
+
+    def _classes_of(self, batch: Batch) -> Array:
+        if batch.untranslated is None:
+            return batch.records.classes
+        listed = as_ids(list(self._listed), "classes")
+        return as_truth_classes(
+            batch.records.classes, batch.untranslated or None, listed, self._names, is_whole=False
+        )
+
+    def _images(self) -> tuple[Array, list[Array]]:
+        """All ids, sorted, and where each batch's are. Images without ids follow, as they came."""
+        named = common_spelling(
+            (b.records.images for b in self._batches if b.fingerprints is not None), "image_ids"
+        )
+        ids = np.unique(np.concatenate(named)) if named else np.empty(0, np.int64)
+        if len(ids) < sum(map(len, named)):
+            raise InputError("one image was sent with its id as a number, and again as text")
+        places, total, indices = iter(named), len(ids), []
+        for records, marks, *_ in self._batches:
+            if marks is None:
+                indices.append(np.arange(total, total := total + len(records.images)))
+            else:
+                indices.append(np.searchsorted(ids, next(places)))
+        extra = np.arange(total - len(ids))
+        if is_text(ids):
+            made_up = as_texts([f"{ids[-1]}+{number:09}" for number in extra.tolist()])
+            return np.append(ids, made_up), indices
+        return np.append(ids, extra + ids.max(initial=-1) + 1), indices
+
+    def _tables(
+        self, id_index: IdIndex, indices: list[Array], classes: list[Array]
+    ) -> tuple[GroundTruth, Detections]:
+        truths, founds = [GroundTruth([], all_image_ids=[])], [Detections([], [])]
+        for (records, _, tables, *_), index, own in zip(
+            self._batches, indices, classes, strict=True
+        ):
+            assert tables is not None
+            truths.append(tables[0].renamed(records.images, id_index.images[index]))
+            found = tables[1].renamed(records.images, id_index.images[index])
+            founds.append(
+                found.replace_unchecked(
+                    classes=own[np.searchsorted(records.classes, found.classes)]
+                )
+            )
+        listed = {key: id_index.class_names.get(key, str(key)) for key in id_index.listed.tolist()}
+        truth = GroundTruth.concatenate(truths).replace_unchecked(class_names=listed or None)
+        return truth, Detections.concatenate(founds)

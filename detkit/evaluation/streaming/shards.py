@@ -1,0 +1,35 @@
+"""Evaluate many pairs of files on a Dask cluster."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from detkit._core.errors import InputError
+from detkit._core.files import PathLike
+from detkit.evaluation.evaluate import as_tables
+from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.result import Result
+from detkit.evaluation.streaming.evaluator import Evaluator
+
+
+def evaluate_shards(
+    shards: Iterable[tuple[PathLike, PathLike]], client: Any, protocol: Protocol | str = "coco"
+) -> Result:
+    """The result of (truth, detections) files that each hold whole images, under ids of their own.
+
+    `client` is a `dask.distributed.Client` whose workers can read the paths. Only the outcomes of
+    matching travel, and Dask repeats the shards of a worker that is lost.
+    """
+    pairs, whole = list(shards), Evaluator(protocol)
+    if not pairs or any(not isinstance(pair, tuple | list) or len(pair) != 2 for pair in pairs):
+        raise InputError("shards must be one or more pairs of paths: (truth, detections)")
+    # Not pure: the same path may hold other detections by the next call.
+    futures = [client.submit(_evaluate_shard, *pair, whole.protocol, pure=False) for pair in pairs]
+    for part in client.gather(futures):
+        whole.merge(part)
+    return whole.compute()
+
+
+def _evaluate_shard(truth: PathLike, found: PathLike, protocol: Protocol) -> Evaluator:
+    evaluator = Evaluator(protocol)
+    evaluator.update(*as_tables(truth, found, protocol))
+    return evaluator

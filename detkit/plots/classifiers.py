@@ -1,0 +1,102 @@
+"""Plots of label maps, classifiers and scores."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._core.errors import InputError
+from detkit.classification.matrix import ConfusionMatrix
+from detkit.classification.roc import Roc
+from detkit.plots.parts import BLUE, GRAY, MOST_CLASSES, ORANGE, axes, bars, heat_map
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def class_labels(matrix: ConfusionMatrix, names: Sequence[str] | None) -> list[str]:
+    """`names` lists the classes from 0."""
+    classes = matrix.classes.tolist()
+    if names is None or matrix.classes.dtype.kind == "U":
+        return [str(each) for each in classes]
+    if classes and classes[-1] >= len(names):
+        raise InputError(f"there are {len(names)} names, but a class {classes[-1]}")
+    return [names[each] for each in classes]
+
+
+def _shown(matrix: ConfusionMatrix, names: Sequence[str] | None) -> tuple[Array, list[str], str]:
+    """The classes to draw, their labels, and a remark if that is not all of them."""
+    iou, labels = matrix.iou, class_labels(matrix, names)
+    defined = np.flatnonzero(~np.isnan(iou))
+    rows = np.sort(defined[np.argsort(iou[defined], kind="stable")[:MOST_CLASSES]])
+    remark = (
+        f" (the worst {len(rows)} of {len(defined):,} classes)" if len(rows) < len(defined) else ""
+    )
+    return rows, [labels[row] for row in rows], remark
+
+
+def plot_confusion(
+    matrix: ConfusionMatrix, names: Sequence[str] | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """Each row as percentages of its true class."""
+    rows, labels, remark = _shown(matrix, names)
+    counts, columns = matrix.table[np.ix_(rows, rows)], labels
+    if matrix.rejected.any():
+        counts, columns = np.column_stack([counts, matrix.rejected[rows]]), [*labels, "(rejected)"]
+    shares = 100 * counts / np.maximum(matrix.support[rows], 1)[:, None]
+    return heat_map(ax, shares, labels, columns, f"% of each true class{remark}")
+
+
+def plot_class_iou(
+    matrix: ConfusionMatrix, names: Sequence[str] | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """The worst class first, against the mean IoU and the accuracy."""
+    rows, labels, remark = _shown(matrix, names)
+    order = np.argsort(matrix.iou[rows], kind="stable")
+    ax = bars(ax, matrix.iou[rows][order], [labels[index] for index in order])
+    ax.axvline(matrix.mean_iou, color=ORANGE, label=f"mean IoU {matrix.mean_iou:.3f}")
+    ax.axvline(matrix.accuracy, color=GRAY, linestyle=":", label=f"accuracy {matrix.accuracy:.3f}")
+    ax.set(xlim=(0, 1.08), xlabel=f"IoU{remark}")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    return ax
+
+
+def plot_roc(curve: Roc, threshold: float | None = None, ax: "Axes | None" = None) -> "Axes":
+    ax = axes(ax, 4.5, 4.5)
+    ax.plot([0, 1], [0, 1], color=GRAY, linestyle=":", linewidth=1)
+    ax.plot(
+        np.append(0, curve.fpr),
+        np.append(0, curve.tpr),
+        color=BLUE,
+        label=f"AUC {curve.auc:.4f}, EER {curve.eer:.4f}",
+    )
+    if threshold is not None:
+        counts = curve.at(threshold)
+        ax.plot(counts.fpr, counts.tpr, "o", color=ORANGE, label=f"threshold {threshold:g}")
+    ax.set(
+        xlabel="false positive rate", ylabel="true positive rate", xlim=(-0.02, 1), ylim=(0, 1.02)
+    )
+    ax.legend(loc="lower right")
+    return ax
+
+
+def plot_densities(curve: Roc, threshold: float | None = None, ax: "Axes | None" = None) -> "Axes":
+    """Histograms of the positives and the negatives, each with an area of 1."""
+    ax = axes(ax, 6, 4)
+    edges = np.histogram_bin_edges(
+        curve.values.astype(float), int(np.clip(len(curve.values) ** 0.5 * 2, 5, 60))
+    )
+    for totals, label, color in ((curve.fp, "negatives", ORANGE), (curve.tp, "positives", BLUE)):
+        if totals.any():
+            heights, _ = np.histogram(
+                curve.values, edges, weights=np.diff(totals, prepend=0), density=True
+            )
+            ax.stairs(
+                heights, edges, fill=True, alpha=0.55, color=color, label=f"{totals[-1]:,} {label}"
+            )
+    if threshold is not None:
+        ax.axvline(threshold, color="black", linestyle="--", label=f"threshold {threshold:g}")
+    ax.set(xlabel="distance" if curve.distances else "score", ylabel="density")
+    ax.legend()
+    return ax

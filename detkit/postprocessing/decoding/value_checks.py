@@ -1,0 +1,98 @@
+"""Refuse values that the named head cannot have produced, instead of decoding them to nonsense."""
+
+import numpy as np
+
+from detkit._core.advice import head_option, layout_option, normalized_option
+from detkit._core.arrays import Array
+from detkit._core.errors import InputError
+from detkit.geometry.boxes import LARGEST_FRACTION
+
+PROBABILITY_RANGE = (-0.05, 1.05)  # quantization strays a few steps past 0 and 1
+SMALLEST_PIXELS = 4.0
+LARGEST_OFFSET = 12.0  # in cells, or the log of a size in cells
+LARGEST = {"fractions": SMALLEST_PIXELS, "offsets": LARGEST_OFFSET, "cells": 64.0}
+WHOLE_GRID = 300  # rows
+
+
+def check_scores(activation: str, least: float, greatest: float, image: int) -> None:
+    if not least <= greatest:
+        raise InputError(f"the scores of image {image} in the batch hold NaN; they must be finite")
+    if activation == "identity":
+        if least < PROBABILITY_RANGE[0] or greatest > PROBABILITY_RANGE[1]:
+            raise InputError(
+                f"the head expects probabilities, but the scores run from {least:.3g} to "
+                f"{greatest:.3g}. Logits need a raw head such as 'yolov8-raw', or "
+                f"{head_option('logits', True)}; "
+                "masks, keypoints or an angle need 'yolov8-seg', '-pose' or '-obb'; finished "
+                "detections need 'end2end'; a transposed output needs "
+                f"{layout_option(True)} or {layout_option(False)}; and an integer one the right zero point"
+            )
+    elif activation != "unbounded" and least >= 0 and 0 < greatest <= 1:
+        raise InputError(
+            "the head expects logits, but every score lies between 0 and 1: they are already "
+            "probabilities. Use an exported head such as 'yolov8', or "
+            f"{head_option('logits', False)} (SSD) or {head_option('new_coords', True)} (YOLOv4)"
+        )
+
+
+def checked_labels(labels: Array, table: Array) -> Array:
+    """Classes as int32. Quantized ones are whole only to within a step."""
+    whole = np.rint(labels)
+    slack = abs(table[1] - table[0]) if len(table) else 0
+    with np.errstate(invalid="ignore"):
+        is_class = (np.abs(labels - whole) <= slack) & (whole >= 0) & (whole < 2**24)
+    if not is_class.all():
+        raise InputError(
+            f"the class column holds {labels[~is_class][0]:.4g}, which is no class. Rows of six "
+            "can also be 'yolov5' with one class, or 'yolov8' with two"
+        )
+    classes: Array = whole.astype(np.int32)
+    return classes
+
+
+def is_unexpected(expects: str | None, least: float, largest: float) -> bool:
+    """Whether to look at every row, given the range of the images' largest raw box numbers."""
+    if expects == "pixels":
+        return 0 < least <= LARGEST_OFFSET
+    return expects is not None and largest > LARGEST[expects]
+
+
+def check_boxes(expects: str | None, largest: float, negative_sides: int, row_count: int) -> None:
+    if expects == "pixels" and 0 < largest <= LARGEST_FRACTION:
+        raise InputError(
+            f"the head expects pixels, but no box number exceeds {largest:.3g}: the boxes are "
+            f"normalized. Set {normalized_option(True)} on the head"
+        )
+    if (
+        expects == "pixels"
+        and largest <= LARGEST_OFFSET
+        and row_count > WHOLE_GRID
+        and negative_sides
+    ):
+        raise InputError(
+            f"the head expects pixels, but no box number exceeds {largest:.3g}: the boxes are not "
+            "decoded. Use the head 'yolox'"
+        )
+    if expects == "fractions" and SMALLEST_PIXELS < largest < np.inf:
+        raise InputError(
+            f"the head expects normalized boxes, but they reach {largest:.4g}. If they are in "
+            f"pixels, set {normalized_option(False)} on the head; otherwise check the order of "
+            "the outputs"
+        )
+    if expects == "offsets" and LARGEST_OFFSET < largest < np.inf:
+        raise InputError(
+            f"the head expects offsets from cells, but they reach {largest:.4g}: the boxes are "
+            "already decoded. Use the head 'yolov6' for such a YOLOX, or 'yolov5'"
+        )
+    if expects == "cells" and LARGEST["cells"] < largest < np.inf:
+        raise InputError(
+            f"the head expects centers as fractions of their cell, but box numbers reach "
+            f"{largest:.4g}, as if in pixels"
+        )
+    if (
+        expects in ("pixels", "fractions") and negative_sides > row_count / 2
+    ):  # a quarter of all sides
+        raise InputError(
+            "many boxes have a negative width or height. If they are a center and a size, use "
+            f"{head_option('box_format', 'cxcywh')} on the head, or 'rt-detr-ultralytics'"
+        )

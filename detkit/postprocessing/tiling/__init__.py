@@ -1,0 +1,1 @@
+"""Detection on large images, a window at a time."""

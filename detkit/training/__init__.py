@@ -1,0 +1,1 @@
+"""Anchors, targets and losses for training a detector."""
