@@ -195,7 +195,7 @@ def test_yolo_without_sizes_scores_only_fractions(tmp_path):
     )
     metrics = evaluate(truth, found).metrics
     assert (metrics["AP"], "APs" in metrics) == (pytest.approx(1), False)
-    with pytest.raises(InputError, match="--image-sizes"):
+    with pytest.raises(InputError, match="image_sizes="):
         evaluate(truth, Detections([BOX], [1], 0, IMAGE))
 
 

@@ -210,4 +210,4 @@ def _coverage_notes(a: Result, b: Result) -> Iterator[str]:
     seen = [int(state_of(each).has_detections.sum()) for each in (a, b)]
     if min(seen) < 0.9 * max(seen):
         images = counted(seen[0], "image")
-        yield f"a has detections on {images} and b on {seen[1]:,}. Check that both ran on all images."
+        yield f"a has detections on {images} and b on {seen[1]:,}. Run both on every image."

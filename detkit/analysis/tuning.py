@@ -22,7 +22,7 @@ from detkit._core.files import PathLike
 from detkit._core.shown import Shown
 from detkit.analysis.comparison import Comparison, compare_results
 from detkit.analysis.sweep import DEFAULT_SETTING, Setting, Sweep, Trial
-from detkit.evaluation.evaluate import as_tables, fitted
+from detkit.evaluation.evaluate import as_tables, fitted, refuse_crowds_alone
 from detkit.evaluation.join import join
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result
@@ -105,10 +105,11 @@ def tune_nms(
     )
     joined = join(truth, found, protocol.class_agnostic)
     protocol, is_held = fitted(joined, protocol), _held_out(len(joined.images), holdout, seed)
+    refuse_crowds_alone(truth)
     labels = number_ids(found.classes)[0]
     sweep = Sweep(joined, labels, ~is_held, rule)
     if not len(sweep.joined.truth_table):
-        raise InputError("the tuning split hold no objects: hold fewer out")
+        raise InputError("the tuning split holds no objects: hold fewer out")
 
     tried = sweep.trials(
         [*dict.fromkeys([*settings, DEFAULT_SETTING])], protocol, match_iou, check_conventions

@@ -10,8 +10,8 @@ from detkit.cli.options import Option
 FailUnder = Annotated[
     list[str] | None,
     Option(
-        metavar="FIGURE=N",
-        help="Exit with 1 if below: FIGURE=0.4, CLASS:FIGURE=0.4, or '*:FIGURE=0.4' for every "
+        metavar="METRIC=N",
+        help="Exit with 1 if below: METRIC=0.4, CLASS:METRIC=0.4, or '*:METRIC=0.4' for every "
         "class. Repeat it for more.",
     ),
 ]
@@ -33,7 +33,7 @@ def parse(texts: list[str] | None) -> list[Gate]:
     for text in texts or ():
         if not text or GATE.sub("", text):
             raise InputError(
-                f"--fail-under takes FIGURE=NUMBER or CLASS:FIGURE=NUMBER; got {text!r}"
+                f"--fail-under takes METRIC=NUMBER or CLASS:METRIC=NUMBER; got {text!r}"
             )
         for subject, number in GATE.findall(text):
             class_name, _, metric = subject.rpartition(":")
@@ -64,8 +64,8 @@ def _beside(value: float, least: float) -> str:
 def _values(gate: Gate, data: dict[str, Any]) -> list[tuple[str, float]]:
     """What the gate holds to its metric, and that metric's value for each."""
     if not gate.class_name:
-        return [_figure(gate, data["metrics"] | data.get("counts", {}))]
-    values = [(each, *_figure(gate, each)) for each in _classes(gate, data.get("classes", []))]
+        return [_metric(gate, data["metrics"] | data.get("counts", {}))]
+    values = [(each, *_metric(gate, each)) for each in _classes(gate, data.get("classes", []))]
     if gate.class_name == "*":
         # A class cannot fall short without objects, or in a size of which it has none.
         values = [
@@ -75,15 +75,15 @@ def _values(gate: Gate, data: dict[str, Any]) -> list[tuple[str, float]]:
             and (name == "precision" or not math.isnan(value))
         ]
     subjects = [(f"{name} of {each['name']!r}", value) for each, name, value in values]
-    return subjects or [(f"{gate.figure} of every class", math.nan)]
+    return subjects or [(f"{gate.metric} of every class", math.nan)]
 
 
-def _figure(gate: Gate, record: dict[str, Any]) -> tuple[str, float]:
+def _metric(gate: Gate, record: dict[str, Any]) -> tuple[str, float]:
     metrics = [name for name in record if name not in ("id", "name", *LOWER_IS_BETTER)]
-    if not (names := _called(gate.figure, metrics)):
+    if not (names := _called(gate.metric, metrics)):
         raise InputError(
-            f"--fail-under: there is no metric {gate.figure!r} to keep high, only "
-            f"{', '.join(metrics)}. For a class, write CLASS:FIGURE"
+            f"--fail-under: there is no metric {gate.metric!r} to keep high, only "
+            f"{', '.join(metrics)}. For a class, write CLASS:METRIC"
         )
     if gate.least > 1 and isinstance(record[names[0]], float):
         raise InputError(

@@ -63,7 +63,8 @@ class Ssd(Head):
             )
         if self.normalized != (anchors.max() < 4):
             raise InputError(
-                f"the anchors reach {anchors.max():.3g}: set {normalized_option(not self.normalized)}"
+                f"the anchors reach {anchors.max():.3g}: "
+                f"set {normalized_option(not self.normalized)}"
             )
         variances = positive(self.variances, "variances")
         if variances.shape != (2,) or variances.max() > 1:

@@ -9,7 +9,7 @@ from detkit._core.arrays import Array
 from detkit._core.errors import InputError
 from detkit.classification.matrix import ConfusionMatrix
 from detkit.classification.roc import Roc
-from detkit.plots.parts import BLUE, GRAY, MOST_CLASSES, ORANGE, axes, bars, heat_map
+from detkit.plots.parts import BLUE, GRAY, MOST_CLASSES, ORANGE, axes, bars, heat_map, on_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,19 +84,19 @@ def plot_roc(curve: Roc, threshold: float | None = None, ax: "Axes | None" = Non
 def plot_densities(curve: Roc, threshold: float | None = None, ax: "Axes | None" = None) -> "Axes":
     """Histograms of the positives and the negatives, each with an area of 1."""
     ax = axes(ax, 6, 4)
-    edges = np.histogram_bin_edges(
-        curve.values.astype(float), int(np.clip(len(curve.values) ** 0.5 * 2, 5, 60))
-    )
+    values = on_axis(curve.values.astype(float))
+    edges = np.histogram_bin_edges(values, int(np.clip(len(values) ** 0.5 * 2, 5, 60)))
     for totals, label, color in ((curve.fp, "negatives", ORANGE), (curve.tp, "positives", BLUE)):
         if totals.any():
             heights, _ = np.histogram(
-                curve.values, edges, weights=np.diff(totals, prepend=0), density=True
+                values, edges, weights=np.diff(totals, prepend=0), density=True
             )
             ax.stairs(
                 heights, edges, fill=True, alpha=0.55, color=color, label=f"{totals[-1]:,} {label}"
             )
     if threshold is not None:
-        ax.axvline(threshold, color="black", linestyle="--", label=f"threshold {threshold:g}")
+        place = float(on_axis(np.array(threshold)))
+        ax.axvline(place, color="black", linestyle="--", label=f"threshold {threshold:g}")
     ax.set(xlabel="distance" if curve.distances else "score", ylabel="density")
     ax.legend()
     return ax

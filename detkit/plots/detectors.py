@@ -19,6 +19,7 @@ from detkit.plots.parts import (
     axes,
     bars,
     heat_map,
+    on_axis,
     short,
 )
 from detkit.tables.ids import Id
@@ -59,7 +60,9 @@ def plot_f1(
 ) -> "Axes":
     """F1 against the score threshold, with the best one marked."""
     pooled = result.curve(iou_threshold)
-    scores = np.linspace(pooled.scores.min(initial=0), pooled.scores.max(initial=1), STEPS)
+    ends = np.array([pooled.scores.min(initial=0), pooled.scores.max(initial=1)])
+    low, high = on_axis(ends)
+    scores = np.linspace(low, high, STEPS)
 
     def f1(curve: Curve) -> Array:
         values: Array = np.append(0, curve.f1)[np.searchsorted(-curve.scores, -scores)]
@@ -69,7 +72,7 @@ def plot_f1(
     threshold, counts = pooled.best_f1()
     if counts.tp:
         ax.plot(
-            threshold,
+            on_axis(np.array(threshold)),
             counts.f1,
             "o",
             color=ORANGE,

@@ -16,6 +16,12 @@ BLUE, ORANGE, GRAY = "#1f6fb2", "#d9730d", "#555555"
 MOST_CLASSES = 40  # beyond this, only some are shown
 MOST_NUMBERED = 22
 LONGEST_NAME = 30
+FARTHEST = 1e30  # Matplotlib's arithmetic on an axis overflows near the largest floats
+
+
+def on_axis(values: Array) -> Array:
+    clipped: Array = values.clip(-FARTHEST, FARTHEST)
+    return clipped
 
 
 def axes(ax: "Axes | None", width: float, height: float) -> "Axes":

@@ -82,7 +82,7 @@ def write_report(
         errors=as_html(diagnosis.document().blocks),
         slices=as_html([slices_sheet(data)]) if slices else "",
         pictures=pictures,
-        colours=OUTCOME_COLORS,
+        colors=OUTCOME_COLORS,
     )
     with atomic_write(path) as file:
         file.write(page.encode(errors="backslashreplace"))

@@ -123,7 +123,8 @@ def localization_loss(predicted: ArrayLike, target: ArrayLike, head: Volume | No
         prediction, truth = head.as_volume(prediction), head.as_volume(truth)
     if prediction.shape != truth.shape or not prediction.ndim or prediction.shape[-1] < 5:
         raise InputError(
-            f"both volumes need one shape, (..., 5 + classes); got {prediction.shape} and {truth.shape}"
+            f"both volumes need one shape, (..., 5 + classes); "
+            f"got {prediction.shape} and {truth.shape}"
         )
     prediction, truth = (volume.reshape(-1, volume.shape[-1]) for volume in (prediction, truth))
     occupied = truth[:, 0] == 1

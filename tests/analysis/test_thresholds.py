@@ -89,7 +89,7 @@ def test_moments_against_counting():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"confidence": 0.9}, "needs a promise"),
+        ({"confidence": 0.9}, "needs a goal"),
         ({"min_precision": 90}, "between 0 and 1"),
         ({"min_precision": 0.9, "min_recall": 0.9}, "one goal"),
         ({"min_recall": 0.9, "confidence": 1}, "below 1"),

@@ -202,7 +202,7 @@ def test_names_stay_text_in_plots(tmp_path):
         (lambda: confusion_matrix([0, 1], [0.2, 0.9]), "use roc"),
         (lambda: confusion_matrix(np.zeros((2, 3)), np.zeros((3, 2))), "shape"),
         (lambda: confusion_matrix(np.zeros((3, 3)), np.zeros((3, 3, 3))), "class_axis"),
-        (lambda: roc([1, 2], [0, 1]), "--positive"),
+        (lambda: roc([1, 2], [0, 1]), "positive="),
         (lambda: roc([1, 0], [0, np.nan]), "finite"),
         (lambda: roc([1, 1], [0, 1]).choose_threshold(), "both"),
     ],

@@ -87,7 +87,7 @@ def smeared():
     ("truth", "predicted", "name", "message"),
     [
         (TRUTH, PREDICTED, "b.png", "no prediction for 'a'"),
-        (TRUTH, PREDICTED[:, :3], "a.png", "nearest neighbour"),
+        (TRUTH, PREDICTED[:, :3], "a.png", "nearest neighbor"),
         (TRUTH, PREDICTED, "a.jpg", "JPEG"),
         (smeared(), smeared(), "a.png", "JPEG"),
         (COLOURS[TRUTH], PREDICTED, "a.png", "--colors"),

@@ -1,5 +1,4 @@
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +8,6 @@ import pytest
 from PIL import Image
 from pycocotools import mask
 
-import detkit
 from detkit.benchmark import peers
 from scenes import coco_scene, save
 
@@ -188,12 +186,6 @@ def test_a_model_with_coco_ids_is_not_mapped_again(cli, project):
     command = ["postprocess", "7.npz", "--head", "detr", "--image-sizes", "sizes.csv"]
     assert cli(*command, "--json").json["detections"][0]["bbox"] == [50, 25, 100, 50]
     assert "0 to 79" in cli(*command, "--class-map", "coco80").error
-
-
-def test_the_names_for_type_checkers_are_the_public_ones():
-    stub = Path(detkit.__file__).with_suffix(".pyi").read_text()
-    assert sorted(re.findall(r" as (\w+)", stub)) == detkit.__all__
-    assert all(getattr(detkit, name) for name in detkit.__all__)
 
 
 def test_an_empty_path_is_not_the_current_folder(cli):

@@ -8,7 +8,7 @@ import pytest
 import detkit
 import naive
 from detkit import Counts, Detections, GroundTruth, InputError, Protocol, evaluate
-from scenes import FIGURES, assert_same_bits, coco_scene, pycocotools, save
+from scenes import METRICS, assert_same_bits, coco_scene, pycocotools, save
 
 BOX, FAR = [0, 0, 10, 10], [50, 50, 60, 60]
 
@@ -18,7 +18,7 @@ def test_random_scenes_give_the_bits_of_pycocotools(tmp_path, seed):
     crowded = {"images": 2, "classes": 1, "most_objects": 150} if seed >= 27 else {}
     paths = save(tmp_path, *coco_scene(seed, **crowded))
     result = evaluate(*paths)
-    assert list(result.metrics)[:12] == FIGURES
+    assert list(result.metrics)[:12] == METRICS
     assert_same_bits(result, pycocotools(*paths))
 
 
@@ -58,7 +58,7 @@ def test_real_files_give_the_bits_of_pycocotools(shared, folder):
         truth, subset = detkit.read_truth(paths[0]), case.get("img_ids")
         result = evaluate(truth.for_images(subset) if subset else truth, paths[1])
         assert_same_bits(result, pycocotools(*paths, **({"imgIds": subset} if subset else {})))
-        assert {name: result.metrics[name] for name in FIGURES} == case["stats"]
+        assert {name: result.metrics[name] for name in METRICS} == case["stats"]
         for key, expected in case["per_class_AP"].items():
             assert result.per_class[int(key)]["AP"] == pytest.approx(expected, abs=1e-12)
 
@@ -140,7 +140,7 @@ def test_images_that_lack_a_side_count():
     nothing = evaluate(GroundTruth([]), Detections([], []))
     assert all(map(math.isnan, [*nothing.metrics.values(), nothing.counts().precision]))
     assert "0 images" in detkit.summary(nothing)
-    with pytest.raises(InputError, match="same data set"):
+    with pytest.raises(InputError, match="one data set"):
         evaluate(truth, Detections([BOX], [1], image_ids="c"))
     with pytest.raises(InputError, match="image_id 2"):
         evaluate(GroundTruth([BOX], all_image_ids=[0, 1]), Detections([BOX] * 2, [1, 1], 0, [0, 2]))

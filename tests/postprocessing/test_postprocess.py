@@ -190,7 +190,7 @@ V3 = heads.YoloV3(ANCHORS, strides=(32, 16))
         (changed(OUTPUT, (0, slice(4)), 0.5), "yolov8", {}, "normalized=True"),
         (OUTPUT, heads.YoloV8(normalized=True, input_shape=128), {}, "in pixels"),
         (OUTPUT, heads.YoloV8(normalized=True), {}, "input size is needed"),
-        (OUTPUT.astype(np.int8), "yolov8", {}, "quantised"),
+        (OUTPUT.astype(np.int8), "yolov8", {}, "quantized"),
         (OUTPUT, "yolov8", {"resize": Resize.stretch(9, 640)}, "336 rows"),
         (OUTPUT, "yolov8", {"resize": [Resize.stretch(9, 128)] * 2}, "resize has 2"),
         (OUTPUT, "yolov8", {"resize": (640, 640)}, "must be a Resize"),
@@ -205,7 +205,7 @@ V3 = heads.YoloV3(ANCHORS, strides=(32, 16))
         ([naive.sigmoid(each) for each in MAPS], V3, {}, "already probabilities"),
     ],
 )
-def test_a_misfit_is_an_error(outputs, head, options, message):
+def test_an_output_of_another_head_is_an_error(outputs, head, options, message):
     with pytest.raises(InputError, match=message):
         detkit.postprocess(outputs, head, **options)
 
@@ -230,10 +230,10 @@ def test_anchors_in_cells_are_not_taken_for_pixels():
     assert_same(detkit.decode(maps, head), detkit.decode(maps, "yolov5-raw"))
 
 
-def test_one_misfit_among_small_images_is_noticed():
+def test_one_wrong_output_among_small_images_is_noticed():
     output = exported(0, classes=3, batch=6)
     output[4, :4] /= output[4, :4].max()
-    with pytest.raises(InputError, match="normalised"):
+    with pytest.raises(InputError, match="normalized"):
         detkit.postprocess(output, "yolov8")
     rng = np.random.default_rng(0)
     logits, boxes = rng.normal(size=(6, 20, 5)), rng.uniform(0.2, 0.4, (6, 20, 4))

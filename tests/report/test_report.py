@@ -12,7 +12,7 @@ from PIL import Image
 
 import detkit
 from detkit import Detections, GroundTruth, InputError, plots
-from detkit.report.pictures import OUTCOME_COLOURS
+from detkit.report.pictures import OUTCOME_COLORS
 from scenes import coco_scene, save
 from worlds import World
 
@@ -139,7 +139,7 @@ def test_errors_are_drawn_in_their_colours():
     truth = GroundTruth([[10, 40, 30, 60], [40, 40, 60, 60]])
     result = detkit.evaluate(truth, Detections([[10, 40, 30, 60], [70, 40, 90, 60]], [1, 1]))
     picture = detkit.draw_errors(np.zeros((100, 100), np.uint8), result, 0)
-    assert [tuple(picture[60, x]) for x in (20, 80, 50)] == list(OUTCOME_COLOURS.values())
+    assert [tuple(picture[60, x]) for x in (20, 80, 50)] == list(OUTCOME_COLORS.values())
 
 
 def test_names_stay_text_in_every_form(cli, paths):
@@ -229,11 +229,11 @@ def test_fail_under(cli, tmp_path):
         assert (outcome.status, len(json.loads(outcome.out)["failures"])) == (1, 1)
         assert complaint in outcome.err
     for text, complaint in [
-        ("AP", "FIGURE=NUMBER"),
+        ("AP", "METRIC=NUMBER"),
         ("AP=40", "fraction"),
-        ("tp=1,000", "FIGURE=NUMBER"),
+        ("tp=1,000", "METRIC=NUMBER"),
         ("fp=10", "to keep high"),
-        ("mAP=0.1", "no figure"),
+        ("mAP=0.1", "no metric"),
         ("dog:AP=0", "no class"),
     ]:
         assert complaint in gate(text).error

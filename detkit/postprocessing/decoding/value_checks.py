@@ -25,7 +25,8 @@ def check_scores(activation: str, least: float, greatest: float, image: int) -> 
                 f"{head_option('logits', True)}; "
                 "masks, keypoints or an angle need 'yolov8-seg', '-pose' or '-obb'; finished "
                 "detections need 'end2end'; a transposed output needs "
-                f"{layout_option(True)} or {layout_option(False)}; and an integer one the right zero point"
+                f"{layout_option(True)} or {layout_option(False)}; "
+                "and an integer one the right zero point"
             )
     elif activation != "unbounded" and least >= 0 and 0 < greatest <= 1:
         raise InputError(
