@@ -162,7 +162,8 @@ def _union(first: Array, second: Array) -> Array:
     ids.sort()
     is_new = np.ones(len(ids), bool)
     is_new[1:] = ids[1:] != ids[:-1]
-    return ids[is_new]
+    distinct: Array = ids[is_new]
+    return distinct
 
 
 def _recode(distinct: Array, codes: Array, everything: Array) -> Array:

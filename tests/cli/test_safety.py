@@ -66,14 +66,15 @@ def test_a_crash_is_not_a_failed_gate(cli, monkeypatch, error, status):
 
 
 @pytest.mark.parametrize("command", ["eval", "errors", "thresholds", "tune", "compare"])
-def test_no_output_replaces_a_file_of_an_input_folder(cli, command):
-    for folder, row in (("truth", "cat 0 0 9 9"), ("run", "cat 0.9 0 0 9 9")):
-        Path(folder).mkdir()
-        for stem in "abcd":
-            Path(folder, f"{stem}.txt").write_text(row)
-    Path("out.csv").symlink_to("truth/a.txt")
-    runs = ["run", "run"] if command == "compare" else ["run"]
-    assert "also an input" in cli(command, "truth", *runs, "-o", "out.csv").error
+def test_no_output_replaces_a_file_that_only_the_reader_knows(cli, monkeypatch, command):
+    truth, found = write_pair()
+    table, sidecar = detkit.read_truth(truth), Path("classes.csv")
+    sidecar.write_text("kept")
+    table = table.replace_unchecked(origin=table.origin._replace(inputs=(sidecar,)))
+    monkeypatch.setattr("detkit.cli.inputs.TruthOptions.read_truth", lambda *_: table)
+    runs = [found, found] if command == "compare" else [found]
+    assert "also an input" in cli(command, truth, *runs, "-o", sidecar).error
+    assert sidecar.read_text() == "kept"
 
 
 def test_no_output_replaces_a_photo_or_a_label_map(cli):

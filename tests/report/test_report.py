@@ -152,7 +152,7 @@ def test_names_stay_text_in_every_form(cli, paths):
         assert SHOWN[0] in detkit.summary(each)
         assert "<script>" not in each._repr_html_()
         assert "&lt;script&gt;" in each._repr_html_()
-        assert r"| =1+1\|\*a\* |" in detkit.summary(each, format="markdown")
+        assert r"| \=1+1\|\*a\* |" in detkit.summary(each, format="markdown")
         names = [
             row["name"] for row in csv.DictReader(io.StringIO(detkit.summary(each, format="csv")))
         ]
