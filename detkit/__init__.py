@@ -1,15 +1,14 @@
 """Post-process object-detector outputs, score them against ground truth, and benchmark NMS."""
 
-import re
 from importlib import import_module
-from pathlib import Path
 
 __version__ = "0.1.0"
 
 # The stub lists the public names. Each is imported when it is first used, so that a command loads
 # only what it needs.
-_STUB = Path(__file__).with_suffix(".pyi").read_text("utf-8")
-_HOMES = {name: home for home, name in re.findall(r"from (\S+) import [(\s]*(\w+) as", _STUB)}
+with open(f"{__file__}i", encoding="utf-8") as _stub:  # noqa: PTH123 - pathlib is slow to import
+    _IMPORTS = [each.replace("(", " ").split() for each in _stub.read().split("\nfrom ")[1:]]
+_HOMES = {name: home for home, _import, name, *_ in _IMPORTS}
 __all__ = sorted(_HOMES)
 
 
