@@ -36,11 +36,11 @@ from detkit.evaluation.result import Matching as Matching
 from detkit.evaluation.result import Result as Result
 from detkit.evaluation.streaming.evaluator import Evaluator as Evaluator
 from detkit.evaluation.streaming.shards import evaluate_shards as evaluate_shards
-from detkit.formats.coco_results import write_detections as write_detections
-from detkit.formats.label_maps import read_label_map as read_label_map
-from detkit.formats.reading_detections import read_detections as read_detections
-from detkit.formats.reading_truth import read_truth as read_truth
-from detkit.formats.writing_truth import write_truth as write_truth
+from detkit.formats.label_maps.images import read_label_map as read_label_map
+from detkit.formats.read import read_detections as read_detections
+from detkit.formats.read import read_truth as read_truth
+from detkit.formats.write import write_detections as write_detections
+from detkit.formats.write import write_truth as write_truth
 from detkit.geometry.boxes import convert_boxes as convert_boxes
 from detkit.geometry.iou import box_iou as box_iou
 from detkit.geometry.iou import mask_iou as mask_iou

@@ -60,7 +60,7 @@ def test_no_error_outside_the_commands_spells_out_a_flag():
     assert [
         (str(path), text)
         for path, node in NODES
-        if isinstance(node, ast.Raise) and path.parts[0] not in ("cli", "formats", "tables")
+        if isinstance(node, ast.Raise) and path.parts[0] != "cli"
         for text in texts(node)
         if re.search(r"--[a-z]", text)
     ] == []

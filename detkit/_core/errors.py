@@ -55,10 +55,12 @@ def counted(count: int, noun: str) -> str:
 
 @contextmanager
 def blaming(source: object) -> Iterator[None]:
-    """Prefix errors raised in the block with the file that they concern."""
+    """Prefix errors raised in the block with the file that they concern, unless that is None."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+        if source is None:
+            raise
+        raise type(error)(f"{source}: {error}") from None
     except OSError as error:
         raise InputError(f"{source}: {error.strerror or error}") from None

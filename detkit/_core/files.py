@@ -1,7 +1,8 @@
 """Check the files to be read, and write others so that a failure loses nothing."""
 
 import os
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -64,3 +65,44 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    """A folder that gets all of these files at once. Whatever else it holds stays."""
+    target = path.resolve()
+    if target.exists() and not target.is_dir():
+        raise InputError("the output must be a folder")
+    # A folder that is in use cannot be exchanged, so the finished files are moved into it.
+    is_in_use = target.is_mount() or Path.cwd().is_relative_to(target)
+    draft = (target if is_in_use else target.parent) / f".detkit-{os.urandom(8).hex()}"
+    old = draft.with_name(f"{draft.name}-old")
+    try:
+        if target.exists() and not is_in_use:
+            shutil.copytree(target, draft, symlinks=True, copy_function=_link_or_copy)
+        for folder in {draft, *((draft / name).parent for name in files)}:
+            folder.mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            (draft / name).unlink(missing_ok=True)  # it may be a link to the old file
+            (draft / name).write_bytes(content)
+        if is_in_use:
+            for name in files:
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).replace(target / name)
+            return
+        try:
+            if target.exists():
+                target.rename(old)
+            draft.rename(target)
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # as on FAT
+        shutil.copy2(source, target)

@@ -11,7 +11,7 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 def spreadsheet_text(text: str) -> str:
     """For a CSV cell: it can neither drive a terminal nor run as a formula."""
     text = CONTROL_CHARACTERS.sub(lambda match: printable(match[0]), text)
-    is_formula = text.lstrip().startswith(FORMULA_STARTS) or text.startswith("\t")
+    is_formula = text.lstrip().lstrip("'").startswith(FORMULA_STARTS) or text.startswith("\t")
     return f"'{text}" if is_formula else text
 
 

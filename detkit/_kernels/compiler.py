@@ -34,6 +34,7 @@ from numba.extending import register_jitable
 
 from detkit._core import arrays
 from detkit._core.files import atomic_write
+from detkit._kernels import intrinsics  # noqa: F401 - it registers itself
 
 # Division by zero gives inf or NaN instead of a check that would stop loops from vectorizing.
 # No fastmath: it gains nothing here, changes the last bits of IoUs and makes isnan false.

@@ -14,8 +14,8 @@ from detkit._core.text import duration, printable, table
 from detkit._core.timer import race
 from detkit.benchmark.peers import ADAPTERS, Call
 from detkit.benchmark.scenes import Candidates
-from detkit.formats.arrays import read_arrays
-from detkit.formats.reading_detections import read_detections
+from detkit.formats.parsing.arrays import read_arrays
+from detkit.formats.read import read_detections
 from detkit.geometry.boxes import check_corners
 from detkit.plots.figures import new_figure
 from detkit.tables import Detections

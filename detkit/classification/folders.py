@@ -14,8 +14,8 @@ from detkit._core.files import PathLike
 from detkit._core.threads import thread_map
 from detkit.classification.counting import DENSE_UP_TO, confusion_matrix
 from detkit.classification.matrix import ConfusionMatrix
-from detkit.formats.colour_tables import ColourTable, as_colour_table
-from detkit.formats.label_maps import LabelMap, files_by_stem, load_label_map
+from detkit.formats.label_maps.color_tables import ColorTable, as_color_table
+from detkit.formats.label_maps.images import LabelMap, files_by_stem, load_label_map
 
 VOID = 255
 FILES_AT_ONCE = 64
@@ -38,7 +38,7 @@ def evaluate_label_maps(
     *,
     num_classes: int | None = None,
     ignore_index: int | str | None = "auto",
-    colors: PathLike | ColourTable | None = None,
+    colors: PathLike | ColorTable | None = None,
     suffixes: tuple[str, str] = ("", ""),
     progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
 ) -> FolderResult:
@@ -46,7 +46,7 @@ def evaluate_label_maps(
 
     By default 255 is void, unless the truth holds only 0 and 255: it is then the object.
     """
-    table = as_colour_table(colors)
+    table = as_color_table(colors)
     folders = Path(truth), Path(predicted)
     names = [
         files_by_stem(folder, suffix) for folder, suffix in zip(folders, suffixes, strict=True)

@@ -38,7 +38,6 @@ def main(arguments: list[str] | None = None) -> None:
     # and the collector would search the imported modules again and again, and once more at exit.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000)
-    import_module("detkit._core.processes").own_process()  # this loads NumPy, so it comes last
     try:
         _run(sys.argv[1:])
     finally:

@@ -8,7 +8,7 @@ from detkit._core.text import printable
 from detkit.cli.console import Json, finish, step
 from detkit.cli.inputs import TruthOptions
 from detkit.cli.options import Argument, Option
-from detkit.formats.writing_truth import write_truth
+from detkit.formats.write import write_truth
 
 
 def run(
@@ -40,8 +40,8 @@ def run(
         "output": str(target),
         "warnings": [*truth.warnings, *losses],
     }
-    text = (
-        f"Read {counted(len(truth), 'object')} in {counted(images, 'image')} as {truth.origin.description}, "
-        f"and wrote {printable(str(target))}"
+    text = printable(
+        f"Read {counted(len(truth), 'object')} in {counted(images, 'image')} as "
+        f"{truth.origin.description}, and wrote {target}"
     )
     finish(data, text, as_json)

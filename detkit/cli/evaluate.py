@@ -12,7 +12,7 @@ from detkit.cli.console import step
 from detkit.cli.inputs import DetectionsPath, Score, Scoring, TruthPath
 from detkit.cli.options import Option
 from detkit.cli.outputs import Output, Report, with_images
-from detkit.formats.slices import read_slices
+from detkit.formats.sidecars.slices import read_slices
 from detkit.report.evaluation import of_result
 
 

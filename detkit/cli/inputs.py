@@ -1,22 +1,21 @@
 """The options that say how to read ground truth and detections, and by which rules to score."""
 
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Annotated
 
 from detkit._core.arrays import is_text
 from detkit._core.errors import blaming
-from detkit._core.processes import forking
 from detkit.cli import values
 from detkit.cli.console import step
 from detkit.cli.options import Argument, Option
 from detkit.evaluation.evaluate import evaluate
 from detkit.evaluation.protocols import PROTOCOLS, Protocol, as_match_threshold
 from detkit.evaluation.result import Result
-from detkit.formats.reading_detections import read_detections
-from detkit.formats.reading_truth import read_image_list, read_truth
-from detkit.formats.recognition import DETECTION_FORMATS, TRUTH_FORMATS
+from detkit.formats.format import DETECTIONS, TRUTH
+from detkit.formats.read import read_detections, read_truth
+from detkit.formats.registry import format_names
+from detkit.formats.sidecars.image_lists import read_image_list
 from detkit.tables import Detections, GroundTruth
 
 TruthPath = Annotated[Path, Argument(help="Ground truth: a file, a folder or a data.yaml.")]
@@ -25,19 +24,10 @@ Score = Annotated[float, Option(help="For the counts: scores must be greater.")]
 Seed = Annotated[int, Option(min=0, help="For the random choice of images.")]
 
 
-@cache
-def _load_kernels() -> None:
-    """Starting Numba takes about as long as reading a large file, so the two overlap."""
-    box = [[0.0, 0, 1, 1]]
-    evaluate(
-        GroundTruth(box, box_format="xywh"), Detections(box, [1.0], box_format="xywh")
-    ).best_f1()
-
-
 @dataclass(frozen=True)
 class TruthOptions:
     truth_format: Annotated[
-        str | None, Option(help=f"If it is not recognised: {', '.join(TRUTH_FORMATS)}.")
+        str | None, Option(help=f"If it is not recognized: {', '.join(format_names(TRUTH))}.")
     ] = None
     truth_box_format: Annotated[
         str | None, Option(help="Of the ground truth, if unusual: xyxy, xywh or cxcywh.")
@@ -48,7 +38,13 @@ class TruthOptions:
     image_sizes: Annotated[
         Path | None, Option(help="A folder of the images, or a CSV of image, width and height.")
     ] = None
-    split: Annotated[str, Option(help="Which part of a data.yaml.")] = "val"
+    split: Annotated[
+        str | None,
+        Option(help="Which part of the data set, or all. By default val, or the only one."),
+    ] = None
+    class_field: Annotated[
+        str | None, Option(help="The ground truth's column or attribute that holds the class.")
+    ] = None
 
     def read_truth(self, path: Path, iou_type: str | None = None) -> GroundTruth:
         with step(f"Reading {path}"):
@@ -59,6 +55,7 @@ class TruthOptions:
                 image_sizes=self.image_sizes,
                 box_format=self.truth_box_format,
                 split=self.split,
+                class_field=self.class_field,
                 iou_type=iou_type,
             )
 
@@ -92,7 +89,7 @@ class Rules:
 class Scoring(TruthOptions, Rules):
     images: Annotated[Path | None, Option(help="Score only the images listed in this file.")] = None
     detection_format: Annotated[
-        str | None, Option(help=f"If it is not recognised: {', '.join(DETECTION_FORMATS)}.")
+        str | None, Option(help=f"If it is not recognized: {', '.join(format_names(DETECTIONS))}.")
     ] = None
     detection_names: Annotated[Path | None, Option(help="Names for the detections' classes.")] = (
         None
@@ -107,6 +104,12 @@ class Scoring(TruthOptions, Rules):
     class_map: Annotated[
         str | None, Option(help="Then coco80: from 0..79 to COCO's ids; coco91: back.")
     ] = None
+    detection_class_field: Annotated[
+        str | None, Option(help="The detections' column that holds the class.")
+    ] = None
+    join_images: Annotated[
+        str | None, Option(help="Where both would fit: find the detections' images by id or name.")
+    ] = None
     check_conventions: Annotated[bool, Option(help="Stop if the detections seem misread.")] = True
 
     @property
@@ -117,7 +120,7 @@ class Scoring(TruthOptions, Rules):
         return self.detection_names or (self.names if is_text(truth.classes) else None)
 
     def read_detections(self, path: Path, truth: GroundTruth) -> Detections:
-        with step(f"Reading {path}"), forking(meanwhile=_load_kernels):
+        with step(f"Reading {path}"):
             return read_detections(
                 path,
                 truth,
@@ -127,6 +130,8 @@ class Scoring(TruthOptions, Rules):
                 normalized=self.normalized or None,
                 class_offset=self.class_offset,
                 class_map=self.class_map,
+                class_field=self.detection_class_field,
+                join_images=self.join_images,
                 iou_type=self.as_protocol().iou_type,
             )
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from detkit._core.files import check_output
 from detkit.cli.console import Json, finish
 from detkit.cli.options import Option
-from detkit.formats.image_sizes import images_in
+from detkit.formats.sidecars.photos import images_in
 from detkit.report.documents import Document, as_text, check_export_name, save
 
 Report = Annotated[Path | None, Option(help="Write a self-contained page to this .html file.")]

@@ -13,11 +13,12 @@ from detkit.cli.console import Json, finish
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import with_images
 from detkit.cli.tensors import HeadOptions, files_by_image
-from detkit.formats.class_maps import NAMED_MAPS, renumber
-from detkit.formats.coco_results import as_records, write_detections
-from detkit.formats.image_sizes import read_image_sizes
-from detkit.formats.thresholds import read_thresholds
-from detkit.formats.yolo_layout import read_settings
+from detkit.formats.coco.writing import as_results
+from detkit.formats.sidecars.class_maps import NAMED_MAPS, renumber
+from detkit.formats.sidecars.names import read_class_names
+from detkit.formats.sidecars.sizes import read_image_sizes
+from detkit.formats.sidecars.thresholds import read_thresholds
+from detkit.formats.write import DETECTION_WRITERS, write_detections
 from detkit.heads import NAMED
 from detkit.postprocessing.decoding.selection import ScoreThreshold
 from detkit.postprocessing.pipeline import DEFAULT_IOU, postprocess
@@ -36,7 +37,10 @@ def run(
     *,
     head: Annotated[str, Option(help=f"The kind of output: {', '.join(NAMED)}.")],
     output: Annotated[
-        Path | None, Option("--output", "-o", help="Write COCO results to this file.")
+        Path | None,
+        Option(
+            "--output", "-o", help="Write them to this .json (COCO results), .csv or .parquet file."
+        ),
     ] = None,
     image_sizes: Annotated[
         Path | None, Option(help="A folder of the images, or a CSV of image, width and height.")
@@ -80,8 +84,7 @@ def run(
     if output:
         inputs = [*files.values(), *reading.files, image_sizes, thresholds, names]
         check_output(output, with_images(inputs))
-        if output.suffix.lower() != ".json":
-            raise InputError(f"{output}: the output is COCO JSON, so its name must end in .json")
+        check_choice(f"the suffix of {output}", output.suffix.lower(), DETECTION_WRITERS)
     description = reading.describe(head, normalized)
     stems = [path.stem for path in files.values()]
     resizes = reading.resizes(
@@ -125,11 +128,13 @@ def run(
     data: dict[str, Any] = {"images": len(files), "count": len(found), "warnings": warnings}
     text = f"{counted(len(found), 'detection')} in {counted(len(files), 'image')}"
     if output:
-        write_detections(found, output, file_names={key: path.stem for key, path in files.items()})
+        warnings += write_detections(
+            found, output, file_names={key: path.stem for key, path in files.items()}
+        )
         data["output"] = str(output)
         text += f", written to {printable(str(output))}"
     else:
-        data["detections"] = as_records(found) if as_json else None
+        data["detections"] = as_results(found) if as_json else None
         text = f"{_preview(found)}\n{text}. Write them all to a file with -o."
     finish(data, text, as_json)
 
@@ -143,7 +148,7 @@ def _by_model_class(
 ) -> ClassThresholds:
     """The file's classes are those of the output: renumbered, or named."""
     if names:
-        labels: Mapping[Id, Id] = read_settings(names).names or {}
+        labels: Mapping[Id, Id] = read_class_names(names)
     elif class_map:
         check_choice("--class-map", class_map, NAMED_MAPS)
         labels = {key - (offset or 0): label for key, label in NAMED_MAPS[class_map].items()}

@@ -11,7 +11,7 @@ from detkit.classification.roc import Roc, roc
 from detkit.cli import gates, values
 from detkit.cli.console import Json, finish, step
 from detkit.cli.options import Argument, Option
-from detkit.formats.scores import read_samples
+from detkit.formats.sidecars.scores import read_samples
 from detkit.plots.figures import check_picture_name, new_figure, save_figure
 
 COUNT_HEADINGS = {

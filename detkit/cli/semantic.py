@@ -13,9 +13,9 @@ from detkit.classification.matrix import MAX_CLASSES
 from detkit.cli import gates
 from detkit.cli.console import Json, finish, track
 from detkit.cli.options import Argument, Option
-from detkit.formats.colour_tables import as_colour_table
-from detkit.formats.label_maps import files_by_stem
-from detkit.formats.yolo_layout import read_settings
+from detkit.formats.label_maps.color_tables import as_color_table
+from detkit.formats.label_maps.images import files_by_stem
+from detkit.formats.sidecars.names import read_class_names
 from detkit.plots.figures import check_picture_name, new_figure, save_figure
 
 VOC_NAMES = (
@@ -80,7 +80,7 @@ def run(
         check_output(plot, inputs)
         if plot.resolve().parent in (truth.resolve(), predicted.resolve()):
             raise InputError(f"{plot}: write the plot outside the folders of label maps")
-    color_table = as_colour_table(colors)
+    color_table = as_color_table(colors)
     listed = _names(names) or (color_table.names if color_table else None)
     result = evaluate_label_maps(
         truth,
@@ -104,11 +104,7 @@ def run(
 def _names(given: str | None) -> list[str] | None:
     if given is None:
         return None
-    return (
-        VOC_NAMES.split()
-        if given.lower() == "voc"
-        else list((read_settings(Path(given)).names or {}).values())
-    )
+    return VOC_NAMES.split() if given.lower() == "voc" else list(read_class_names(given).values())
 
 
 def _ignored(text: str) -> int | str | None:

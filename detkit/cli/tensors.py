@@ -12,7 +12,7 @@ from detkit._core.errors import InputError, blaming, check_choice
 from detkit.cli import values
 from detkit.cli.console import track
 from detkit.cli.options import Option
-from detkit.formats.arrays import read_arrays
+from detkit.formats.parsing.arrays import read_arrays
 from detkit.heads import Detr, Head, RtDetr, named
 from detkit.postprocessing.batch import Batch, BatchSizeError
 from detkit.postprocessing.decoding.selection import Selection

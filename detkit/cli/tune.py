@@ -20,8 +20,9 @@ from detkit.cli.inputs import Scoring, Seed, TruthPath
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output, with_images
 from detkit.cli.tensors import HeadOptions, files_by_image
-from detkit.formats.class_maps import renumber
-from detkit.formats.reading_truth import listed_ids, read_names
+from detkit.formats.sidecars.class_maps import renumber
+from detkit.formats.sidecars.image_lists import listed_ids
+from detkit.formats.sidecars.names import read_class_names
 from detkit.postprocessing.pipeline import decode
 from detkit.report.decisions import of_tuning
 from detkit.tables import GroundTruth
@@ -90,7 +91,8 @@ def run(
             score_threshold=score,
         )
         classes = renumber(found.classes, scoring.class_offset, scoring.class_map)
-        names = as_class_names(read_names(scoring.names_of_detections(objects)), classes)
+        file = scoring.names_of_detections(objects)
+        names = as_class_names(read_class_names(file) if file else None, classes)
         found = found.replace_unchecked(classes=classes, class_names=names)
     output.check(with_images([*scoring.files, *objects.origin.inputs, *read]))
     with step("Trying the settings"):

@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -16,12 +15,12 @@ from pycocotools.coco import COCO as Reference
 
 from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming
-from detkit._core.files import PathLike, check_input
+from detkit._core.files import PathLike
 from detkit.compat.results import Record, completed
-from detkit.compat.snapshots import records_of_rows, snapshot_of
-from detkit.formats.coco_truth import read_coco_truth
-from detkit.formats.json_records import read_json
-from detkit.formats.reading_detections import detections_from
+from detkit.compat.snapshots import detections_of, records_of_rows, snapshot_of, truth_of
+from detkit.formats.parsing.json_documents import parse_json
+from detkit.formats.parsing.json_scanner import Text, text_of
+from detkit.formats.sources import entry_of
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import plain_id
@@ -33,15 +32,14 @@ def _listed(values: Any) -> Any:
     return values if np.iterable(values) and not isinstance(values, str) else [values]
 
 
-def _content_of(path: PathLike) -> bytes:
+def _content_of(path: PathLike) -> Text:
     with blaming(path):
-        check_input(Path(path))
-        return Path(path).read_bytes()
+        return text_of(entry_of(path))
 
 
-def _parsed(path: PathLike, content: bytes, kind: type) -> Any:
+def _parsed(path: PathLike, content: Text, kind: type) -> Any:
     with blaming(path):
-        return read_json(content, kind)
+        return parse_json(content.content(), kind)
 
 
 class COCO:
@@ -58,7 +56,7 @@ class COCO:
         started = time.perf_counter()
         content = _content_of(annotation_file)
         self._parse = partial(_parsed, annotation_file, content, dict)
-        self._tabulate = partial(read_coco_truth, content, annotation_file, None)
+        self._tabulate = partial(truth_of, content, annotation_file)
         print(f"Done (t={time.perf_counter() - started:0.2f}s)")
         self.createIndex()
 
@@ -160,9 +158,7 @@ class COCO:
         if not images and not len(classes):
             table = self.table()
             return (
-                vars(table)["all_image_ids"].tolist()
-                if isinstance(table, GroundTruth)
-                else list(self.imgs)
+                table.listed_images.tolist() if isinstance(table, GroundTruth) else list(self.imgs)
             )
         for index, category in enumerate(classes):
             having = set(self.catToImgs.get(category, ()))
@@ -187,7 +183,7 @@ class COCO:
         if isinstance(resFile, str | os.PathLike):
             content = _content_of(resFile)
             records: Callable[[], Any] = partial(_parsed, resFile, content, list)
-            results._tabulate = partial(detections_from, content, resFile)
+            results._tabulate = partial(detections_of, content, resFile)
         elif snapshot := snapshot_of(resFile):
             results._table, records = snapshot
         elif isinstance(resFile, np.ndarray):

@@ -1,25 +1,27 @@
 """Results in memory as a table, with their dicts left to be completed if anyone asks for them."""
 
-import struct
 from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from detkit._core.arrays import Array, as_ids
+from detkit._core.arrays import Array
 from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError
 from detkit.compat.results import Record
-from detkit.formats.coco_records import Box
-from detkit.formats.json_records import box_column, float_column, int_column
+from detkit.formats import npy
+from detkit.formats.coco.reading import result_annotations, truth_annotations
+from detkit.formats.parsing.json_documents import parse_json
+from detkit.formats.parsing.json_scanner import Text
+from detkit.formats.parsing.padded import padded
+from detkit.formats.tabulation import to_detections, to_truth
 from detkit.geometry.boxes import box_areas
-from detkit.tables import Detections
+from detkit.tables import Detections, GroundTruth
+from detkit.tables.origin import FROM_ARRAYS
 
-RECORDS_PER_PIECE = 1000  # they then stay in the processor's cache
-FIELDS = itemgetter("bbox", "score", "category_id", "image_id")
+PLAIN_FIELDS = 4  # image_id, category_id, bbox and score
 
 
 class Snapshot(NamedTuple):
@@ -27,38 +29,45 @@ class Snapshot(NamedTuple):
     records: Callable[[], list[Record]]
 
 
+def truth_of(text: Text, name: object) -> GroundTruth:
+    return to_truth(truth_annotations(text, name, with_rotation=False), FROM_ARRAYS)
+
+
+def detections_of(text: Text, name: object) -> Detections:
+    return to_detections(result_annotations(text, name), FROM_ARRAYS)
+
+
 @paused_collector()
 def snapshot_of(results: Any) -> Snapshot | None:
-    """Of an (N, 7) array, or of dicts with whole ids and a box of Python's numbers. Else None."""
+    """Of an (N, 7) array, or of dicts of Python's own numbers, with a box. Else None."""
     try:
         return _of_rows(results) if isinstance(results, np.ndarray) else _of_records(results)
-    except (ValueError, TypeError, LookupError, struct.error, msgspec.ValidationError):
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
         return None  # the dicts are then made at once, which says what is wrong if anything is
 
 
-def _of_rows(rows: Array) -> Snapshot | None:
-    if rows.shape[1:] != (7,):
-        return None
-    classes, images = as_ids(rows[:, 6], "classes"), as_ids(rows[:, 0], "image_ids")
-    table = Detections(rows[:, 1:5], rows[:, 5], classes, images, box_format="xywh")
+def _of_rows(rows: Array) -> Snapshot:
+    table = to_detections(npy.annotations_of(rows), FROM_ARRAYS)
     areas = box_areas(rows[:, 1:5]).astype(float)  # in their own precision, as pycocotools has them
     return Snapshot(table.replace_unchecked(areas=areas), partial(records_of_rows, rows.copy()))
 
 
 def _of_records(records: Any) -> Snapshot | None:
-    if not isinstance(records, list) or "caption" in records[0]:
+    if not isinstance(records, list) or "caption" in records[0] or "bbox" not in records[0]:
         return None
-    copies, pieces = [], []
-    for start in range(0, len(records), RECORDS_PER_PIECE):
-        piece = records[start : start + RECORDS_PER_PIECE]
-        copies += list(map(dict.copy, piece))
-        boxes, scores, *ids = zip(*map(FIELDS, piece), strict=True)
-        # This refuses NumPy's narrower floats, which would give a box another area.
-        corners = box_column(msgspec.convert(boxes, list[Box]))
-        pieces.append((corners, float_column(scores), *map(int_column, ids)))
-    columns: Any = map(np.concatenate, zip(*pieces, strict=True))
-    table = Detections(*columns, box_format="xywh")
-    return Snapshot(table, partial(_with_boxes, copies, table.boxes))
+    content = msgspec.json.encode(records, enc_hook=_plain)
+    record = result_annotations(Text(padded(content)), "results")
+    if record.boxes is None:
+        return None
+    table = to_detections(record, FROM_ARRAYS).boxes_only()
+    if set(map(len, records)) == {PLAIN_FIELDS}:  # then the JSON is as good as a copy
+        return Snapshot(table, partial(parse_json, content))
+    return Snapshot(table, partial(_with_boxes, list(map(dict.copy, records)), table.boxes))
+
+
+def _plain(value: object) -> object:
+    """NumPy's narrower floats would give a box another area, so they make it no box at all."""
+    return value.item() if isinstance(value, np.integer | np.float64) else None
 
 
 def _with_boxes(records: list[Record], boxes: Array) -> list[Record]:

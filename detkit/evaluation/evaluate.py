@@ -12,8 +12,7 @@ from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.matching import match_tables
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result
-from detkit.formats.reading_detections import read_detections
-from detkit.formats.reading_truth import read_truth
+from detkit.formats.read import read_detections, read_truth
 from detkit.geometry.boxes import LARGEST_FRACTION
 from detkit.tables import Detections, GroundTruth
 

@@ -8,7 +8,7 @@ from detkit.analysis.comparison import TOO_FEW, Comparison, Difference
 from detkit.analysis.sweep import Trial
 from detkit.analysis.thresholds import NO_OBJECTS, Thresholds
 from detkit.analysis.tuning import Tuning
-from detkit.formats.thresholds import ANY_CLASS
+from detkit.formats.sidecars.thresholds import ANY_CLASS
 from detkit.report.documents import Document, Sheet
 from detkit.report.evaluation import COUNT_HEADINGS
 

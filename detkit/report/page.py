@@ -19,8 +19,7 @@ from detkit._core.files import PathLike, atomic_write, check_output
 from detkit._core.text import cell, printable
 from detkit.analysis.bootstrap import confidence_interval
 from detkit.evaluation.result import Result, state_of
-from detkit.formats.image_sizes import images_in
-from detkit.formats.photos import find_photos, read_photo
+from detkit.formats.sidecars.photos import find_photos, images_in, read_photo
 from detkit.report.diagnosis import Diagnosis, image_names
 from detkit.report.documents import as_html
 from detkit.report.evaluation import COUNT_HEADINGS, Slices, of_result, slices_sheet
@@ -57,9 +56,7 @@ def write_report(
     iou, score = iou_threshold, score_threshold
     diagnosis = Diagnosis.of(result, iou, score, WORST_IMAGES)
     if photos is not None and not isinstance(photos, Mapping):
-        with blaming(photos):
-            in_folder = images_in(Path(photos))
-        check_output(Path(path), in_folder)
+        check_output(Path(path), images_in(Path(photos)))
     pictures, notes = _pictures(diagnosis, photos, iou, score)
     document = of_result(result, iou, score, slices)
     data, costs = document.data, diagnosis.errors.costs

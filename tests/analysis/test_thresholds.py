@@ -4,7 +4,7 @@ import pytest
 import detkit
 from detkit import Detections, GroundTruth, InputError
 from detkit.analysis.risk_bounds import Tally
-from detkit.formats.thresholds import read_thresholds
+from detkit.formats.sidecars.thresholds import read_thresholds
 from scenes import coco_scene, save
 from test_postprocess import exported
 from worlds import World, threshold_trials

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import detkit
-from detkit.formats.colour_tables import ColourTable
+from detkit.formats.label_maps.color_tables import ColorTable
 
 TRUTH, PREDICTED = np.uint8([[0, 0, 1, 1]] * 2), np.uint8([[0, 1, 1, 1]] * 2)
 COLOURS = np.uint8([[0, 0, 0], [200, 10, 30]])
@@ -100,7 +100,7 @@ def test_the_cause_is_named(score, truth, predicted, name, message):
     assert message in score(truth, predicted, names=("a.png", name)).error
 
 
-def test_colour_tables_are_not_guessed_at(score, tmp_path):
+def test_color_tables_are_not_guessed_at(score, tmp_path):
     def with_table(text):
         (tmp_path / "colours").write_text(text)
         return score(TRUTH * 90, np.dstack([TRUTH * 90] * 3), "--colors", tmp_path / "colours")
@@ -131,7 +131,7 @@ def test_real_forms(shared):
     for name, facts in json.loads((folder / "expected.json").read_text())["files"].items():
         pixels, table = facts["pixels_by_value"], None
         if facts["mode"] == "RGB":
-            table = ColourTable(
+            table = ColorTable(
                 list(pixels), [int.from_bytes(bytes(json.loads(key))) for key in pixels]
             )
         values, counts = np.unique(detkit.read_label_map(folder / name, table), return_counts=True)

@@ -12,7 +12,7 @@ from detkit.evaluation.join import Join, Side, join
 from detkit.evaluation.matches import Matches
 from detkit.evaluation.matching import match_tables
 from detkit.evaluation.protocols import Protocol
-from detkit.formats.class_maps import NAMED_MAPS
+from detkit.formats.sidecars.class_maps import NAMED_MAPS
 from detkit.geometry.boxes import BOX_FORMATS, LARGEST_FRACTION
 from detkit.tables import Detections, GroundTruth
 

@@ -1,0 +1,110 @@
+"""The one record that every reader gives."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from detkit._core.arrays import Array, ArrayLike, Shape, as_texts
+from detkit._core.errors import InputError
+from detkit.formats.sources import Entry
+from detkit.geometry.boxes import convert_boxes
+from detkit.geometry.outlines import Outlines
+from detkit.geometry.polygons import rectangles
+from detkit.tables.class_names import clean_name
+from detkit.tables.ids import Id
+from detkit.tables.shapes import Deferred
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass
+class Annotations:
+    """Rows as their files have them, perhaps still in fractions of their images."""
+
+    image_of: ArrayLike
+    """For each row, its image's place in the lists of images below."""
+    classes: ArrayLike
+    boxes: ArrayLike | None
+    """None where they are to enclose the other shapes."""
+    box_format: str = "xyxy"
+    normalized: bool = False
+    scores: ArrayLike | None = None
+    outlines: Outlines | Deferred | None = None
+    keypoints: Array | Deferred | None = None
+    polygons: Array | Deferred | None = None
+    masks: Any = None
+    """`Masks`; or `Deferred`, to which each row's (height, width) is added as a last input. By
+    default they are drawn from the outlines."""
+    columns: dict[str, Any] = field(default_factory=dict)
+    """Further fields of the table, by their names there: `crowd`, `ignore`, `areas` and so on."""
+
+    file_names: list[str] | None = None
+    image_ids: Array | None = None
+    """At least one of these two lists every image."""
+    image_shapes: ArrayLike | None = None
+    """(height, width); 0 where unknown."""
+    photos: Sequence[Entry] = ()
+    """Where to look for the sizes that are unknown."""
+    lists_all_images: bool = True
+    """False where an image without objects need not appear, so that other photos count too."""
+    are_frames: bool = False
+    """Whether the names are `frame_name`'s."""
+
+    class_names: dict[Id, str] | None = None
+    has_own_names: bool = False
+    """Whether the reader has already taken the user's names into account."""
+    numbers_may_be_names: bool = False
+    """Whether the classes were text, which happened to be digits."""
+    is_ranked: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
+    """For `Origin`."""
+    warnings: list[str] = field(default_factory=list)
+    where: Callable[[int], str] = "row {}".format
+    """A row's place in its file, for a message."""
+
+    def set_corners(self, corners: Array) -> None:
+        """Oriented boxes, and the upright ones around them."""
+        self.polygons = polygons = corners.reshape(-1, 4, 2)
+        self.boxes, self.box_format = (
+            np.hstack([polygons.min(axis=1), polygons.max(axis=1)]),
+            "xyxy",
+        )
+
+    def rotate(self, degrees: Array) -> None:
+        """Turn each box clockwise about its center, as CVAT does."""
+        if not degrees.any():
+            return
+        boxes, box_format = np.array(self.boxes, float).reshape(-1, 4), self.box_format
+        centered = convert_boxes(boxes, box_format, "cxcywh")
+        self.set_corners(rectangles(np.column_stack([centered, np.radians(degrees)])))
+        turned = convert_boxes(self.boxes, "xyxy", box_format)
+        self.boxes, self.box_format = np.where(degrees[:, None] != 0, turned, boxes), box_format
+
+
+def factorize(values: Iterable[Key]) -> tuple[list[Key], Array]:
+    """The distinct values as they first occur, and each value's place among them."""
+    places: dict[Key, int] = {}
+    codes = np.array([places.setdefault(value, len(places)) for value in values], np.int64)
+    return list(places), codes
+
+
+def as_names(labels: Iterable[str]) -> Array:
+    distinct, codes = factorize(labels)
+    return as_texts([clean_name(each) for each in distinct])[codes]
+
+
+def as_classes(labels: Iterable[str]) -> Array:
+    """Numbers if every label is one, as `3` or `3.0`; otherwise names."""
+    distinct, codes = factorize(labels)
+    digits = [label.removesuffix(".0").removesuffix(",0") for label in distinct]
+    if all(each.isdecimal() and len(each) < 18 for each in digits):
+        return np.array([int(each) for each in digits], np.int64)[codes]
+    return as_names(distinct)[codes]
+
+
+def as_size(height: float, width: float) -> Shape:
+    if not (0 <= height < 2**31 and 0 <= width < 2**31):
+        raise InputError(f"size: {width:g} x {height:g} is no size of an image")
+    return round(height), round(width)

@@ -1,0 +1,298 @@
+"""Tables with a row for each box, whose headings say what the columns mean."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from detkit._core.arrays import Array, as_array, as_floats, as_ids, is_text
+from detkit._core.errors import InputError, a_few, option
+from detkit.formats.annotations import Annotations, as_classes, as_size, factorize
+from detkit.formats.frames import frame_name
+from detkit.formats.parsing.csv_tables import heading_key, places_in
+from detkit.formats.parsing.numbers import as_flag
+from detkit.formats.splits import choose_splits, split_in
+from detkit.geometry.boxes import LARGEST_FRACTION
+from detkit.tables import Detections
+from detkit.tables.class_names import names_of
+from detkit.tables.ids import Id, plain_id
+from detkit.tables.image_names import stem_of
+
+CLASS_HEADINGS = (
+    *("class", "classname", "label", "labelname", "category", "categoryname"),
+    *("categoryid", "classid", "labelid", "cls", "classes", "labels", "name"),
+)
+COLUMNS = {
+    "file": ("filename", "file", "image", "imagename", "imagepath", "filepath", "path", "img"),
+    "image id": ("imageid",),
+    "video": ("video", "videoid", "videoname", "sequence", "seq"),
+    "frame": ("frame", "frameid", "framenumber", "frameindex", "frameidx", "frameno", "videoframe"),
+    "split": ("split", "subset", "set"),
+    "score": ("score", "confidence", "conf", "probability", "prob", "scores"),
+    "x1": ("xmin", "x1", "left", "xtl", "x", "bboxx", "bboxleft"),
+    "y1": ("ymin", "y1", "top", "ytl", "y", "bboxy", "bboxtop"),
+    "x2": ("xmax", "x2", "right", "xbr"),
+    "y2": ("ymax", "y2", "bottom", "ybr"),
+    "cx": ("cx", "xc", "xcenter", "xcentre", "centerx", "centrex"),
+    "cy": ("cy", "yc", "ycenter", "ycentre", "centery", "centrey"),
+    "w": ("bboxwidth", "boxwidth", "bboxw", "w", "width"),
+    "h": ("bboxheight", "boxheight", "bboxh", "h", "height"),
+    **{name: (name,) for name in ("x3", "y3", "x4", "y4")},
+    "angle": ("angle", "rotation", "theta"),
+    "image width": ("imagewidth", "imgwidth", "width"),
+    "image height": ("imageheight", "imgheight", "height"),
+    "crowd": ("iscrowd", "isgroupof", "crowd"),
+    "ignore": ("difficult", "ignore"),
+}
+BOX_COLUMNS = {
+    "corners": ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"),
+    "xyxy": ("x1", "y1", "x2", "y2"),
+    "cxcywh": ("cx", "cy", "w", "h"),
+    "xywh": ("x1", "y1", "w", "h"),
+}
+
+
+class Columns(Protocol):
+    header: list[str]
+
+    def __len__(self) -> int: ...
+    def take(self, rows: Array) -> Self: ...
+    def where(self, row: int) -> str: ...
+    def texts_at(self, place: int, may_be_empty: bool = False) -> list[str]: ...
+    def numbers_at(self, place: int) -> Array: ...
+    def is_empty_at(self, place: int) -> Array: ...
+
+
+class ArrayColumns:
+    """Of a data frame, a Parquet file or a dict."""
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        self.header, self._given = list(columns), list(columns.values())
+        self._rows: Array | None = None
+
+    def _column(self, place: int) -> Array:
+        given = self._given[place]
+        is_listed_text = isinstance(given, list) and any(
+            isinstance(each, str) for each in given[:1]
+        )
+        column = np.array(given, object) if is_listed_text else as_array(given, self.header[place])
+        if column.ndim != 1 or len(column) != len(self._given[0]):
+            raise InputError("the columns must be flat, and of one length")
+        return column if self._rows is None else column[self._rows]
+
+    def __len__(self) -> int:
+        return len(self._given[0] if self._rows is None else self._rows)
+
+    def take(self, rows: Array) -> Self:
+        taken = type(self)(dict(zip(self.header, self._given, strict=True)))
+        taken._rows = rows if self._rows is None else self._rows[rows]
+        return taken
+
+    def where(self, row: int) -> str:
+        return f"row {row if self._rows is None else self._rows[row]}"
+
+    def texts_at(self, place: int, may_be_empty: bool = False) -> list[str]:
+        values, codes = factorize(map(str, self._column(place).tolist()))
+        is_empty = self.is_empty_at(place)
+        if is_empty.any() and not may_be_empty:
+            raise InputError(
+                f"{self.where(int(is_empty.argmax()))}, {self.header[place]}: it is empty"
+            )
+        is_float = self._column(place).dtype.kind == "f"
+        texts = [*(each.removesuffix(".0") if is_float else each for each in values), ""]
+        return [texts[code] for code in np.where(is_empty, -1, codes).tolist()]
+
+    def numbers_at(self, place: int) -> Array:
+        return as_floats(self._column(place), self.header[place])
+
+    def is_empty_at(self, place: int) -> Array:
+        column = self._column(place)
+        if column.dtype.kind != "O":
+            return column != column  # type: ignore[no-any-return]
+        return np.array(
+            [each is None or str(each) in ("", "<NA>") or each != each for each in column], bool
+        )
+
+
+def box_layout(places: Mapping[str, int]) -> str | None:
+    return next((key for key, names in BOX_COLUMNS.items() if set(names) <= places.keys()), None)
+
+
+def read_columns(
+    table: Columns, is_truth: bool, class_field: str | None, split: str | None, remarks: list[str]
+) -> Annotations:
+    """A row with an image and nothing else lists an image without objects."""
+    places, keys = places_in(table.header, COLUMNS), list(map(heading_key, table.header))
+    candidates = [keys.index(key) for key in CLASS_HEADINGS if key in keys]
+    if not places.keys() & {"file", "image id", "frame"} and "name" in keys and len(candidates) > 1:
+        candidates.remove(places.setdefault("file", keys.index("name")))
+    if class_field is not None:
+        candidates = [place for place, key in enumerate(keys) if key == heading_key(class_field)]
+    layout = box_layout(places)
+    needs = {
+        "the image (filename)": places.keys() & {"file", "image id", "frame"},
+        f"the class ({class_field or 'class'})": candidates,
+        "the box (xmin, ymin, xmax, ymax; or x, y, w, h; or cx, cy, w, h)": layout,
+        "the score": is_truth or "score" in places,
+    }
+    if (missing := [what for what, is_met in needs.items() if not is_met]) or layout is None:
+        raise InputError(
+            f"expected a column for {' and for '.join(missing)}; there are {table.header}"
+        )
+    if is_truth and "split" in places:
+        table = _of_one_split(table, places["split"], split, remarks)
+
+    box_places = [places[name] for name in BOX_COLUMNS[layout]]
+    is_listing = np.all(
+        [table.is_empty_at(place) for place in (*box_places, candidates[0])], axis=0
+    )
+    record = _images(table, places, box_places, is_truth)
+    objects = table.take(np.flatnonzero(~is_listing)) if is_listing.any() else table
+    record.image_of, record.where = record.image_of[~is_listing], objects.where
+    record.classes, record.class_names = _classes(objects, candidates, is_truth)
+    record.numbers_may_be_names = not (record.class_names or keys[candidates[0]].endswith("id"))
+    record.boxes = np.column_stack([objects.numbers_at(place) for place in box_places])
+    record.box_format = layout
+    if layout == "corners":
+        record.set_corners(record.boxes)
+    if "angle" in places and objects.numbers_at(places["angle"]).any():
+        raise InputError(
+            f"the column {table.header[places['angle']]!r} does not say how it turns the boxes: "
+            "give their corners, as x1, y1 to x4, y4"
+        )
+    if is_truth:
+        record.columns = {
+            name: _flags(objects, places[name]) for name in ("crowd", "ignore") if name in places
+        }
+    else:
+        record.scores = objects.numbers_at(places["score"])
+    is_open_images = keys[candidates[0]] == "labelname"
+    are_fractions = record.boxes.size and record.boxes.max() <= LARGEST_FRACTION
+    record.normalized = bool(are_fractions and (is_truth or is_open_images))
+    used = {*places.values(), *candidates}
+    if unused := [
+        heading for place, heading in enumerate(table.header) if place not in used and keys[place]
+    ]:
+        remarks.append(f"without the columns {a_few(unused)}")
+    return record
+
+
+def _of_one_split(table: Columns, place: int, split: str | None, remarks: list[str]) -> Columns:
+    names, codes = factorize(table.texts_at(place, may_be_empty=True))
+    if not any(map(split_in, names)) and split is None:
+        return table
+    chosen = choose_splits(names, split, remarks)
+    return table.take(np.flatnonzero(np.isin(codes, [names.index(each) for each in chosen])))
+
+
+def _images(
+    table: Columns, places: Mapping[str, int], box_places: list[int], is_truth: bool
+) -> Annotations:
+    """A record of the images alone."""
+    texts = {
+        name: table.texts_at(places[name], may_be_empty=name == "frame" and "file" in places)
+        for name in ("file", "image id", "video", "frame")
+        if name in places
+    }
+    names = texts.get("file") or texts.get("image id") or texts.get("frame") or []
+    is_photo = all(
+        stem_of(name) != name.replace("\\", "/").rpartition("/")[2] for name in set(names)
+    )
+    frames = texts.get("frame", [])
+    sources = texts.get("video") if names is frames else names
+    is_keyed = "file" not in texts or is_photo
+    tells_apart = len(set(zip(names, frames, strict=False))) > len(set(names))
+    are_frames = bool(
+        sources and frames and all(frames) and (names is frames or tells_apart or not is_keyed)
+    )
+    if are_frames and sources:
+        names = [
+            frame_name(source, number)
+            if isinstance(number := plain_id(frame), int)
+            else f"{source}/{frame}"
+            for source, frame in zip(sources, frames, strict=True)
+        ]
+    elif "video" in texts and len(set(zip(names, texts["video"], strict=True))) > len(set(names)):
+        names = [f"{video}/{name}" for video, name in zip(texts["video"], names, strict=True)]
+    distinct, image_of = factorize(names)
+    record = Annotations(
+        image_of, [], [], file_names=distinct, lists_all_images=False, are_frames=are_frames
+    )
+    keys = [plain_id(name) for name in distinct]
+    if (
+        not is_truth
+        and names is texts.get("image id")
+        and [str(key) for key in keys if isinstance(key, int)] == distinct
+    ):
+        record.image_ids, record.file_names = np.array(keys, np.int64), None
+    if "file" in texts and "image id" in texts and not are_frames:
+        by_name: dict[str, str] = {}
+        for row, (name, key) in enumerate(zip(names, texts["image id"], strict=True)):
+            if by_name.setdefault(name, key) != key:
+                raise InputError(
+                    f"{table.where(row)}: images {by_name[name]} and {key} are both called {name!r}"
+                )
+        keys = [plain_id(key) for key in by_name.values()]
+        if len(set(keys)) == len(keys) and not is_truth:
+            record.image_ids = as_ids(keys, "image_id")
+    sides = [places.get(name) for name in ("image height", "image width")]
+    if all(place is not None and place not in box_places for place in sides):
+        record.image_shapes = _sizes(table, [place or 0 for place in sides], image_of, distinct)
+    return record
+
+
+def _sizes(table: Columns, places: list[int], image_of: Array, names: list[str]) -> Array | None:
+    """`width` and `height` beside corners are the image's, unless they are just the box's."""
+    stated = np.flatnonzero(~(table.is_empty_at(places[0]) | table.is_empty_at(places[1])))
+    rows = np.column_stack([table.take(stated).numbers_at(place) for place in places])
+    shapes = np.zeros((len(names), 2))
+    shapes[image_of[stated]] = rows
+    if (shapes[image_of[stated]] != rows).any():
+        return None
+    return np.array([as_size(*each) for each in shapes.tolist()], np.int64).reshape(-1, 2)
+
+
+def _classes(
+    table: Columns, candidates: list[int], is_truth: bool
+) -> tuple[Array, dict[Id, str] | None]:
+    """A column of numbers may have one of names beside it."""
+    filled = [place for place in candidates[1:] if not table.is_empty_at(place).any()]
+    classes, *others = (as_classes(table.texts_at(place)) for place in (candidates[0], *filled))
+    names = None
+    for place, other in zip(filled, others, strict=True):
+        pairs = set(zip(classes.tolist(), other.tolist(), strict=True))
+        if len(pairs) == len(dict(pairs)) == len({value for _, value in pairs}):
+            if is_text(other) and not is_text(classes):
+                names = names or dict(sorted(pairs))
+        elif heading_key(table.header[place]) != "name":  # which may be each object's own
+            flag = "class-field" if is_truth else "detection-class-field"
+            raise InputError(
+                f"the columns {table.header[candidates[0]]!r} and {table.header[place]!r} could "
+                f"each be the class, and they disagree: choose with "
+                f"{option('class_field', flag=flag)}"
+            )
+    return classes, names
+
+
+def _flags(table: Columns, place: int) -> Array:
+    texts, codes = factorize(table.texts_at(place, may_be_empty=True))
+    flags = [
+        as_flag(
+            text, f"{table.where(int((codes == code).argmax()))}, {table.header[place].strip()}"
+        )
+        for code, text in enumerate(texts)
+    ]
+    return np.array(flags, bool)[codes]
+
+
+def detection_columns(found: Detections, file_names: Mapping[Id, str]) -> dict[str, Any]:
+    """As they are written: boxes as COCO has them, which is how they are scored."""
+    columns: dict[str, Any] = {"image_id": found.image_ids.tolist()}
+    if file_names:
+        columns["filename"] = [file_names.get(key, str(key)) for key in columns["image_id"]]
+    columns["class" if is_text(found.classes) else "class_id"] = found.classes.tolist()
+    if found.class_names and not is_text(found.classes):
+        names = names_of(np.unique(found.classes), found.class_names)
+        columns["name"] = [names[key] for key in columns["class_id"]]
+    boxes = dict(zip("xywh", found.xywh.T.tolist(), strict=True))
+    return columns | {"score": found.scores.tolist()} | boxes

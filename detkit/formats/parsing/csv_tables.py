@@ -1,0 +1,144 @@
+"""CSV files, as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._core.errors import InputError
+from detkit._core.text import spreadsheet_text
+from detkit.formats.parsing.numbers import has_decimal_commas, number
+from detkit.formats.sources import Entry
+
+SEPARATORS = ",;\t|"
+MAX_TITLE_LINES = 20
+
+
+class CsvTable:
+    """The rows below the header, with their line numbers, and where each wanted column is."""
+
+    def __init__(
+        self, rows: list[tuple[int, list[str]]], places: dict[str, int], header: list[str]
+    ) -> None:
+        self.rows, self.places, self.header = rows, places, header
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Array) -> Self:
+        return type(self)([self.rows[row] for row in rows.tolist()], self.places, self.header)
+
+    def where(self, row: int) -> str:
+        return f"line {self.rows[row][0]}"
+
+    def texts(self, column: str, may_be_empty: bool = False) -> list[str]:
+        return self.texts_at(self.places[column], may_be_empty)
+
+    def numbers(self, column: str) -> Array:
+        return self.numbers_at(self.places[column])
+
+    def _cells(self, place: int, may_be_empty: bool) -> list[str]:
+        cells = [row[place].strip() if place < len(row) else "" for _, row in self.rows]
+        if not may_be_empty and not all(cells):
+            raise InputError(f"{self._cell(cells.index(''), place)}: the cell is empty")
+        return cells
+
+    def is_empty_at(self, place: int) -> Array:
+        return np.array([not cell for cell in self._cells(place, may_be_empty=True)], bool)
+
+    def texts_at(self, place: int, may_be_empty: bool = False) -> list[str]:
+        return [
+            cell[1:] if cell[:1] == "'" and spreadsheet_text(cell[1:]) == cell else cell
+            for cell in self._cells(place, may_be_empty)
+        ]
+
+    def numbers_at(self, place: int) -> Array:
+        """With a decimal point or comma."""
+        cells = self._cells(place, may_be_empty=False)
+        commas = "," in "".join(cells) and has_decimal_commas(
+            cell for _, row in self.rows for cell in row
+        )
+        numbers: list[float] = []
+        try:
+            numbers.extend(number(cell, "", commas) for cell in cells)
+        except InputError as error:
+            raise InputError(f"{self._cell(len(numbers), place)}{error}") from None
+        return np.array(numbers, float)
+
+    def _cell(self, row: int, place: int) -> str:
+        return f"{self.where(row)}, {self.header[place].strip()}"
+
+
+def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def has_header(start: str, fits: Callable[[list[str]], bool]) -> bool:
+    lines = start.splitlines()[:MAX_TITLE_LINES]
+    return any(fits(re.split(f"[{SEPARATORS}]", line[:4096])) for line in lines)
+
+
+def find_header(text: str, fits: Callable[[list[str]], bool]) -> CsvTable | None:
+    """The table below the first of the first lines that `fits`, with any usual separator."""
+    try:
+        for separator in SEPARATORS:
+            reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
+            for header in filter(fits, islice(reader, MAX_TITLE_LINES)):
+                rows = [(reader.line_num, row) for row in reader if "".join(row).strip()]
+                for line, row in rows:
+                    if len(row) < len(header) and "\n" in row[-1]:
+                        start = line - row[-1].rstrip("\n").count("\n")
+                        raise InputError(f"line {start}: a quotation mark is never closed")
+                    if "".join(row[len(header) :]).strip():
+                        raise InputError(f"line {line} has more cells than the header")
+                return CsvTable([each for each in rows if each[1] != header], {}, header)
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num}: {error}") from None
+    return None
+
+
+def read_csv(
+    file: Entry, columns: Mapping[str, Sequence[str]], optional: Collection[str] = ()
+) -> CsvTable:
+    """`columns` gives the headings that each may have."""
+    text = file.text()
+    missing = [column for column in columns if column not in optional]
+
+    def fits(header: list[str]) -> bool:
+        nonlocal missing
+        places = places_in(header, columns)
+        absent = [each for each in columns if each not in places and each not in optional]
+        missing = min(missing, absent, key=len)
+        return not absent
+
+    if (table := find_header(text, fits)) is None:
+        first = text.lstrip().partition("\n")[0]
+        raise InputError(
+            f"expected a CSV file whose header has a column for: {', '.join(missing)}. "
+            f"Its first line is {first[:200]!r}"
+        )
+    table.places = places_in(table.header, columns)
+    return table
+
+
+def heading_key(heading: str) -> str:
+    """Without case, punctuation or a unit in brackets."""
+    return re.sub(r"\(.*\)|[\W_]", "", heading[:200]).casefold()
+
+
+def places_in(header: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    headings = list(map(heading_key, header))
+    places = {}
+    for column, spellings in columns.items():
+        if spelling := next((each for each in spellings if each in headings), None):
+            if headings.count(spelling) > 1:
+                raise InputError(f"the header names the column {spelling!r} twice")
+            places[column] = headings.index(spelling)
+    return places

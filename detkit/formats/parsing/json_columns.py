@@ -1,0 +1,216 @@
+"""Which fields the scanner is to read, and its cells as checked columns."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from detkit._core.arrays import Array, as_ids
+from detkit._core.errors import InputError
+from detkit._core.ragged import Ragged
+from detkit._core.threads import thread_map
+from detkit._kernels import json_records as kernels
+from detkit._kernels.json_records import ABSENT, OTHER, PLAIN
+from detkit.formats.parsing.json_documents import parse_json
+from detkit.formats.parsing.padded import finish_floats
+from detkit.geometry.ids import number_ids
+from detkit.tables.ids import respell
+
+THREADS_FROM = 50_000  # records
+Wanted = tuple[int, int]
+"""The kind of value, and how many cells it takes."""
+ID, NUMBER, VALUE, SPAN = (
+    (kind, 1) for kind in (kernels.INTEGER, kernels.FLOATS, kernels.VALUE, kernels.SPAN)
+)
+PAIR, BOX = (kernels.FLOATS, 2), (kernels.FLOATS, 4)
+
+
+class Column(NamedTuple):
+    cells: Array
+    """(record, width). A value of another kind than was wanted is an index into `others`."""
+    kinds: Array
+    others: list[Any]
+
+
+class Piece(NamedTuple):
+    size: int
+    columns: dict[str, Column]
+    """Of the fields that any record has."""
+    records: Array
+
+
+class Schema:
+    def __init__(self, **wanted: Wanted) -> None:
+        self.wanted = wanted
+
+    @cached_property
+    def fields(self) -> kernels.Fields:
+        keys = np.array(list(self.wanted), f"S{max(map(len, self.wanted)) + 1}")
+        kinds, widths = np.array(list(self.wanted.values()), np.int64).T.copy()
+        spelled = keys.view(np.uint8).reshape(len(keys), -1)
+        return kernels.Fields(spelled, kinds, widths, widths.cumsum() - widths)
+
+    def new_cells(self, capacity: int) -> kernels.Cells:
+        integers = np.empty(capacity * sum(width for _, width in self.wanted.values()), np.int64)
+        kinds = np.zeros((len(self.wanted), capacity), np.uint8)
+        return kernels.Cells(integers, integers.view(float), kinds, np.empty(capacity, np.int64))
+
+    def piece(self, cells: kernels.Cells, count: int, text: Array) -> Piece:
+        """With all that is needed of the text decoded, as that may not be kept."""
+        columns, start = {}, 0
+        highest = cells.kinds[:, :count].max(axis=1, initial=ABSENT).tolist()
+        for field, (key, (kind, width)) in enumerate(self.wanted.items()):
+            if highest[field] != ABSENT:
+                own = cells.integers[start : start + count * width].reshape(count, width)
+                column = Column(own, cells.kinds[field, :count], [])
+                if highest[field] == OTHER and kind != kernels.SPAN:
+                    _decode_others(column, text)
+                if kind == kernels.FLOATS:
+                    _finish_floats(column, text)
+                columns[key] = column
+            start += len(cells.records) * width
+        return Piece(count, columns, cells.records[:count])
+
+
+def _bounds(spans: Array) -> Array:
+    return np.column_stack([spans >> 32 & 0xFFFFFFFF, spans & 0xFFFFFFFF])
+
+
+def _decode_others(column: Column, text: Array) -> None:
+    rows = np.flatnonzero(column.kinds == OTHER)
+    spans = column.cells[rows, 0]
+    is_new = np.append(True, spans[1:] != spans[:-1])
+    values = b",".join(Ragged(text, _bounds(spans[is_new])).byte_rows())
+    column.others.extend(parse_json(b"[" + values + b"]"))
+    column.cells[rows] = is_new.cumsum()[:, None] - 1
+
+
+def _finish_floats(column: Column, text: Array) -> None:
+    if not column.kinds.all():
+        column.cells[column.kinds == ABSENT] = 0
+    finish_floats(column.cells.view(float), text)
+
+
+class Records:
+    """A list's wanted fields. Numbers may be spelled as text, and whole numbers as floats."""
+
+    def __init__(
+        self, schema: Schema, pieces: Sequence[Piece], text: Array | None, noun: str
+    ) -> None:
+        self.schema, self.text, self.noun = schema, text, noun
+        self.sizes = [piece.size for piece in pieces]
+        self.count = sum(self.sizes)
+        self._records = [] if text is None else [piece.records for piece in pieces]
+        keys = [key for key in schema.wanted if any(key in piece.columns for piece in pieces)]
+        keys.sort(key=lambda key: -schema.wanted[key][1])  # the widest takes longest
+        columns = thread_map(
+            lambda key: self._joined(key, [piece.columns.pop(key, None) for piece in pieces]),
+            keys,
+            worthwhile=self.count >= THREADS_FROM,
+        )
+        self._columns = dict(zip(keys, columns, strict=True))
+
+    def _joined(self, key: str, parts: list[Column | None]) -> Column:
+        width, others = self.schema.wanted[key][1], list[Any]()
+        cells, kinds = [np.empty((0, width), np.int64)], [np.empty(0, np.uint8)]
+        for size, part in zip(self.sizes, parts, strict=True):
+            part = part or Column(np.zeros((size, width), np.int64), np.zeros(size, np.uint8), [])
+            if others and part.others:
+                part.cells[part.kinds == OTHER] += len(others)
+            others += part.others
+            cells.append(part.cells)
+            kinds.append(part.kinds)
+        return Column(np.concatenate(cells), np.concatenate(kinds), others)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __contains__(self, key: str) -> bool:
+        """Whether any record has the field."""
+        return key in self._columns
+
+    def present(self, key: str) -> Array:
+        return self._column(key).kinds != ABSENT  # type: ignore[no-any-return]
+
+    def _column(self, key: str, is_needed: bool = False) -> Column:
+        column = self._columns.get(key) or self._joined(key, [None] * len(self.sizes))
+        if is_needed and not column.kinds.all():
+            raise InputError(f"{self.noun} {column.kinds.argmin()} has no {key}")
+        return column
+
+    def _refuse(self, key: str, other: int, expected: str) -> NoReturn:
+        cells, kinds, others = self._column(key)
+        row = ((kinds == OTHER) & (cells[:, 0] == other)).argmax()
+        got = json.dumps(others[other])[:80]
+        raise InputError(f"{self.noun} {row}, {key}: expected {expected}, got {got}")
+
+    def numbers(self, key: str, is_needed: bool = True) -> Array:
+        """(record,) or (record, width); 0 where it is absent."""
+        cells, kinds, others = self._column(key, is_needed)
+        values, width = cells.view(float), cells.shape[1]
+        if others:
+            converted = np.empty((len(others), width))
+            for index, other in enumerate(others):
+                try:
+                    listed = [other] if width == 1 else other
+                    if not isinstance(listed, list) or len(listed) != width:
+                        raise ValueError
+                    converted[index] = [float(each) for each in listed]
+                except (ValueError, TypeError, OverflowError):
+                    self._refuse(key, index, "a number" if width == 1 else f"{width} numbers")
+            values, is_other = values.copy(), kinds == OTHER
+            values[is_other] = converted[cells[is_other, 0]]
+        return values[:, 0] if width == 1 else values
+
+    def ids(self, key: str) -> Array:
+        """Whole numbers, or text."""
+        cells, _, others = self._column(key, is_needed=True)
+        if not others:
+            return cells[:, 0]
+        distinct, codes = self.coded_ids(key)
+        ids: Array = distinct[codes]
+        return ids
+
+    def coded_ids(self, key: str) -> tuple[Array, Array]:
+        """The distinct ids, and each record's index into them."""
+        cells, kinds, others = self._column(key, is_needed=True)
+        if not others:
+            codes, first_rows = number_ids(cells[:, 0])
+            return cells[first_rows, 0], codes
+        is_plain, values, codes = kinds == PLAIN, [], cells[:, 0].copy()
+        for index, other in enumerate(others):
+            if isinstance(other, float) and other.is_integer() and abs(other) <= 2**53:
+                other = int(other)
+            if type(other) not in (int, str):
+                self._refuse(key, index, "a whole number or text")
+            values.append(other)
+        numbers, places = np.unique(codes[is_plain], return_inverse=True)
+        codes[is_plain] = places + len(values)
+        values += numbers.tolist()
+        ids = as_ids([str(each) for each in values], key)
+        has_numbers = any(type(each) is int for each in values)
+        if has_numbers and all(type(each) is int and abs(each) < 2**63 for each in values):
+            ids = np.array(values, np.int64)
+        elif has_numbers:
+            ids = respell(ids, key)
+        merged, first_rows = number_ids(ids)
+        return ids[first_rows], merged[codes]
+
+    def coded_values(self, key: str) -> tuple[list[Any], Array]:
+        """Values, with None last, and each record's index into them."""
+        cells, kinds, others = self._column(key)
+        return [*others, None], np.where(kinds == OTHER, cells[:, 0], len(others))
+
+    def values(self, key: str) -> list[Any]:
+        values, codes = self.coded_values(key)
+        return [values[code] for code in codes.tolist()]
+
+    def spans(self, key: str | None = None) -> Ragged:
+        """The JSON of a field in each record, empty where it is absent; or of the whole record."""
+        assert self.text is not None
+        if key is None:
+            return Ragged(self.text, _bounds(np.concatenate([np.empty(0, int), *self._records])))
+        cells, kinds, _ = self._column(key)
+        return Ragged(self.text, _bounds(np.where(kinds == OTHER, cells[:, 0], 0)))

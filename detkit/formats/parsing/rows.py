@@ -1,0 +1,125 @@
+"""Text files with a row of words on each line, all scanned at once."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._core.errors import InputError
+from detkit._kernels.numbers import PADDING
+from detkit._kernels.text_rows import scan_rows
+from detkit.formats.parsing.numbers import has_decimal_commas, number
+from detkit.formats.parsing.padded import finish_floats
+from detkit.formats.sources import Entry
+
+MAX_BYTES = 2**32 - 1 - PADDING  # a word's place has 32 bits
+NOT_A_ROW = re.compile(r"#(\s|$|.*[^\d\s]\s*$)|imagesource:|gsd:")
+"""Comments, and the header of a DOTA file. A class may be called "#1"."""
+_OTHER_SPACE = re.compile(r"[^\S\r\n]|\ufeff")
+_LINE_END = re.compile(rb"\r\n?|\n")
+_REST_OF_LINE = re.compile(rb"[^\r\n]*")
+
+
+def _plain(file: Entry) -> bytes:
+    content = file.read()
+    if b"\0" in content:
+        raise InputError(f"{file.name} is not UTF-8 text: save it again with that encoding")
+    return content if content.isascii() else _OTHER_SPACE.sub(" ", file.text()).encode()
+
+
+class Rows:
+    """Every line that holds something. With `commas`, those separate words too."""
+
+    def __init__(self, files: Sequence[Entry], commas: bool = False) -> None:
+        contents = list(map(_plain, files))
+        self.files, self._commas = files, commas
+        self._file_ends = np.cumsum([len(each) + 1 for each in contents], dtype=np.int64)
+        if len(files) and self._file_ends[-1] > MAX_BYTES:
+            raise InputError("the label files together are larger than the limit of 4 GiB")
+        self._content = bytearray(b"\n").join([*contents, bytes(PADDING)])
+        text, stop = np.frombuffer(self._content, np.uint8), len(self._content) - PADDING
+        words, rows = scan_rows(text, stop, commas, *self._outputs(0, 0))
+        self._starts, self.values, first_words = self._outputs(words, rows)
+        """`values` has every word's number; NaN for a word that is none."""
+        scan_rows(text, stop, commas, self._starts, self.values, first_words)
+        finish_floats(self.values, text)
+        self._starts[-1], first_words[-1] = stop, words
+        self.starts, self.widths = first_words[:-1], np.diff(first_words)
+        """Each row's first word, and its count of words."""
+
+        maybe = np.flatnonzero(np.isin(text[self._starts[self.starts]], list(b"#ig")))
+        if dropped := [row for row in maybe.tolist() if NOT_A_ROW.match(self.line(row))]:
+            self.starts, self.widths = (
+                np.delete(each, dropped) for each in (self.starts, self.widths)
+            )
+        self.file_of = np.searchsorted(self._file_ends, self._starts[self.starts], "right")
+
+    @staticmethod
+    def _outputs(words: int, rows: int) -> tuple[Array, Array, Array]:
+        return np.empty(words + 1, np.uint32), np.empty(words), np.empty(rows + 1, np.int64)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def line(self, row: int) -> str:
+        match = _REST_OF_LINE.match(self._content, self._starts[self.starts[row]])
+        return match[0].decode() if match else ""
+
+    def where(self, row: int) -> str:
+        file = self.file_of[row]
+        before = self._file_ends[file - 1] if file else 0, self._starts[self.starts[row]]
+        return f"{self.files[file].name}: line {len(_LINE_END.findall(self._content, *before)) + 1}"
+
+    def refuse(self, is_odd: Array, expected: str) -> None:
+        if is_odd.any():
+            row = int(is_odd.argmax())
+            got = " ".join(self.line(row)[:200].split())[:80]
+            raise InputError(f"{self.where(row)}: expected {expected}; got {got!r}")
+
+    def last(self, back: int = 1) -> Array:
+        """The value of each row's last word, or of one further back; NaN if there is none."""
+        return np.where(
+            self.widths >= back, self.values[self.starts + (self.widths - back).clip(0)], np.nan
+        )
+
+    def numbers(self, first: int | Array, fields: Sequence[str]) -> Array:
+        """(row, field), from each row's word `first` on. The rows must be that wide."""
+        words = (self.starts + first)[:, None] + np.arange(len(fields))
+        if not np.isfinite(values := self.values[words]).all():
+            rows, places = np.nonzero(~np.isfinite(values))
+            self._read_slowly(words[rows, places], [fields[each] for each in places.tolist()])
+        return self.values[words]
+
+    def check_all_numbers(self, fields: Sequence[str]) -> None:
+        """For rows of numbers alone. The last of the `fields` stands for any further words."""
+        words = np.flatnonzero(~np.isfinite(self.values))
+        rows = np.searchsorted(self.starts, words, "right") - 1
+        words, rows = words[rows >= 0], rows[rows >= 0]
+        places = words - self.starts[rows]
+        is_in_row = places < self.widths[rows]  # the others are in comments
+        names = [fields[each] for each in places[is_in_row].clip(max=len(fields) - 1).tolist()]
+        self._read_slowly(words[is_in_row], names)
+
+    def _read_slowly(self, words: Array, fields: list[str]) -> None:
+        """With decimal commas, or to find the word at fault."""
+        texts = self._texts(words, words + 1)
+        commas = has_decimal_commas(texts)
+        for word, text, field in zip(words.tolist(), texts, fields, strict=True):
+            try:
+                self.values[word] = number(text, field, commas)
+            except InputError as error:
+                row = int(np.searchsorted(self.starts, word, "right")) - 1
+                raise InputError(f"{self.where(row)}, {error}") from None
+
+    def words(self, first: int | Array, stop: int | Array) -> list[str]:
+        """Those words of each row, as one text."""
+        return self._texts(self.starts + first, self.starts + stop)
+
+    def _texts(self, firsts: Array, stops: Array) -> list[str]:
+        view = memoryview(self._content)
+        bounds = zip(self._starts[firsts].tolist(), self._starts[stops].tolist(), strict=True)
+        raw = [view[start:stop].tobytes() for start, stop in bounds]
+        ending = "," if self._commas else None
+        cleaned = {each: " ".join(each.decode().split()).rstrip(ending) for each in set(raw)}
+        return [cleaned[each] for each in raw]

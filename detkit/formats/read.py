@@ -1,0 +1,195 @@
+"""Any ground truth, and any detections, to a table."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from detkit._core.collector import paused_collector
+from detkit._core.errors import InputError, blaming, check_choice
+from detkit._core.files import PathLike
+from detkit.formats import in_memory
+from detkit.formats.annotations import Annotations
+from detkit.formats.class_numbers import digits_as_names, results_offset
+from detkit.formats.discovery import discover
+from detkit.formats.format import DETECTIONS, TRUTH, Request
+from detkit.formats.registry import FORMATS, format_names
+from detkit.formats.sidecars.class_maps import ClassMap, renumber
+from detkit.formats.sidecars.names import as_names_option
+from detkit.formats.sidecars.sizes import Sizes
+from detkit.formats.sources import Entry, entry_of, open_source
+from detkit.formats.tabulation import as_listed, to_detections, to_truth
+from detkit.geometry.boxes import BOX_FORMATS
+from detkit.tables import Detections, GroundTruth
+from detkit.tables.base import Table
+from detkit.tables.ids import ClassNames, as_class_names
+from detkit.tables.origin import Origin
+from detkit.tables.shapes import column_for
+
+MOST_NAMED_INPUTS = 20  # more are remembered by their folder and suffix
+
+
+def read_truth(
+    path: PathLike,
+    *,
+    format: str | None = None,
+    names: PathLike | ClassNames | None = None,
+    image_sizes: PathLike | None = None,
+    box_format: str | None = None,
+    split: str | None = None,
+    class_field: str | None = None,
+    iou_type: str | None = None,
+) -> GroundTruth:
+    """Read ground truth: a file, a folder, an archive or a YOLO data.yaml.
+
+    - `format` is recognized unless it is given.
+    - `names`, a file or a list, names classes that are numbers, or lists those that are names.
+    - `image_sizes`, a CSV file or a folder of the images, gives the sizes that the labels lack.
+    - `box_format` is for a file that departs from its format's own.
+    - `split` picks a part of the data set, or "all". By default it is "val", or the only one.
+    - `class_field` is the column or attribute that holds the class, where several could.
+    - Masks and keypoints are decoded when first used, or at once if `iou_type` compares them.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"ground truth must be a table or a path, not {type(path).__name__}")
+    given, sizes = as_names_option(names), None if image_sizes is None else Sizes.read(image_sizes)
+    consulted = [given.file] if given and given.file else []
+    if sizes is not None and image_sizes is not None:
+        consulted += sizes.inputs or [entry_of(image_sizes)]
+    options = {
+        "split": split,
+        "class_field": class_field,
+        "names": given,
+        "consulted": consulted,
+        "has_sizes": sizes is not None,
+    }
+    with _reading(path, TRUTH, format, box_format, iou_type, **options) as (record, origin):
+        truth = to_truth(record, origin, given and given.classes, sizes)
+        _decode(truth, iou_type)
+    return truth
+
+
+def read_detections(
+    path: PathLike | Detections | Any,
+    truth: GroundTruth | None = None,
+    *,
+    format: str | None = None,
+    box_format: str | None = None,
+    normalized: bool | None = None,
+    class_offset: int | None = None,
+    class_map: ClassMap | None = None,
+    names: PathLike | ClassNames | None = None,
+    class_field: str | None = None,
+    join_images: str | None = None,
+    iou_type: str | None = None,
+) -> Detections:
+    """Read detections: a file, a folder, an archive, a table, a data frame or a dict of columns.
+
+    Given `truth`, their images take its ids. `format`, `class_field` and `iou_type` are as in
+    `read_truth`. The other options describe data that departs from its format: another
+    `box_format`; boxes `normalized` to fractions of the image; a `class_offset` to add to the
+    classes; a `class_map` to look them up in after that ("coco80", "coco91", a list or a mapping);
+    the classes' `names`; and whether to `join_images` by "id" or by "name".
+    """
+    if join_images is not None:
+        check_choice("join_images", join_images, ("id", "name"))
+    given = as_names_option(names)
+    options: dict[str, Any] = {"class_field": class_field, "names": given, "truth": truth}
+    options["consulted"] = [given.file] if given and given.file else []
+    with _reading(path, DETECTIONS, format, box_format, iou_type, **options) as (record, origin):
+        record.normalized = record.normalized if normalized is None else normalized
+        found = to_detections(record, origin, truth, join_images)
+        _decode(found, iou_type)
+        classes, listed = found.classes, given and given.classes
+        is_renumbered = class_offset is not None or class_map is not None
+        if not is_renumbered and origin.format == "coco" and not found.class_names:
+            class_offset = results_offset(record, classes, listed, truth)
+        elif not is_renumbered and not listed and record.numbers_may_be_names and truth is not None:
+            classes = digits_as_names(classes, truth)
+        classes = renumber(classes, class_offset, class_map)
+        class_names = as_class_names(listed, classes)
+    stated = {
+        "box_format": box_format,
+        "normalized": normalized,
+        "class_offset": class_offset,
+        "class_map": class_map,
+    }
+    origin = found.origin._replace(
+        description=found.origin.description
+        + (f", classes {class_offset:+}" if class_offset else ""),
+        inputs=found.origin.inputs + (truth.origin.inputs if truth is not None else ()),
+        options={**found.origin.options, **{k: v for k, v in stated.items() if v is not None}},
+    )
+    return found.replace_unchecked(
+        classes=as_listed(classes, class_names) if class_names else classes,
+        class_names=class_names or (None if is_renumbered else found.class_names),
+        origin=origin,
+    )
+
+
+@contextmanager
+def _reading(
+    source: Any,
+    side: str,
+    format: str | None,
+    box_format: str | None,
+    iou_type: str | None,
+    **options: Any,
+) -> Iterator[tuple[Annotations, Origin]]:
+    """Within the block, the source is open, and an error is blamed on it."""
+    if box_format is not None:
+        check_choice("box_format", box_format, BOX_FORMATS)
+    if format is not None:
+        check_choice("format", format := format.lower(), format_names(side))
+    column_for(iou_type or "bbox")
+    if not isinstance(source, str | os.PathLike):
+        record, origin = in_memory.read(source, options["class_field"])
+        record.box_format = box_format or record.box_format
+        yield record, origin
+        return
+    with blaming(source), paused_collector(), open_source(source) as root:
+        request = Request(
+            root,
+            side,
+            is_format_stated=bool(format),
+            box_format=box_format,
+            iou_type=iou_type,
+            **options,
+        )
+        own, request = discover(request, FORMATS[format] if format else None)
+        record = own.read(request)
+        record.box_format = box_format or record.box_format
+        is_guessable = side == DETECTIONS and own.name not in ("coco", "npy")
+        words = [own.title, *([record.box_format] if is_guessable else []), *request.remarks]
+        read = [
+            *request.files,
+            *request.consulted,
+            *record.photos,
+            *([] if root.is_folder() else [root]),
+        ]
+        yield (
+            record,
+            Origin(
+                own.name, ", ".join(words), _inputs(read, root), warnings=tuple(request.warnings)
+            ),
+        )
+
+
+def _decode(table: Table, iou_type: str | None) -> None:
+    if column := column_for(iou_type or "bbox"):
+        getattr(table, column)
+
+
+def _inputs(files: list[Entry], root: Entry) -> tuple[Path, ...]:
+    if root.on_disk != Path(root.path):
+        files = [root, *(file for file in files if file.store is not root.store)]
+    if len(files) <= MOST_NAMED_INPUTS:
+        return tuple(dict.fromkeys(file.on_disk for file in files))
+    by_kind: dict[tuple[str, str], list[Entry]] = {}
+    for file in files:
+        by_kind.setdefault((file.path.rpartition("/")[0], file.suffix), []).append(file)
+    return tuple(
+        own[0].on_disk if len(own) == 1 else Path(folder or "/", f"*{suffix}")
+        for (folder, suffix), own in by_kind.items()
+    )

@@ -1,0 +1,30 @@
+"""Keras RetinaNet's CSV, which Roboflow exports too: `image,x1,y1,x2,y2,class`, with no header."""
+
+import re
+
+from detkit.formats.annotations import Annotations
+from detkit.formats.format import TRUTH, Format, Request, mostly
+from detkit.formats.named_columns import read_columns
+from detkit.formats.parsing.csv_tables import find_header
+
+HEADER = "filename,xmin,ymin,xmax,ymax,class"
+ROW = re.compile(
+    r'[^,]*\.[A-Za-z]{3,4}"?(?:,{5}|(?:,\s*-?[\d.]+){4},(?:[^,]*[^\d.,][^,]*|"[^"]*"))'
+)
+
+
+def recognize(request: Request) -> bool:
+    lines = request.lines
+    return mostly(bool(ROW.fullmatch(line)) for line in lines) and bool(ROW.fullmatch(lines[0]))
+
+
+def read(request: Request) -> Annotations:
+    table = find_header(f"{HEADER}\n{request.files[0].text()}", bool)
+    assert table is not None
+    table.rows = [(line - 1, cells) for line, cells in table.rows]
+    return read_columns(table, True, None, None, [])
+
+
+FORMAT = Format(
+    "retinanet", "RetinaNet CSV", (TRUTH,), (".csv",), recognize, read, is_one_file=True
+)

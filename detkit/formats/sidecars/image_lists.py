@@ -1,0 +1,27 @@
+"""Lists of images, such as a VOC image set."""
+
+import re
+from collections.abc import Sequence
+
+from detkit._core.errors import blaming
+from detkit._core.files import PathLike
+from detkit.formats.annotations import factorize
+from detkit.formats.image_join import places_of_names
+from detkit.formats.sources import entry_of
+from detkit.tables import GroundTruth
+from detkit.tables.ids import Id
+
+
+def read_image_list(path: PathLike, truth: GroundTruth) -> list[Id]:
+    """The truth's ids for a file with an image on each line."""
+    with blaming(path):
+        lines = filter(None, map(str.strip, entry_of(path).text().splitlines()))
+        # A class's own image set has a flag after each name.
+        return listed_ids([re.sub(r"\s(-1|0|1)$", "", line).rstrip() for line in lines], truth)
+
+
+def listed_ids(names: Sequence[str], truth: GroundTruth) -> list[Id]:
+    """The truth's id for each of these ids or file names."""
+    distinct, codes = factorize(names)
+    listed: list[Id] = truth.listed_images[places_of_names(distinct, truth)[codes]].tolist()
+    return listed
