@@ -111,7 +111,9 @@ def _completed(origin: Origin, record: Annotations, remark: str, warnings: list[
 
 def _images(record: Annotations, given: Sizes | None) -> tuple[list[str], Array]:
     """The name and (height, width) of every image, with those that only their photos show."""
-    names = list(record.file_names or [""] * len(record.image_ids))  # type: ignore[arg-type]
+    names = list(record.file_names or ())
+    if not names and record.image_ids is not None:
+        names = [""] * len(record.image_ids)
     shapes = np.zeros((len(names), 2), np.int64)
     if record.image_shapes is not None and names:
         shapes[:] = record.image_shapes

@@ -40,7 +40,7 @@ def recognize(request: Request) -> bool:
             (np.abs(box[:, :2] - 0.5) + box[:, 2:] / 2 < 0.52).all(axis=1).mean()
             for box in (values[:, :4], values[:, 1:])
         )
-    ends_in_id = (values[:, 4] > 1).any() and (values[:, 4] % 1 == 0).all()
+    ends_in_id = (values[:, 4] > 1).any() and (values[:, 4] == values[:, 4].round()).all()
     return bool((last >= second or ends_in_id) and request.box_format in (None, "cxcywh"))
 
 
