@@ -1,6 +1,5 @@
 """From a path to its label files and their format. Every file is accounted for on the way."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -11,13 +10,12 @@ from detkit.formats.format import DETECTIONS, TRUTH, Format, Request
 from detkit.formats.parsing.json_documents import parse_json
 from detkit.formats.parsing.xml import parse_xml
 from detkit.formats.registry import FORMATS, format_names
-from detkit.formats.sidecars.names import is_names_file
-from detkit.formats.sources import Entry
+from detkit.formats.sidecars.names import holds_rows, is_names_file
+from detkit.formats.sources import ARCHIVE_SUFFIXES, Entry
 from detkit.formats.splits import of_one_split
 from detkit.tables.image_names import IMAGE_SUFFIXES
 
 NOTES = frozenset({"readme", "license", "licence", "changelog", "requirements", "notes"})
-NUMBER = re.compile(rb"[-\d.e]+")
 SYNTAX: dict[str, Callable[[bytes], object]] = {".json": parse_json, ".xml": parse_xml}
 CHECKED_FOR_SYNTAX = 1 << 26  # bytes of an unknown file
 
@@ -38,6 +36,12 @@ def discover(request: Request, stated: Format | None) -> tuple[Format, Request]:
     labels, everything = of_one_split(labels, everything, request)
     used = {file.path for file in labels}
     request.neighbors = [file for file in everything if file.path not in used]
+    if archives := [
+        file.below(request.root)
+        for file in request.neighbors
+        if file.name.lower().endswith(ARCHIVE_SUFFIXES)
+    ]:
+        request.warnings.append(f"Not read, as archives within it: {a_few(archives, 3)}.")
     if not labels and not request.is_truth and all(map(_is_quiet, everything)):
         return stated or FORMATS["yolo"], request  # a run that found nothing
     format, request = _of_one_format(labels, request, stated)
@@ -68,19 +72,12 @@ def _label_files(everything: list[Entry], request: Request) -> list[Entry]:
         if is_companion_folder(file.path.rpartition("/")[0]) or file.path in given:
             return True
         has_such_name = name.partition(".")[0] in stems or is_names_file(name)
-        return has_such_name and name.endswith((".txt", "notes.json")) and not _holds_rows(file)
+        return has_such_name and name.endswith((".txt", "notes.json")) and not holds_rows(file)
 
     named = ((file, file.name.lower()) for file in everything)
     return [
         file for file, name in named if name.endswith(suffixes) and not is_companion(file, name)
     ]
-
-
-def _holds_rows(file: Entry) -> bool:
-    """An image may be called `test` too."""
-    start = file.start(4096).lstrip()
-    words = re.split(rb"[\s,]+", start.partition(b"\n")[0])
-    return b'"shapes"' in start or sum(bool(NUMBER.fullmatch(word)) for word in words) >= 4
 
 
 def _of_one_format(

@@ -25,7 +25,7 @@ CLASS_HEADINGS = (
 COLUMNS = {
     "file": ("filename", "file", "image", "imagename", "imagepath", "filepath", "path", "img"),
     "image id": ("imageid",),
-    "video": ("video", "videoid", "videoname", "sequence", "seq"),
+    "video": ("video", "videoid", "videoname", "sequence", "seq", "folder"),
     "frame": ("frame", "frameid", "framenumber", "frameindex", "frameidx", "frameno", "videoframe"),
     "split": ("split", "subset", "set"),
     "score": ("score", "confidence", "conf", "probability", "prob", "scores"),
@@ -123,7 +123,7 @@ def read_columns(
 ) -> Annotations:
     """A row with an image and nothing else lists an image without objects."""
     places, keys = places_in(table.header, COLUMNS), list(map(heading_key, table.header))
-    candidates = [keys.index(key) for key in CLASS_HEADINGS if key in keys]
+    candidates = [place for name in CLASS_HEADINGS for place, key in enumerate(keys) if key == name]
     if not places.keys() & {"file", "image id", "frame"} and "name" in keys and len(candidates) > 1:
         candidates.remove(places.setdefault("file", keys.index("name")))
     if class_field is not None:

@@ -19,6 +19,7 @@ from detkit.formats.sidecars.class_maps import ClassMap, renumber
 from detkit.formats.sidecars.names import as_names_option
 from detkit.formats.sidecars.sizes import Sizes
 from detkit.formats.sources import Entry, entry_of, open_source
+from detkit.formats.splits import check_split_was_read
 from detkit.formats.tabulation import as_listed, to_detections, to_truth
 from detkit.geometry.boxes import BOX_FORMATS
 from detkit.tables import Detections, GroundTruth
@@ -159,6 +160,7 @@ def _reading(
         )
         own, request = discover(request, FORMATS[format] if format else None)
         record = own.read(request)
+        check_split_was_read(request)
         record.box_format = box_format or record.box_format
         is_guessable = side == DETECTIONS and own.name not in ("coco", "npy")
         words = [own.title, *([record.box_format] if is_guessable else []), *request.remarks]

@@ -10,6 +10,7 @@ from detkit.formats.format import Request
 from detkit.formats.sources import Entry
 
 ALL = "all"
+CHOICE = "split "  # starts the remark on which one was read
 MOST_SPLIT_FILES = 20  # more files than this are one for each image
 _KINDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -30,7 +31,13 @@ def choose_splits(present: Collection[str], wanted: str | None, remarks: list[st
     if wanted is not None and wanted.lower() == ALL:
         return list(present)
     name = (wanted or "val").lower()
-    chosen = [each for each in present if name == each.lower()]
+    if wanted is None and "" in present and len(present) > 1:
+        raise InputError(
+            f"some images are in no split: choose among {a_few(list(filter(None, present)))} with "
+            f"{option('split')}, or read everything with {option('split', ALL)}"
+        )
+    # Unasked, `val` is no better than `val2`: Ultralytics gives that name to the oldest run.
+    chosen = [each for each in present if wanted and name == each.lower()]
     chosen = chosen or [each for each in present if _KINDS.get(name, name) == split_in(each)]
     if wanted is None and len(present) == 1:
         chosen = list(present)
@@ -39,8 +46,8 @@ def choose_splits(present: Collection[str], wanted: str | None, remarks: list[st
             f"it has the splits {a_few(chosen or present, 10)}, and no single one is {name!r}: "
             f"choose with {option('split')}, or read them together with {option('split', ALL)}"
         )
-    others = [each for each in present if each not in chosen]
-    remarks.append(f"split {chosen[0]}" + (f" (not {', '.join(others)})" if others else ""))
+    others = [each or "unassigned" for each in present if each not in chosen]
+    remarks.append(f"{CHOICE}{chosen[0]}" + (f" (not {', '.join(others)})" if others else ""))
     return chosen
 
 
@@ -70,10 +77,11 @@ def of_one_split(
     present = sorted(set(filter(None, splits)))
     if not present:
         named = [part for part in shared.split("/")[-2:] if split_in(part)]
-        _check_only_split(named, request)
         return labels, _without_others(everything, named, folder_split) if named else everything
     if None in splits and request.split is None and len(set(map(split_in, present))) == 1:
         return labels, everything  # such as a folder for each class, one of them "train"
+    if not request.is_truth and len(present) > 1 and [*map(split_in, present)].count("val") != 1:
+        raise InputError(f"it holds {a_few(present, 10)}: name the file or folder of one run")
     chosen = choose_splits(present, request.split, request.remarks)
     own = [file for file, split in zip(labels, splits, strict=True) if split in chosen]
     loose = [file for file, split in zip(labels, splits, strict=True) if split is None]
@@ -95,10 +103,19 @@ def _file_split(file: Entry, file_count: int) -> str | None:
     return None if is_one_image else file.stem
 
 
-def _check_only_split(named: list[str], request: Request) -> None:
-    wanted = split_in(request.split or "")
-    if wanted and named and wanted not in map(split_in, named):
-        raise InputError(f"it has no split {request.split!r}, only {named[-1]!r}")
+def check_split_was_read(request: Request) -> None:
+    """If nothing was chosen, all was read. That is the wanted split only if its path says so."""
+    wanted = (request.split or ALL).lower()
+    if wanted == ALL or any(remark.startswith(CHOICE) for remark in request.remarks):
+        return
+    parts = request.folder.path.split("/")[-2:]
+    parts += [request.files[0].stem] if len(request.files) == 1 else []
+    named = next(filter(split_in, reversed(parts)), "")  # the nearest decides
+    if wanted not in map(str.lower, parts) and _KINDS.get(wanted, wanted) != split_in(named):
+        raise InputError(
+            f"it has no split {request.split!r}"
+            + (f", only {named!r}" if named else f": to read all of it, omit {option('split')}")
+        )
 
 
 def _without_others(

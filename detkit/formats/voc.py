@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from detkit._core.errors import InputError, blaming
+from detkit._core.errors import InputError, a_few, blaming
 from detkit.formats.annotations import Annotations, as_names, as_size
 from detkit.formats.dataset import Dataset
 from detkit.formats.format import TRUTH, Format, Request
 from detkit.formats.parsing.numbers import as_flag, number
 from detkit.formats.parsing.xml import parse_xml
+from detkit.formats.sidecars.image_lists import names_in
+from detkit.formats.splits import ALL, choose_splits, split_in
 from detkit.tables.image_names import stem_of
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -24,6 +26,7 @@ def recognize(request: Request) -> bool:
 
 def read(request: Request) -> Annotations:
     """An image goes by its XML file's name: the `filename` inside is often out of date."""
+    _keep_image_set(request)
     files, names, shapes = request.files, request.image_names(), []
     objects: list[tuple[Any, ...]] = []
     for image, file in enumerate(files):
@@ -41,7 +44,7 @@ def read(request: Request) -> Annotations:
             shapes.append(
                 as_size(*(number(side, "size") for side in sides)) if is_known else (0, 0)
             )
-            for index, element in enumerate(root.findall("object")):  # a <part> is no object
+            for index, element in enumerate(root.iter("object")):  # a <part> is no object
                 try:
                     objects.append((image, index, *_object(element)))
                 except InputError as error:
@@ -59,6 +62,26 @@ def read(request: Request) -> Annotations:
     )
     record.rotate(np.array(degrees))
     return record
+
+
+def _keep_image_set(request: Request) -> None:
+    """The devkit's splits are lists in ImageSets/Main, beside the folder of labels."""
+    if (request.split or ALL).lower() == ALL:
+        return
+    lists = (request.folder.parent / "ImageSets/Main").files()
+    sets = {file.stem: file for file in lists if file.suffix == ".txt" and split_in(file.stem)}
+    if not sets:
+        return
+    # A class has its own lists, such as cat_val.txt, which count only when named in full.
+    present = [name for name in sets if "_" not in name or name == request.split] or list(sets)
+    listing = sets[choose_splits(present, request.split, request.remarks)[0]]
+    stems = dict.fromkeys(map(stem_of, names_in(listing)))
+    request.files = [file for file in request.files if file.stem in stems]
+    request.consulted.append(listing)
+    if missing := sorted(stems.keys() - {file.stem for file in request.files}):
+        raise InputError(f"{listing.name} lists images without an XML file: {a_few(missing)}")
+    if not stems:
+        raise InputError(f"{listing.name} lists no image")
 
 
 def _object(element: Any) -> tuple[str, list[float], bool, float]:

@@ -267,3 +267,69 @@ def test_what_is_no_ordinary_folder_or_archive():
     assert read_truth("a.zip").all_image_ids.tolist() == ["é"]
     with pytest.raises(InputError, match="archive cannot be read"):
         read_truth(put("b.zip", Path("a.zip").read_bytes().replace(b"0.325", b"0.326")))
+
+
+def test_a_named_split_is_never_the_whole_set(monkeypatch):
+    Path("my/data").mkdir(parents=True), monkeypatch.chdir("my/data")  # pytest's is called test_...
+    put("set/a.txt", ROW), put("a.csv", f"{HEADER}\na,cat,1,1,5,5\n")
+    put("gt.json", coco(scattered(1))), put("instances_val2017.json", coco(scattered(1)))
+    for source in ("set", "a.csv", "gt.json", "instances_val2017.json"):
+        with pytest.raises(InputError, match="no split 'test'"):
+            read_truth(source, split="test")
+    assert len(read_truth("instances_val2017.json", split="val")) == 2
+
+
+def test_a_voc_image_set_is_a_split():
+    for stem, split in zip("abc", ("train", "val", "cat_val"), strict=True):
+        put(f"set/Annotations/{stem}.xml", VOC), put(f"set/ImageSets/Main/{split}.txt", stem)
+    for source in ("set", "set/Annotations", shutil.make_archive("export", "zip", "set")):
+        assert read_truth(source, split="val").all_image_ids.tolist() == ["b"]
+        assert len(read_truth(source)) == 3
+    put("set/ImageSets/Main/val.txt", "b\ngone")
+    with pytest.raises(InputError, match="without an XML file: 'gone'"):
+        read_truth("set", split="val")
+
+
+def test_the_oldest_run_is_not_taken_for_the_split():
+    for name in ("val", "val2"):
+        put(f"runs/{name}/labels/a.txt", ROW.strip() + " .9"), put(f"set/{name}/{name}.txt", ROW)
+    with pytest.raises(InputError, match="'val', 'val2'.*one run"):
+        read_detections("runs")
+    with pytest.raises(InputError, match="'val', 'val2'.*split="):
+        read_truth("set")
+    assert len(read_truth("set", split="val")) == 1
+
+
+@pytest.mark.parametrize("other", ["", "Validation"])
+def test_rows_that_may_be_of_the_split_need_a_choice(other):
+    put("a.csv", f"{HEADER},split\na,cat,1,1,5,5,val\nb,cat,1,1,5,5,{other}\n")
+    with pytest.raises(InputError, match="split="):
+        read_truth("a.csv")
+    assert [len(read_truth("a.csv", split=each)) for each in ("val", "all")] == [1, 2]
+
+
+@pytest.mark.parametrize("stem", ["classes", "labels"])
+def test_an_image_called_like_a_list_of_names(stem):
+    photo(f"set/images/val/{stem}.jpg"), put(f"set/labels/val/{stem}.txt", ROW)
+    put("set/data.yaml", "val: images/val\nnames: [cat]")
+    for source in ("set", "set/labels/val"):
+        truth = read_truth(source)
+        assert (len(truth), truth.class_names) == (1, {0: "cat"})
+
+
+def test_an_archive_among_the_labels_is_named():
+    put("more/b.txt", ROW), put("set/a.txt", ROW), shutil.make_archive("set/more", "zip", "more")
+    assert "more.zip" in read_truth("set").warnings[0]
+
+
+def test_voc_objects_within_another_element():
+    wrapped = VOC.replace("<object>", "<all><object>").replace("</object>", "</object></all>")
+    assert wrapped != VOC
+    assert len(read_truth(put("a.xml", wrapped))) == 1
+
+
+def test_a_folder_column_and_a_repeated_class_column():
+    put("a.csv", f"folder,{HEADER}\nx,a.jpg,cat,1,1,5,5\ny,a.jpg,cat,1,1,5,5\n")
+    assert len(read_truth("a.csv").all_image_ids) == 2
+    with pytest.raises(InputError, match="could each be the class"):
+        read_truth(put("b.csv", f"{HEADER},class\na,pet,1,1,5,5,cat\na,pet,2,1,5,5,dog\n"))

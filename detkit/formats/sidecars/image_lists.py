@@ -7,7 +7,7 @@ from detkit._core.errors import blaming
 from detkit._core.files import PathLike
 from detkit.formats.annotations import factorize
 from detkit.formats.image_join import places_of_names
-from detkit.formats.sources import entry_of
+from detkit.formats.sources import Entry, entry_of
 from detkit.tables import GroundTruth
 from detkit.tables.ids import Id
 
@@ -15,9 +15,13 @@ from detkit.tables.ids import Id
 def read_image_list(path: PathLike, truth: GroundTruth) -> list[Id]:
     """The truth's ids for a file with an image on each line."""
     with blaming(path):
-        lines = filter(None, map(str.strip, entry_of(path).text().splitlines()))
-        # A class's own image set has a flag after each name.
-        return listed_ids([re.sub(r"\s(-1|0|1)$", "", line).rstrip() for line in lines], truth)
+        return listed_ids(names_in(entry_of(path)), truth)
+
+
+def names_in(file: Entry) -> list[str]:
+    lines = filter(None, map(str.strip, file.text().splitlines()))
+    # A class's own image set has a flag after each name.
+    return [re.sub(r"\s(-1|0|1)$", "", line).rstrip() for line in lines]
 
 
 def listed_ids(names: Sequence[str], truth: GroundTruth) -> list[Id]:

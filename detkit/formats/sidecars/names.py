@@ -1,6 +1,7 @@
 """Files that name a data set's classes."""
 
 import os
+import re
 from typing import Any, NamedTuple
 
 from detkit._core.errors import InputError, a_few, blaming, option
@@ -16,6 +17,7 @@ NAME_FILES = (
     *("classes.txt", "obj.names", "classes.names", "_darknet.labels", "_classes.txt", "labels.txt"),
 )
 MAX_CLASSES, MAX_KEYPOINTS = 10**6, 10**4
+NUMBER = re.compile(rb"[-\d.e]+")
 
 
 class Names(NamedTuple):
@@ -109,6 +111,18 @@ def is_names_file(name: str) -> bool:
     return name in NAME_FILES or name.endswith(".names")
 
 
+def holds_rows(file: Entry) -> bool:
+    """An image may be called `test` too."""
+    start = file.start(4096).lstrip()
+    words = re.split(rb"[\s,]+", start.partition(b"\n")[0])
+    return b'"shapes"' in start or sum(bool(NUMBER.fullmatch(word)) for word in words) >= 4
+
+
+def lists_names(file: Entry) -> bool:
+    """Not the labels of an image that is called `classes`."""
+    return is_names_file(file.name.lower()) and not (file.suffix == ".txt" and holds_rows(file))
+
+
 def find_names(folder: Entry, root: Entry, below: list[Entry], looks_up: bool) -> Names | None:
     """In the labels' folders; or above them, as for `valid/labels` and `obj_train_data`."""
     inside = f"{folder.path.rstrip('/')}/"
@@ -143,7 +157,7 @@ def find_names(folder: Entry, root: Entry, below: list[Entry], looks_up: bool) -
 
 
 def _names_among(files: list[Entry]) -> Names | None:
-    by_name = {file.name.lower(): file for file in files}
+    by_name = {file.name.lower(): file for file in files if lists_names(file)}
     usual = [by_name[name] for name in NAME_FILES if name in by_name]
     usual = [
         each for each in usual if each.suffix != ".json" or b'"categories"' in each.start(4096)

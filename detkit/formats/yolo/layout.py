@@ -11,7 +11,7 @@ from detkit.formats.sidecars.names import (
     NAME_FILES,
     YAML_SUFFIXES,
     is_data_yaml,
-    is_names_file,
+    lists_names,
     read_names,
 )
 from detkit.formats.sidecars.sizes import photos_in
@@ -75,7 +75,8 @@ def _follow(manifest: Entry, request: Request) -> None:
     if not splits:
         raise NotThereError("it names no split, such as `val: images/val`")
     home, labels, photos = manifest.parent, dict[str, Entry](), dict[str, Entry]()
-    for split in choose_splits(splits, request.split, request.remarks):
+    wanted = request.split or ("val" if "val" in splits else None)
+    for split in choose_splits(splits, wanted, request.remarks):
         listed = entries[split] if isinstance(entries[split], list) else [entries[split]]
         if not all(isinstance(each, str) and "\0" not in each for each in listed):
             raise InputError(f"{split}: expected a folder, a list of images, or several of those")
@@ -147,9 +148,7 @@ def _images_at(
             )
             if lost_split and any(split_in(each.name) for each in folder.folders()):
                 continue  # what is left of the path holds all of the splits
-            labels = [
-                each for each in files if each.suffix == ".txt" and not is_names_file(each.name)
-            ]
+            labels = [each for each in files if each.suffix == ".txt" and not lists_names(each)]
             photos = photos_in(files if folder.path == place.path else place.walk())
             return _with_images(labels, folder, photos, place, request), photos
     raise NotThereError(f"{text!r} is not there, and no folder of labels beside it")
