@@ -57,6 +57,8 @@ class Annotations:
     """Whether the reader has already taken the user's names into account."""
     numbers_may_be_names: bool = False
     """Whether the classes were text, which happened to be digits."""
+    may_count_from_one: bool = False
+    """Whether the first of a list of classes could be 0 or 1, depending on what wrote the file."""
     is_ranked: bool = False
     options: dict[str, Any] = field(default_factory=dict)
     """For `Origin`."""
@@ -92,6 +94,8 @@ def factorize(values: Iterable[Key]) -> tuple[list[Key], Array]:
 
 def as_names(labels: Iterable[str]) -> Array:
     distinct, codes = factorize(labels)
+    if not all(map(str.strip, distinct)):
+        raise InputError("an object has no label")
     return as_texts([clean_name(each) for each in distinct])[codes]
 
 
@@ -99,7 +103,8 @@ def as_classes(labels: Iterable[str]) -> Array:
     """Numbers if every label is one, as `3` or `3.0`; otherwise names."""
     distinct, codes = factorize(labels)
     digits = [label.removesuffix(".0").removesuffix(",0") for label in distinct]
-    if all(each.isdecimal() and len(each) < 18 for each in digits):
+    are_numbers = all(each.isdecimal() and len(each) < 18 for each in digits)
+    if are_numbers and len(set(map(int, digits))) == len(set(digits)):  # 007 is not 7
         return np.array([int(each) for each in digits], np.int64)[codes]
     return as_names(distinct)[codes]
 

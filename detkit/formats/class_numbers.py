@@ -17,8 +17,8 @@ def results_offset(
 
     Ultralytics' predictions.json numbers classes from 0 or from 1, by release.
     """
-    is_yolo = truth is not None and truth.origin.format == "yolo"
-    if is_text(classes) or not len(classes) or classes.min() <= 0 or not (names or is_yolo):
+    is_listed = truth is not None and truth.origin.options.get("first_class") == 0
+    if is_text(classes) or not len(classes) or classes.min() <= 0 or not (names or is_listed):
         return None
     listed = as_class_names(names or (truth and truth.class_names) or None, classes[:0])
     if listed and min(map(int, listed)) != 0:

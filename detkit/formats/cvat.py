@@ -1,8 +1,8 @@
 """CVAT's own XML, for images and for video, of a job, a task or a project."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -14,7 +14,6 @@ from detkit.formats.format import TRUTH, Format, Request
 from detkit.formats.frames import check_frame_count
 from detkit.formats.parsing.numbers import number
 from detkit.formats.parsing.xml import parse_xml
-from detkit.formats.splits import choose_splits
 from detkit.tables.class_names import clean_name
 
 CORNERS = ("xtl", "ytl", "xbr", "ybr")
@@ -36,8 +35,8 @@ def read(request: Request) -> Annotations:
     subsets = {each.get("subset", "") for each in images} or {
         each.findtext("subset") or "" for each in tasks
     }
-    if len(subsets) > 1 or (request.split and any(subsets) and not request.remarks):
-        subsets = set(choose_splits(sorted(subsets), request.split, request.remarks))
+    if len(subsets) > 1 or (request.split.wanted and any(subsets) and not request.split.chosen):
+        subsets = set(request.split.choose(sorted(subsets)))
     frames = None
     if tracks and images:
         raise InputError("it has both images and tracks")
@@ -68,13 +67,11 @@ def _add_images(drawing: Drawing, images: list[Element]) -> None:
                 name, *(number(image.get(side, "0"), side) for side in ("height", "width"))
             )
             regions = {_group(each) for each in image if each.tag in ("polygon", "mask", "ellipse")}
-            boxes = [_group(each) for each in image if each.tag == "box"]
+            boxes = Counter(_group(each) for each in image if each.tag == "box")
             for shape in image:
                 # A region's parts are one object, and so is one box that is grouped with them.
                 group = _group(shape)
-                if shape.tag != "box" or not (
-                    group and group in regions and boxes.count(group) == 1
-                ):
+                if shape.tag != "box" or not (group and group in regions and boxes[group] == 1):
                     _add_shape(
                         drawing,
                         shape,
@@ -183,25 +180,27 @@ def _frames_of(task: Element, seen: list[int]) -> range:
 def _visible(track: Element, step: int) -> Iterator[Element]:
     """Its shape in each frame. A box moves evenly between frames that are not adjacent."""
     shapes = sorted((each for each in track if "frame" in each.attrib), key=_frame)
-    for shape, following in pairwise([*shapes, None]):
-        if shape is None or shape.get("outside") == "1":
+    for shape, following in zip(shapes, [*shapes[1:], *shapes[-1:]], strict=True):
+        if shape.get("outside") == "1":
             continue
         yield shape
-        between = (
-            range(_frame(shape) + step, _frame(following), step) if following is not None else ()
-        )
+        between = range(_frame(shape) + step, _frame(following), step)
         if between and shape.tag in ("polygon", "ellipse", "mask"):
             raise InputError(
                 f"its {shape.tag} skips frames after {_frame(shape)}: export every frame"
             )
-        for frame in between if shape.tag == "box" and following is not None else ():
-            share = (frame - _frame(shape)) / (_frame(following) - _frame(shape))  # type: ignore[arg-type]
-            values = {"frame": str(frame)}
-            for name in (*CORNERS, "rotation"):
-                start, stop = (number(each.get(name, "0"), name) for each in (shape, following))  # type: ignore[union-attr]
-                change = (stop - start + 180) % 360 - 180 if name == "rotation" else stop - start
-                values[name] = str(start + share * change)
-            yield Element("box", values)
+        if shape.tag == "box":
+            yield from (_box_between(shape, following, frame) for frame in between)
+
+
+def _box_between(first: Element, last: Element, frame: int) -> Element:
+    share = (frame - _frame(first)) / (_frame(last) - _frame(first))
+    values = {"frame": str(frame)}
+    for name in (*CORNERS, "rotation"):
+        start, stop = (number(each.get(name, "0"), name) for each in (first, last))
+        change = (stop - start + 180) % 360 - 180 if name == "rotation" else stop - start
+        values[name] = str(start + share * change)
+    return Element("box", values)
 
 
 FORMAT = Format("cvat", "CVAT XML", (TRUTH,), (".xml",), recognize, read, is_one_file=True)

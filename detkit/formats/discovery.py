@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import cache
 from typing import NoReturn
 
-from detkit._core.errors import InputError, a_few, blaming, counted, option
+from detkit._core.errors import InputError, a_few, blaming, counted
 from detkit.formats.format import DETECTIONS, TRUTH, Format, Request
 from detkit.formats.parsing.json_documents import parse_json
 from detkit.formats.parsing.xml import parse_xml
 from detkit.formats.registry import FORMATS, format_names
 from detkit.formats.sidecars.names import holds_rows, is_names_file
 from detkit.formats.sources import ARCHIVE_SUFFIXES, Entry
-from detkit.formats.splits import of_one_split
+from detkit.formats.split_files import of_one_split
 from detkit.tables.image_names import IMAGE_SUFFIXES
 
 NOTES = frozenset({"readme", "license", "licence", "changelog", "requirements", "notes"})
@@ -60,19 +60,30 @@ def _label_files(everything: list[Entry], request: Request) -> list[Entry]:
     formats = FORMATS.values()
     suffixes = tuple({suffix for format in formats for suffix in format.suffixes})
     stems = NOTES.union(*(format.companion_stems for format in formats))
-    folders = frozenset().union(*(format.companion_folders for format in formats))
+    folders = {
+        name: sibling for format in formats for name, sibling in format.companion_folders.items()
+    }
     given = {each.path for each in request.consulted}
 
     @cache
     def is_companion_folder(path: str) -> bool:
-        below = path.removeprefix(request.root.path.rstrip("/"))
-        return not folders.isdisjoint(below.lower().split("/"))
+        if len(path) <= len(request.root.path):
+            return False
+        folder = Entry(request.root.store, path)
+        if (sibling := folders.get(folder.name.lower())) is None:
+            return is_companion_folder(folder.parent.path)
+        return any(each.name.lower().startswith(sibling) for each in folder.parent.folders())
 
     def is_companion(file: Entry, name: str) -> bool:
         if is_companion_folder(file.path.rpartition("/")[0]) or file.path in given:
             return True
         has_such_name = name.partition(".")[0] in stems or is_names_file(name)
-        return has_such_name and name.endswith((".txt", "notes.json")) and not holds_rows(file)
+        return (
+            has_such_name
+            and name.endswith((".txt", "notes.json"))
+            and bool(file.start(1))
+            and not holds_rows(file)
+        )
 
     named = ((file, file.name.lower()) for file in everything)
     return [
@@ -110,7 +121,7 @@ def _of_one_format(
         )
         raise InputError(
             f"it holds {kinds}. Name the file or folder of one, or choose with "
-            f"{_format_option(request)}"
+            f"{request.option('format')}"
         )
     format, chosen = known[0]
     if unread := [
@@ -119,10 +130,6 @@ def _of_one_format(
         notes = request.remarks if stated else request.warnings
         notes.append(f"Not read, as no {format.title} {request.side}: {a_few(unread, 3)}.")
     return format, chosen
-
-
-def _format_option(request: Request) -> str:
-    return option("format", flag="truth-format" if request.is_truth else "detection-format")
 
 
 def _fitting(request: Request, by_suffix: bool) -> list[Format]:
@@ -145,7 +152,7 @@ def _recognized(request: Request, is_alone: bool = True) -> Format | None:
     if len(formats) > 1:
         raise InputError(
             f"it fits {' and '.join(format.name for format in formats)}: choose with "
-            f"{_format_option(request)}"
+            f"{request.option('format')}"
         )
     return formats[0] if formats else None
 
@@ -167,5 +174,5 @@ def _refuse_unknown(request: Request) -> NoReturn:
         raise InputError(
             f"unknown format, which starts {start!r}. The formats of {request.side} are: "
             f"{', '.join(format_names(request.side))}. If it is one of those, say which with "
-            f"{_format_option(request)}"
+            f"{request.option('format')}"
         )

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from detkit._core.errors import option
 from detkit.formats.annotations import Annotations
 from detkit.formats.dataset import Dataset
 from detkit.formats.parsing.rows import NOT_A_ROW
 from detkit.formats.sidecars.names import Names, find_names
 from detkit.formats.sidecars.sizes import photos_in
 from detkit.formats.sources import Entry
+from detkit.formats.splits import Split
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id
 
@@ -33,7 +35,7 @@ class Request:
     is_format_stated: bool = False
     box_format: str | None = None
     iou_type: str | None = None
-    split: str | None = None
+    split: Split = field(default_factory=Split)
     class_field: str | None = None
     names: Names | None = None
     truth: GroundTruth | None = None
@@ -58,6 +60,14 @@ class Request:
     def is_whole_set(self) -> bool:
         """Not one image's file, so that an image without a file has no objects."""
         return self.photos is not None or self.root.is_folder()
+
+    def option(self, keyword: str, value: object = ...) -> str:
+        """For a message. A command has a flag for each side."""
+        truth_flag = {"format": "truth-format", "names": "names", "class_field": "class-field"}[
+            keyword
+        ]
+        flag = truth_flag if self.is_truth else f"detection-{keyword.replace('_', '-')}"
+        return option(keyword, value, flag=flag)
 
     @cached_property
     def start(self) -> str:
@@ -147,8 +157,9 @@ class Format(NamedTuple):
     yields_to: tuple[str, ...] = ()
     """Formats that are a special case of this one, and so win where both fit."""
     companion_stems: tuple[str, ...] = ()
-    companion_folders: tuple[str, ...] = ()
-    """In lower case: the text files and the folders that come with its labels, and hold none."""
+    companion_folders: Mapping[str, str] = {}
+    """In lower case: the text files and the folders that come with its labels, and hold none. Such
+    a folder has a sibling whose name starts with its value."""
     locate: Callable[[Request], bool] | None = None
     """Fills in the files, if the data set has a file that says where they are."""
     write_truth: Callable[[Dataset], Iterator[tuple[str, bytes]]] | None = None

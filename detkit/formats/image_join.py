@@ -2,6 +2,7 @@
 differ between exports."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,7 +36,14 @@ def join_images(record: Annotations, used: Array, truth: GroundTruth, by: str | 
         row = np.isin(record.image_of, used[places < 0]).argmax()
         field = "file_name" if names and ids is not None else "image"
         strays = [labels[each] for each in np.flatnonzero(places < 0).tolist()]
-        raise InputError(f"{record.where(int(row))}, {field}: {_no_such_images(strays, truth)}")
+        advice = (
+            f". To go by image_id alone, pass {option('join_images', 'id')}"
+            if field == "file_name"
+            else ""
+        )
+        raise InputError(
+            f"{record.where(int(row))}, {field}: {_no_such_images(strays, truth)}{advice}"
+        )
     if (counts := np.bincount(places)).max(initial=0) > 1:
         twins = [labels[each] for each in np.flatnonzero(places == counts.argmax()).tolist()]
         raise InputError(
@@ -81,9 +89,22 @@ def _by_names(
         ] = -1
     if (known := places >= 0).all() or are_frames or by == "name":
         return places
-    # The ids may stand in, if the names that are known do not contradict them.
-    ids = as_texts([stem_of(name) for name in names]) if ids is None else ids
-    by_id = find_ids(ids, truth.listed_images, "image_id")
+    # A stem may be an id, if the names that are known do not contradict that. Another id stands in
+    # only where the ground truth has no names.
+    stems = as_texts([stem_of(name) for name in names])
+    by_id = find_ids(stems if ids is None or any(theirs) else ids, truth.listed_images, "image_id")
+    if ids is not None and any(theirs):
+        own = find_ids(ids, truth.listed_images, "image_id")
+        is_shared = Counter(map(stem_of, theirs))  # then the id tells which of them is meant
+        fits = [
+            place >= 0 and is_shared[stem] > 1 and stem_of(theirs[place]) == stem
+            for place, stem in zip(own.tolist(), stems.tolist(), strict=True)
+        ]
+        return (
+            np.where(known, places, np.where(fits | (by_id == own), own, -1))
+            if (own == places)[known].all()
+            else places
+        )
     return by_id if (by_id == places)[known].all() else places
 
 

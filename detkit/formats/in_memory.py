@@ -6,6 +6,7 @@ from typing import Any
 from detkit._core.errors import InputError
 from detkit.formats.annotations import Annotations
 from detkit.formats.named_columns import ArrayColumns, read_columns
+from detkit.formats.splits import Split
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections
 from detkit.tables.origin import Origin
@@ -20,7 +21,7 @@ def read(source: Any, class_field: str | None) -> tuple[Annotations, Origin]:
         )
     headings = list(source.keys() if isinstance(source, Mapping) else source.columns)
     table = ArrayColumns({str(heading): source[heading] for heading in headings})
-    record = read_columns(table, False, class_field, None, [])
+    record = read_columns(table, False, class_field, Split(), [])
     return record, Origin(description=f"columns, {record.box_format}")
 
 

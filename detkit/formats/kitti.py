@@ -45,9 +45,9 @@ def read(request: Request) -> Annotations:
         where=rows.where,
     )
     if start == TRACKING:
-        record.file_names, record.image_of = frames_of(
-            rows, [file.stem for file in request.files], 0
-        )
+        sequences = [file.stem for file in request.files]
+        lengths = [len((request.folder.parent / f"image_02/{each}").files()) for each in sequences]
+        record.file_names, record.image_of = frames_of(rows, sequences, 0, lengths)
         record.are_frames = True
     if not request.is_truth:
         record.scores = rows.numbers(width - 1, ["score"])[:, 0]
@@ -66,5 +66,5 @@ FORMAT = Format(
     (".txt",),
     recognize,
     read,
-    companion_folders=("calib", "planes"),
+    companion_folders={"calib": "label", "planes": "label"},
 )

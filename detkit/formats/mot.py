@@ -32,7 +32,11 @@ PEDESTRIAN, DISTRACTORS = 1, (2, 7, 8, 12)
 
 
 def recognize(request: Request) -> bool:
-    rows = map(comma_numbers, request.lines)
+    rows = (
+        comma_numbers(line)
+        for line in request.lines
+        if not line.endswith(",") or line.count(",") > 7
+    )
     return mostly(7 <= len(row) <= 10 and row[0] % 1 == row[1] % 1 == 0 for row in rows)
 
 
@@ -58,6 +62,7 @@ def read(request: Request) -> Annotations:
     if not request.is_truth:
         if len(rows) and (values[:, 4] == -1).all():
             raise InputError("every score is -1, so these are tracks without scores")
+        rows.refuse((classes < 0) & (classes > 0).any(), "a class, as other rows have")
         record.scores = values[:, 4]
         _classify_detections(record, classes.astype(np.int64), request)
         return record

@@ -11,7 +11,7 @@ from detkit.formats.annotations import Annotations, as_classes, as_size, factori
 from detkit.formats.frames import frame_name
 from detkit.formats.parsing.csv_tables import heading_key, places_in
 from detkit.formats.parsing.numbers import as_flag
-from detkit.formats.splits import choose_splits, split_in
+from detkit.formats.splits import Split, split_in
 from detkit.geometry.boxes import LARGEST_FRACTION
 from detkit.tables import Detections
 from detkit.tables.class_names import names_of
@@ -119,7 +119,7 @@ def box_layout(places: Mapping[str, int]) -> str | None:
 
 
 def read_columns(
-    table: Columns, is_truth: bool, class_field: str | None, split: str | None, remarks: list[str]
+    table: Columns, is_truth: bool, class_field: str | None, split: Split, remarks: list[str]
 ) -> Annotations:
     """A row with an image and nothing else lists an image without objects."""
     places, keys = places_in(table.header, COLUMNS), list(map(heading_key, table.header))
@@ -140,7 +140,7 @@ def read_columns(
             f"expected a column for {' and for '.join(missing)}; there are {table.header}"
         )
     if is_truth and "split" in places:
-        table = _of_one_split(table, places["split"], split, remarks)
+        table = _of_one_split(table, places["split"], split)
 
     box_places = [places[name] for name in BOX_COLUMNS[layout]]
     is_listing = np.all(
@@ -177,11 +177,11 @@ def read_columns(
     return record
 
 
-def _of_one_split(table: Columns, place: int, split: str | None, remarks: list[str]) -> Columns:
+def _of_one_split(table: Columns, place: int, split: Split) -> Columns:
     names, codes = factorize(table.texts_at(place, may_be_empty=True))
-    if not any(map(split_in, names)) and split is None:
+    if not any(map(split_in, names)) and split.wanted is None:
         return table
-    chosen = choose_splits(names, split, remarks)
+    chosen = split.choose(names)
     return table.take(np.flatnonzero(np.isin(codes, [names.index(each) for each in chosen])))
 
 
@@ -197,6 +197,11 @@ def _images(
     names = texts.get("file") or texts.get("image id") or texts.get("frame") or []
     is_photo = all(
         stem_of(name) != name.replace("\\", "/").rpartition("/")[2] for name in set(names)
+    )
+    names = (
+        names
+        if "file" not in texts
+        else [name.replace("\\", "/").removeprefix("./") for name in names]
     )
     frames = texts.get("frame", [])
     sources = texts.get("video") if names is frames else names
@@ -237,18 +242,31 @@ def _images(
             record.image_ids = as_ids(keys, "image_id")
     sides = [places.get(name) for name in ("image height", "image width")]
     if all(place is not None and place not in box_places for place in sides):
-        record.image_shapes = _sizes(table, [place or 0 for place in sides], image_of, distinct)
+        record.image_shapes = _sizes(
+            table, [place or 0 for place in sides], box_places, image_of, len(distinct)
+        )
     return record
 
 
-def _sizes(table: Columns, places: list[int], image_of: Array, names: list[str]) -> Array | None:
+def _sizes(
+    table: Columns, places: list[int], box_places: list[int], image_of: Array, count: int
+) -> Array | None:
     """`width` and `height` beside corners are the image's, unless they are just the box's."""
     stated = np.flatnonzero(~(table.is_empty_at(places[0]) | table.is_empty_at(places[1])))
     rows = np.column_stack([table.take(stated).numbers_at(place) for place in places])
-    shapes = np.zeros((len(names), 2))
-    shapes[image_of[stated]] = rows
-    if (shapes[image_of[stated]] != rows).any():
+    objects = np.flatnonzero(~table.is_empty_at(box_places[0])[stated])
+    corners = np.column_stack(
+        [table.take(stated[objects]).numbers_at(place) for place in box_places[:4]]
+    )
+    is_own_size = np.abs(corners[:, 2:] - corners[:, :2] - rows[objects, ::-1]) <= 1
+    if is_own_size.all() and corners[:, :2].max(initial=0) > 1:
         return None
+    shapes = np.zeros((count, 2))
+    shapes[image_of[stated]] = rows
+    if (differs := (shapes[image_of[stated]] != rows).any(axis=1)).any():
+        raise InputError(
+            f"{table.where(int(stated[differs][0]))}: a later row gives its image another size"
+        )
     return np.array([as_size(*each) for each in shapes.tolist()], np.int64).reshape(-1, 2)
 
 

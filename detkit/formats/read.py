@@ -19,7 +19,8 @@ from detkit.formats.sidecars.class_maps import ClassMap, renumber
 from detkit.formats.sidecars.names import as_names_option
 from detkit.formats.sidecars.sizes import Sizes
 from detkit.formats.sources import Entry, entry_of, open_source
-from detkit.formats.splits import check_split_was_read
+from detkit.formats.split_files import check_split_was_read
+from detkit.formats.splits import Split
 from detkit.formats.tabulation import as_listed, to_detections, to_truth
 from detkit.geometry.boxes import BOX_FORMATS
 from detkit.tables import Detections, GroundTruth
@@ -59,7 +60,7 @@ def read_truth(
     if sizes is not None and image_sizes is not None:
         consulted += sizes.inputs or [entry_of(image_sizes)]
     options = {
-        "split": split,
+        "split": Split(split),
         "class_field": class_field,
         "names": given,
         "consulted": consulted,
@@ -104,7 +105,7 @@ def read_detections(
         _decode(found, iou_type)
         classes, listed = found.classes, given and given.classes
         is_renumbered = class_offset is not None or class_map is not None
-        if not is_renumbered and origin.format == "coco" and not found.class_names:
+        if not is_renumbered and record.may_count_from_one and not found.class_names:
             class_offset = results_offset(record, classes, listed, truth)
         elif not is_renumbered and not listed and record.numbers_may_be_names and truth is not None:
             classes = digits_as_names(classes, truth)
@@ -162,8 +163,8 @@ def _reading(
         record = own.read(request)
         check_split_was_read(request)
         record.box_format = box_format or record.box_format
-        is_guessable = side == DETECTIONS and own.name not in ("coco", "npy")
-        words = [own.title, *([record.box_format] if is_guessable else []), *request.remarks]
+        box_format = record.box_format if side == DETECTIONS else ""
+        words = filter(None, [own.title, box_format, request.split.description, *request.remarks])
         read = [
             *request.files,
             *request.consulted,

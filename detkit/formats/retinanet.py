@@ -14,17 +14,23 @@ ROW = re.compile(
 
 
 def recognize(request: Request) -> bool:
-    lines = request.lines
-    return mostly(bool(ROW.fullmatch(line)) for line in lines) and bool(ROW.fullmatch(lines[0]))
+    return mostly(bool(ROW.fullmatch(line)) for line in request.lines)
 
 
 def read(request: Request) -> Annotations:
     table = find_header(f"{HEADER}\n{request.files[0].text()}", bool)
     assert table is not None
     table.rows = [(line - 1, cells) for line, cells in table.rows]
-    return read_columns(table, True, None, None, [])
+    return read_columns(table, True, None, request.split, [])
 
 
 FORMAT = Format(
-    "retinanet", "RetinaNet CSV", (TRUTH,), (".csv",), recognize, read, is_one_file=True
+    "retinanet",
+    "RetinaNet CSV",
+    (TRUTH,),
+    (".csv",),
+    recognize,
+    read,
+    is_one_file=True,
+    yields_to=("csv",),
 )

@@ -29,6 +29,9 @@ TEXT_SUFFIXES = (".xml", ".json", ".jsonl", ".txt", ".csv", ".yaml", ".yml", ".n
 
 
 class Disk:
+    name = ""
+    """Of its topmost folder."""
+
     def listing(self, folder: str) -> tuple[list[str], list[str]] | None:
         """The names of its files, and of its folders; None if it is no folder."""
         try:
@@ -66,6 +69,7 @@ class Disk:
 class Archive(Disk):
     def __init__(self, path: Path) -> None:
         self.path, self._room = path, MAX_TEXT_BYTES
+        self.name = path.stem.removesuffix(".tar")
         self._members: dict[str, tuple[Callable[[], IO[bytes]], int, int]] = {}
         self._folders: dict[str, tuple[list[str], list[str]]] = {"/": ([], [])}
         with _reading_archive():
@@ -177,7 +181,7 @@ class Entry:
 
     def __init__(self, store: Disk, path: str) -> None:
         self.store, self.path = store, path
-        self.name = as_valid_text(path.rpartition("/")[2])
+        self.name = as_valid_text(path.rpartition("/")[2] or store.name)
         self._content: bytes | None = None
 
     def __truediv__(self, relative: str) -> "Entry":

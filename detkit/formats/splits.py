@@ -1,17 +1,11 @@
 """Tell a data set's splits by their names, and choose one."""
 
-import posixpath
 import re
-from collections.abc import Callable, Collection
-from functools import cache
+from collections.abc import Collection
 
 from detkit._core.errors import InputError, a_few, option
-from detkit.formats.format import Request
-from detkit.formats.sources import Entry
 
 ALL = "all"
-CHOICE = "split "  # starts the remark on which one was read
-MOST_SPLIT_FILES = 20  # more files than this are one for each image
 _KINDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
@@ -26,101 +20,42 @@ def split_in(name: str) -> str | None:
     return next(filter(None, map(_KINDS.get, re.findall(r"[a-z]+", name.lower()))), None)
 
 
-def choose_splits(present: Collection[str], wanted: str | None, remarks: list[str]) -> list[str]:
-    """Those that the user named; else the only one, or the one for validation."""
-    if wanted is not None and wanted.lower() == ALL:
-        return list(present)
-    name = (wanted or "val").lower()
-    if wanted is None and "" in present and len(present) > 1:
-        raise InputError(
-            f"some images are in no split: choose among {a_few(list(filter(None, present)))} with "
-            f"{option('split')}, or read everything with {option('split', ALL)}"
-        )
-    # Unasked, `val` is no better than `val2`: Ultralytics gives that name to the oldest run.
-    chosen = [each for each in present if wanted and name == each.lower()]
-    chosen = chosen or [each for each in present if _KINDS.get(name, name) == split_in(each)]
+class Split:
+    """The split that the user has named, if any, and those that were then chosen and left."""
+
+    def __init__(self, wanted: str | None = None) -> None:
+        self.wanted, self.is_all = wanted, (wanted or "").lower() == ALL
+        self.chosen: list[str] = []
+        self.others: list[str] = []
+
+    def choose(self, present: Collection[str], default: str | None = None) -> list[str]:
+        """Unless one is named: the `default`, the only one, or the one for validation."""
+        self.chosen = list(present) if self.is_all else [_one_of(present, self.wanted or default)]
+        self.others = [each or "unassigned" for each in present if each not in self.chosen]
+        return self.chosen
+
+    @property
+    def description(self) -> str:
+        left = f" (not {', '.join(self.others)})" if self.others else ""
+        return f"split {' and '.join(self.chosen)}{left}" if any(self.chosen) else ""
+
+
+def _one_of(present: Collection[str], wanted: str | None) -> str:
+    advice = f"choose with {option('split')}, or read them together with {option('split', ALL)}"
     if wanted is None and len(present) == 1:
-        chosen = list(present)
-    if len(chosen) != 1:
+        return next(iter(present))
+    if wanted is None and "" in present:
         raise InputError(
-            f"it has the splits {a_few(chosen or present, 10)}, and no single one is {name!r}: "
-            f"choose with {option('split')}, or read them together with {option('split', ALL)}"
+            f"some images are in no split, and others in {a_few(list(filter(None, present)))}: "
+            f"{advice}"
         )
-    others = [each or "unassigned" for each in present if each not in chosen]
-    remarks.append(f"{CHOICE}{chosen[0]}" + (f" (not {', '.join(others)})" if others else ""))
-    return chosen
-
-
-def of_one_split(
-    labels: list[Entry], everything: list[Entry], request: Request
-) -> tuple[list[Entry], list[Entry]]:
-    """Both lists, without the files of other splits.
-
-    A split is a folder that is named after one, or a file of many images that is. What all of the
-    labels lie in divides nothing, whatever it is called.
-    """
-    paths = [file.path for file in labels]
-    if not paths:
-        return labels, everything
-    shared = posixpath.commonpath(list({path.rpartition("/")[0] or "/" for path in paths}))
-    by_folder: dict[str, str | None] = {}
-
-    def folder_split(file: Entry) -> str | None:
-        folder = file.path.rpartition("/")[0]
-        if folder not in by_folder:
-            top = shared if f"{folder}/".startswith(f"{shared.rstrip('/')}/") else request.root.path
-            parts = folder.removeprefix(top.rstrip("/")).split("/")
-            by_folder[folder] = next(filter(split_in, parts), None)
-        return by_folder[folder]
-
-    splits = [folder_split(file) or _file_split(file, len(labels)) for file in labels]
-    present = sorted(set(filter(None, splits)))
-    if not present:
-        named = [part for part in shared.split("/")[-2:] if split_in(part)]
-        return labels, _without_others(everything, named, folder_split) if named else everything
-    if None in splits and request.split is None and len(set(map(split_in, present))) == 1:
-        return labels, everything  # such as a folder for each class, one of them "train"
-    if not request.is_truth and len(present) > 1 and [*map(split_in, present)].count("val") != 1:
-        raise InputError(f"it holds {a_few(present, 10)}: name the file or folder of one run")
-    chosen = choose_splits(present, request.split, request.remarks)
-    own = [file for file, split in zip(labels, splits, strict=True) if split in chosen]
-    loose = [file for file, split in zip(labels, splits, strict=True) if split is None]
-    suffixes = {file.suffix for file in own}
-    strays = [file.below(request.root) for file in loose if file.suffix in suffixes]
-    if strays and (request.split or "").lower() != ALL:
+    name = (wanted or "val").lower()
+    # Unasked, `val` is no better than `val2`: Ultralytics gives that name to the oldest run.
+    fitting = [each for each in present if wanted and name == each.lower()]
+    fitting = fitting or [each for each in present if _KINDS.get(name, name) == split_in(each)]
+    if len(fitting) != 1:
         raise InputError(
-            f"the splits {a_few(present)} leave out {a_few(strays, 3)}: name one split's own file "
-            f"or folder, or read everything with {option('split', ALL)}"
+            f"it has the splits {a_few(fitting or present, 10)}, and no single one is {name!r}: "
+            f"{advice}"
         )
-    return own + loose, _without_others(everything, chosen, folder_split)
-
-
-def _file_split(file: Entry, file_count: int) -> str | None:
-    """`instances_val.json` is a split, and LabelMe's `val_003.json` is an image."""
-    if file_count > MOST_SPLIT_FILES or file.suffix == ".txt" or not split_in(file.stem):
-        return None
-    is_one_image = re.search(rb'"shapes"|<annotation[\s>]', file.start(4096))
-    return None if is_one_image else file.stem
-
-
-def check_split_was_read(request: Request) -> None:
-    """If nothing was chosen, all was read. That is the wanted split only if its path says so."""
-    wanted = (request.split or ALL).lower()
-    if wanted == ALL or any(remark.startswith(CHOICE) for remark in request.remarks):
-        return
-    parts = request.folder.path.split("/")[-2:]
-    parts += [request.files[0].stem] if len(request.files) == 1 else []
-    named = next(filter(split_in, reversed(parts)), "")  # the nearest decides
-    if wanted not in map(str.lower, parts) and _KINDS.get(wanted, wanted) != split_in(named):
-        raise InputError(
-            f"it has no split {request.split!r}"
-            + (f", only {named!r}" if named else f": to read all of it, omit {option('split')}")
-        )
-
-
-def _without_others(
-    files: list[Entry], chosen: list[str], split_of: Callable[[Entry], str | None]
-) -> list[Entry]:
-    kinds = set(map(split_in, chosen))
-    is_kept = cache(lambda split: split is None or split_in(split) in kinds)
-    return [file for file in files if is_kept(split_of(file))]
+    return fitting[0]

@@ -1,5 +1,6 @@
 """The one step from a reader's record to a table."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from detkit.geometry.boxes import is_inverted
 from detkit.geometry.masks import Masks
 from detkit.geometry.outlines import Outlines
 from detkit.tables import Detections, GroundTruth
-from detkit.tables.class_names import clean_name
+from detkit.tables.class_names import folded_name
 from detkit.tables.ids import ClassNames, Id, as_class_names, find_ids
 from detkit.tables.image_names import IMAGE_SUFFIXES, image_keys, stem_of
 from detkit.tables.origin import Origin
@@ -157,13 +158,9 @@ def _has_image_suffix(name: str) -> bool:
 
 
 def _refuse_repeats(file_names: list[str]) -> None:
-    seen: set[str] = set()
-    for name in file_names if len(set(file_names)) < len(file_names) else ():
-        if name in seen:
-            raise InputError(
-                f"image {name!r} is listed twice: join its labels, or keep one of them"
-            )
-        seen.add(name)
+    if len(set(file_names)) < len(file_names):
+        ((name, _),) = Counter(file_names).most_common(1)
+        raise InputError(f"image {name!r} is listed twice: join its labels, or keep one of them")
 
 
 def _shapes(
@@ -251,9 +248,9 @@ def as_listed(classes: Array, listed: dict[Id, str]) -> Array:
         return classes
     folded: dict[str, list[Id]] = {}
     for key in listed:
-        folded.setdefault(clean_name(str(key)).casefold(), []).append(key)
+        folded.setdefault(folded_name(str(key)), []).append(key)
     distinct, codes = np.unique(classes, return_inverse=True)
-    fits = [folded.get(clean_name(name).casefold(), []) for name in distinct.tolist()]
+    fits = [folded.get(folded_name(name), []) for name in distinct.tolist()]
     own = [
         keys[0] if len(keys) == 1 else name
         for keys, name in zip(fits, distinct.tolist(), strict=True)

@@ -8,7 +8,7 @@ from itertools import takewhile
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._core.errors import InputError, option
+from detkit._core.errors import InputError
 from detkit.formats.annotations import Annotations, as_classes
 from detkit.formats.format import DETECTIONS, TRUTH, Format, Request, mostly
 from detkit.formats.parsing.numbers import float_or_nan, is_number
@@ -81,10 +81,9 @@ def _refuse_further_numbers(rows: Rows, labels: list[str], request: Request) -> 
         )
     count = sum(each in numbered for each in labels)
     if count == len(labels) and 4 * len(numbered) > count:
-        flag = "truth-format" if request.is_truth else "detection-format"
         raise InputError(
             f"{rows.where(0)}: the rows have one number too many. If {labels[0]!r} is the name of "
-            f"a class, pass {option('format', 'text', flag=flag)}"
+            f"a class, pass {request.option('format', 'text')}"
         )
 
 

@@ -13,7 +13,7 @@ from detkit.formats.format import TRUTH, Format, Request
 from detkit.formats.parsing.numbers import as_flag, number
 from detkit.formats.parsing.xml import parse_xml
 from detkit.formats.sidecars.image_lists import names_in
-from detkit.formats.splits import ALL, choose_splits, split_in
+from detkit.formats.splits import split_in
 from detkit.tables.image_names import stem_of
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -66,15 +66,17 @@ def read(request: Request) -> Annotations:
 
 def _keep_image_set(request: Request) -> None:
     """The devkit's splits are lists in ImageSets/Main, beside the folder of labels."""
-    if (request.split or ALL).lower() == ALL:
+    if request.split.wanted is None or request.split.is_all:
         return
     lists = (request.folder.parent / "ImageSets/Main").files()
     sets = {file.stem: file for file in lists if file.suffix == ".txt" and split_in(file.stem)}
     if not sets:
         return
     # A class has its own lists, such as cat_val.txt, which count only when named in full.
-    present = [name for name in sets if "_" not in name or name == request.split] or list(sets)
-    listing = sets[choose_splits(present, request.split, request.remarks)[0]]
+    present = [name for name in sets if "_" not in name or name == request.split.wanted] or list(
+        sets
+    )
+    listing = sets[request.split.choose(present)[0]]
     stems = dict.fromkeys(map(stem_of, names_in(listing)))
     request.files = [file for file in request.files if file.stem in stems]
     request.consulted.append(listing)
@@ -142,7 +144,7 @@ FORMAT = Format(
     recognize,
     read,
     companion_stems=("labelmap",),
-    companion_folders=("imagesets",),
+    companion_folders={"imagesets": ""},
     write_truth=write_truth,
     holds=frozenset({"difficult marks"}),
 )

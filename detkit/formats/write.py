@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from detkit._core.advice import by_interface
 from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming, check_choice, option
 from detkit._core.files import PathLike, atomic_write, check_output, is_input, write_folder
@@ -30,7 +31,7 @@ def write_truth(
     target = Path(path)
     by_suffix = {each.suffixes[0]: name for name, each in TRUTH_WRITERS.items() if each.is_one_file}
     format = (format or by_suffix.get(target.suffix.lower(), "")).lower()
-    check_choice(option("format", flag="to").rstrip("="), format, TRUTH_WRITERS)
+    check_choice(by_interface("format", "--to"), format, TRUTH_WRITERS)
     writer, data = TRUTH_WRITERS[format], Dataset(truth)
     assert writer.write_truth
     if truth.is_normalized and "fractions" not in writer.holds:
@@ -62,8 +63,8 @@ def _refuse_sources(target: Path, names: Iterable[str], inputs: tuple[Path, ...]
         is_input(each, source) for each in present for source in inputs
     ):
         raise InputError("it is, or lies in, the source: write somewhere else")
-    for folder, _ in kinds if target.is_dir() else ():
-        if not folder.resolve().is_relative_to(target.resolve()):
+    for folder, _ in kinds:
+        if target.is_dir() and not folder.resolve().is_relative_to(target.resolve()):
             raise InputError(f"{folder} is a link that leads out of the target")
 
 

@@ -13,6 +13,11 @@ def clean_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
+def folded_name(name: str) -> str:
+    """Also without letter case, and with full-width letters and the like as plain ones."""
+    return clean_name(unicodedata.normalize("NFKC", name)).casefold()
+
+
 def names_of(classes: Array, names: dict[Id, str]) -> dict[Id, str]:
     """A name for every class: its own id where there is no other."""
     labels = list(names.values())
@@ -61,7 +66,7 @@ def as_truth_classes(
     ignores_case = not any(twins) and (is_whole or is_truth_declared)
 
     def key_of(name: str) -> str:
-        return clean_name(name).casefold() if ignores_case else clean_name(name)
+        return folded_name(name) if ignores_case else clean_name(name)
 
     keys_by_name: dict[str, list[Id]] = {}
     for key, name in names.items():
@@ -90,8 +95,8 @@ def _unlisted(name: str) -> str:
 def _case_twins(names: Iterable[str]) -> list[str]:
     """Two names that differ only in letter case, if there are such."""
     first: dict[str, str] = {}
-    for name in sorted(names):
-        if (other := first.setdefault(name.casefold(), name)) != name:
+    for name in sorted(set(map(clean_name, names))):
+        if (other := first.setdefault(folded_name(name), name)) != name:
             return [other, name]
     return []
 

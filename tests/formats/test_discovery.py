@@ -333,3 +333,33 @@ def test_a_folder_column_and_a_repeated_class_column():
     assert len(read_truth("a.csv").all_image_ids) == 2
     with pytest.raises(InputError, match="could each be the class"):
         read_truth(put("b.csv", f"{HEADER},class\na,pet,1,1,5,5,cat\na,pet,2,1,5,5,dog\n"))
+
+
+def test_another_split_or_image_does_not_stand_in():
+    put("set/labels/train/a.txt", ROW), put("set/data.yaml", "val: images/val\nnames: [cat]")
+    with pytest.raises(InputError, match="no split 'val'"):
+        read_truth("set")
+    boxes = scattered(1)
+    put("gt.json", coco(boxes)), put("dt.json", results(boxes, file_name="zebra.jpg"))
+    with pytest.raises(InputError, match="'zebra.jpg'.*join_images='id'"):
+        counts("gt.json", "dt.json")
+    assert counts("gt.json", "dt.json", join_images="id") == (2, 0, 0)
+
+
+def test_names_that_only_look_like_companions():
+    put("set/planes/a.txt", ROW), put("set/cars/b.txt", ROW), put("set/cars/test.txt", "")
+    assert sorted(read_truth("set").all_image_ids.tolist()) == ["a", "b", "test"]
+
+
+def test_cells_that_would_be_misread():
+    assert not read_truth(
+        put("a.csv", f"{HEADER},width,height\na,cat,5,5,45,55,40,50")
+    ).image_shapes.any()
+    assert read_truth(put("a.csv", f"{HEADER}\n./a,007,1,1,5,5\na,7,1,1,5,5")).classes.tolist() == [
+        "007",
+        "7",
+    ]
+    with pytest.raises(InputError, match="line 2: a later row"):
+        read_truth(put("a.csv", f"{HEADER},width,height\na,c,1,1,5,5,90,90\na,c,1,1,5,5,91,90"))
+    with pytest.raises(InputError, match="line 2: expected a number between"):
+        read_truth(put("gt.txt", "1,1,5,5,9,9,1,1,1\n1,1,,5,9,9,1,1,1"))

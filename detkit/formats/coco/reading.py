@@ -124,6 +124,7 @@ def _results(records: Records, name: object) -> Annotations:
         "xywh",
         scores=records.numbers("score"),
         image_ids=ids,
+        may_count_from_one=True,
         where=lambda row: f"record {row}",
     )
     _add_shapes(record, records, name)

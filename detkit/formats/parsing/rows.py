@@ -17,6 +17,7 @@ MAX_BYTES = 2**32 - 1 - PADDING  # a word's place has 32 bits
 NOT_A_ROW = re.compile(r"#(\s|$|.*[^\d\s]\s*$)|imagesource:|gsd:")
 """Comments, and the header of a DOTA file. A class may be called "#1"."""
 _OTHER_SPACE = re.compile(r"[^\S\r\n]|\ufeff")
+_EMPTY_CELL = re.compile(rb",[ \t]*,[, \t]*(?=[^\s,])")
 _LINE_END = re.compile(rb"\r\n?|\n")
 _REST_OF_LINE = re.compile(rb"[^\r\n]*")
 
@@ -54,6 +55,9 @@ class Rows:
                 np.delete(each, dropped) for each in (self.starts, self.widths)
             )
         self.file_of = np.searchsorted(self._file_ends, self._starts[self.starts], "right")
+        if commas and (gap := _EMPTY_CELL.search(self._content)):
+            rows_before = np.searchsorted(self._starts[self.starts], gap.end(), "right")
+            self.refuse(np.arange(len(self)) == rows_before - 1, "a number between each two commas")
 
     @staticmethod
     def _outputs(words: int, rows: int) -> tuple[Array, Array, Array]:

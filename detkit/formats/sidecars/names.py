@@ -56,6 +56,8 @@ def read_names(file: Entry) -> Names:
             f"the line after {lines[lines.index('') - 1]!r} is blank, and tools differ on whether "
             "that is a class: remove it, or give it a name"
         )
+    numbered = [re.fullmatch(rf"{key}\s*[:,\t]\s*(.+)", line) for key, line in enumerate(lines)]
+    lines = [match[1] for match in numbered if match] if all(numbered) else lines
     return Names(dict(enumerate(lines)), file=file)
 
 

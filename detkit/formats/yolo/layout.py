@@ -16,7 +16,7 @@ from detkit.formats.sidecars.names import (
 )
 from detkit.formats.sidecars.sizes import photos_in
 from detkit.formats.sources import DISK, Entry
-from detkit.formats.splits import choose_splits, split_in
+from detkit.formats.splits import Split, split_in
 from detkit.tables.image_names import IMAGE_SUFFIXES
 
 IMAGE_FOLDERS = ("images", "JPEGImages", "Images")
@@ -37,8 +37,15 @@ def locate(request: Request) -> bool:
     except NotThereError:
         if not root.is_folder():
             raise
-        request.remarks.clear()
-        return False  # the folder may still hold labels, laid out otherwise
+        # The folder may still hold labels, laid out otherwise, but no other split's will do.
+        is_divided = any(
+            split_in(file.parent.below(root))
+            for file in root.walk()
+            if file.parent.path != root.path
+        )
+        named = request.split.chosen[0] if is_divided and request.split.chosen else None
+        request.split = Split(request.split.wanted or (named and split_in(named)))
+        return False
     return True
 
 
@@ -71,12 +78,11 @@ def _follow(manifest: Entry, request: Request) -> None:
     splits = [
         key for key, value in entries.items() if key not in NO_SPLITS and split_in(key) and value
     ]
-    splits += [key for key in entries if key == request.split and key not in splits]
+    splits += [key for key in entries if key == request.split.wanted and key not in splits]
     if not splits:
         raise NotThereError("it names no split, such as `val: images/val`")
     home, labels, photos = manifest.parent, dict[str, Entry](), dict[str, Entry]()
-    wanted = request.split or ("val" if "val" in splits else None)
-    for split in choose_splits(splits, wanted, request.remarks):
+    for split in request.split.choose(splits, "val" if "val" in splits else None):
         listed = entries[split] if isinstance(entries[split], list) else [entries[split]]
         if not all(isinstance(each, str) and "\0" not in each for each in listed):
             raise InputError(f"{split}: expected a folder, a list of images, or several of those")

@@ -59,6 +59,7 @@ def read(request: Request) -> Annotations:
         normalized=True,
         file_names=request.image_names() + request.unlabelled,
         class_names=as_class_names(names.classes, np.empty(0, int)) if names else None,
+        options={"first_class": 0},
         where=rows.where,
     )
     if request.is_truth:

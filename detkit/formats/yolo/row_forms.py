@@ -13,6 +13,7 @@ from detkit.formats.parsing.rows import Rows
 FEWEST_TRACKED = 5  # rows that end in 1, for that to be an id and no corner on the image's edge
 FEWEST_POINTS = 5  # for a pose to be told from a polygon by its numbers alone
 SAMPLE_ROWS = 1000
+COCO_POSE = 17, 3
 
 
 class Form(NamedTuple):
@@ -101,7 +102,8 @@ def _keypoint_shape(rows: Rows, request: Request, could_be_id: Array) -> tuple[i
         is_labelled = depth == 3 and np.isin(own[..., 2], (0, 1, 2)).all() and request.is_truth
         if is_labelled and ((own[..., 2] == 2).any() or points % 2 or _lie_in_boxes(own, values)):
             return points, depth
-        if points > 1 and not is_declared_polygon and _lie_in_boxes(own, values):
+        is_usual = (points, depth) == COCO_POSE and len(rows) > 1  # such even polygons are not
+        if points > 1 and not is_declared_polygon and (is_usual or _lie_in_boxes(own, values)):
             possible.append((points, depth))
     if not possible:
         return None
@@ -109,11 +111,10 @@ def _keypoint_shape(rows: Rows, request: Request, could_be_id: Array) -> tuple[i
     is_only_pose = request.iou_type == "keypoints" and len(possible) == 1
     if is_only_pose or (depth == 3 and points >= FEWEST_POINTS):
         return points, depth
-    flag = "names" if request.is_truth else "detection-names"
     raise InputError(
         "these rows could be polygons, or boxes with keypoints. For keypoints, give a data.yaml "
         f"with kpt_shape: {' or '.join(str(list(each)) for each in possible)} as "
-        f"{option('names', flag=flag)}; for polygons, pass {option('iou_type', 'segm')}"
+        f"{request.option('names')}; for polygons, pass {option('iou_type', 'segm')}"
     )
 
 
@@ -131,4 +132,10 @@ def _lie_in_boxes(points: Array, values: Array) -> bool:
     is_near = (np.abs(sizes[:, 0] - (low + high) / 2) <= (high - low).max(axis=1)[:, None]).all(
         axis=1
     )
-    return bool(is_near.mean() < 0.5) or (points.shape[2] == 3 and points.shape[1] >= FEWEST_POINTS)
+    # And its first corner is seldom in the midst of the others, as a box's center is.
+    others = np.where(is_placed[..., None], xy, centers)
+    is_amid = ((others.min(axis=1) < centers[:, 0]) & (centers[:, 0] < others.max(axis=1))).all(
+        axis=1
+    )
+    has_many = points.shape[2] == 3 and points.shape[1] >= FEWEST_POINTS
+    return bool(is_near.mean() < 0.5 or is_amid.mean() >= 0.5 or has_many)
