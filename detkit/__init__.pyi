@@ -5,6 +5,7 @@ from detkit import heads as heads
 from detkit import plots as plots
 from detkit._core.counts import Counts as Counts
 from detkit._core.curves import Curve as Curve
+from detkit._core.errors import DetkitWarning as DetkitWarning
 from detkit._core.errors import InputError as InputError
 from detkit._core.threads import get_num_threads as get_num_threads
 from detkit._core.threads import set_num_threads as set_num_threads

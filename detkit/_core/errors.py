@@ -1,5 +1,6 @@
 """The one exception for bad input, and helpers for wording it."""
 
+import shlex
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -9,12 +10,20 @@ class InputError(ValueError):
     """The input is wrong. The message says where, and names the likely fix."""
 
 
+class DetkitWarning(UserWarning):
+    """A metric is right, but could mislead."""
+
+
+PER_SIDE_FLAGS = (
+    *("detection-format", "detection-names", "detection-class-field", "box-format", "normalized"),
+    *("swap-axes", "undo", "class-offset", "class-map", "join-images"),
+)
 _flag_suffix: str | None = None
 
 
 @contextmanager
 def naming_flags(suffix: str = "") -> Iterator[None]:
-    """Within the block, messages name command-line flags, each with this ending."""
+    """Within the block, messages name command-line flags, those of one model with this ending."""
     global _flag_suffix
     before, _flag_suffix = _flag_suffix, suffix
     try:
@@ -30,7 +39,10 @@ def option(keyword: str, value: object = ..., *, flag: str | None = None) -> str
     """
     if _flag_suffix is None:
         return f"{keyword}=" if value is ... else f"{keyword}={value!r}"
-    name = (flag or keyword.replace("_", "-")) + _flag_suffix
+    name = flag or keyword.replace("_", "-")
+    name += _flag_suffix if name in PER_SIDE_FLAGS else ""
+    if isinstance(value, dict):
+        value = shlex.quote(",".join(f"{old}:{new}" for old, new in value.items()))
     if value is False:
         return f"--no-{name}"
     return f"--{name}" if value is ... or value is True else f"--{name} {value}"

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 import traceback
+import warnings
 from importlib import import_module
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def _run(arguments: list[str]) -> None:
 def _status_of(arguments: list[str]) -> int:
     import click
 
-    from detkit._core.errors import InputError, naming_flags
+    from detkit._core.errors import DetkitWarning, InputError, naming_flags
     from detkit.cli.console import GateError, note, show_compilation
     from detkit.cli.options import as_command
 
@@ -83,7 +84,9 @@ def _status_of(arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with show_compilation(), naming_flags():
+        # A command prints its warnings itself.
+        quietly = warnings.catch_warnings(action="ignore", category=DetkitWarning)
+        with show_compilation(), naming_flags(), quietly:
             app(arguments, prog_name="detkit", standalone_mode=False)
     except GateError:
         return GATE_FAILED

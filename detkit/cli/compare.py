@@ -1,14 +1,21 @@
 """`detkit compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
+from detkit._core.errors import naming_flags
 from detkit.analysis.comparison import TOO_FEW, Comparison, compare_results
 from detkit.cli.console import step
-from detkit.cli.inputs import Scoring, Seed, TruthPath
+from detkit.cli.inputs import Scoring, Seed, TruthPath, for_one_model
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output, with_images
 from detkit.report.decisions import in_words, of_comparison
+
+if TYPE_CHECKING:
+    ModelA: TypeAlias = object
+    ModelB: TypeAlias = object
+else:
+    ModelA, ModelB = for_one_model("a"), for_one_model("b")
 
 
 def run(
@@ -29,6 +36,8 @@ def run(
     ] = False,
     output: Output,
     scoring: Scoring,
+    model_a: ModelA,
+    model_b: ModelB,
 ) -> None:
     """Say whether model b is really better or worse than model a.
 
@@ -36,9 +45,13 @@ def run(
     Examples:
       detkit compare truth.json old.json new.json
       detkit compare truth.json old.json new.json --metric AP50 --fail-if-worse -o change.md
+      detkit compare truth.json yolo.json detr.json --class-map-a coco80
     """
     output.check([truth, a, b, *scoring.files])
-    results = scoring.results(truth, a, b)
+    objects, results = scoring.truth(truth), []
+    for path, own, suffix in ((a, model_a, "-a"), (b, model_b, "-b")):
+        with naming_flags(suffix):
+            results.append(scoring.with_own(own).result(objects, path))
     output.check(with_images([*scoring.files, *results[0].inputs, *results[1].inputs]))
     with step("Resampling the images"):
         comparison = compare_results(

@@ -1,20 +1,23 @@
 """The options that say how to read ground truth and detections, and by which rules to score."""
 
-from dataclasses import dataclass
+import dataclasses
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 from detkit._core.arrays import is_text
 from detkit._core.errors import blaming
 from detkit.cli import values
 from detkit.cli.console import step
 from detkit.cli.options import Argument, Option
-from detkit.evaluation.evaluate import evaluate
+from detkit.evaluation.evaluate import evaluate_by
 from detkit.evaluation.protocols import PROTOCOLS, Protocol, as_match_threshold
 from detkit.evaluation.result import Result
+from detkit.evaluation.rules import Rules
 from detkit.formats.format import DETECTIONS, TRUTH
 from detkit.formats.read import read_detections, read_truth
 from detkit.formats.registry import format_names
+from detkit.formats.sidecars.class_maps import ClassMap
 from detkit.formats.sidecars.image_lists import read_image_list
 from detkit.tables import Detections, GroundTruth
 
@@ -32,6 +35,10 @@ class TruthOptions:
     truth_box_format: Annotated[
         str | None, Option(help="Of the ground truth, if unusual: xyxy, xywh or cxcywh.")
     ] = None
+    truth_swap_axes: Annotated[
+        bool, Option("--truth-swap-axes", help="The ground truth's boxes have y before x.")
+    ] = False
+    truth_undo: Annotated[str | None, Option(help="As --undo, for the ground truth.")] = None
     names: Annotated[
         Path | None, Option(help="Class names: a data.yaml, or a file with one a line.")
     ] = None
@@ -54,6 +61,8 @@ class TruthOptions:
                 names=self.names,
                 image_sizes=self.image_sizes,
                 box_format=self.truth_box_format,
+                swap_axes=self.truth_swap_axes,
+                undo=self.truth_undo,
                 split=self.split,
                 class_field=self.class_field,
                 iou_type=iou_type,
@@ -61,8 +70,11 @@ class TruthOptions:
 
 
 @dataclass(frozen=True)
-class Rules:
-    protocol: Annotated[str, Option(help=f"The rules: {', '.join(PROTOCOLS)}.")] = "coco"
+class RuleOptions:
+    protocol: Annotated[
+        str | None,
+        Option(help=f"The rules: {', '.join(PROTOCOLS)}. By default coco, or lvis for its files."),
+    ] = None
     iou_type: Annotated[str | None, Option(help="What to compare: bbox, segm, keypoints, obb.")] = (
         None
     )
@@ -74,20 +86,19 @@ class Rules:
         float, Option(help="The least IoU of a match: for the counts, and under VOC for AP.")
     ] = 0.5
 
-    def as_protocol(self) -> Protocol:
-        iou = as_match_threshold(self.iou)
+    def as_rules(self) -> Rules:
         sigmas = self.sigmas and values.numbers(self.sigmas, "--sigmas")
-        rules = Protocol.named(
+        rules = Rules.of(
             self.protocol, iou_type=self.iou_type, class_agnostic=self.class_agnostic, sigmas=sigmas
         )
-        if rules.rulebook.one_iou_threshold:
-            return Protocol.named(rules, iou_thresholds=[iou])
+        iou = as_match_threshold(self.iou)
+        if rules.stated.rulebook.one_iou_threshold:
+            return rules._replace(stated=Protocol.named(rules.stated, iou_thresholds=[iou]))
         return rules
 
 
 @dataclass(frozen=True)
-class Scoring(TruthOptions, Rules):
-    images: Annotated[Path | None, Option(help="Score only the images listed in this file.")] = None
+class DetectionOptions:
     detection_format: Annotated[
         str | None, Option(help=f"If it is not recognized: {', '.join(format_names(DETECTIONS))}.")
     ] = None
@@ -102,7 +113,8 @@ class Scoring(TruthOptions, Rules):
     ] = False
     class_offset: Annotated[int | None, Option(help="Added to the detections' classes.")] = None
     class_map: Annotated[
-        str | None, Option(help="Then coco80: from 0..79 to COCO's ids; coco91: back.")
+        str | None,
+        Option(help="Then coco80: from 0..79 to COCO's ids; coco91: back; or OLD:NEW,OLD:NEW."),
     ] = None
     detection_class_field: Annotated[
         str | None, Option(help="The detections' column that holds the class.")
@@ -110,11 +122,50 @@ class Scoring(TruthOptions, Rules):
     join_images: Annotated[
         str | None, Option(help="Where both would fit: find the detections' images by id or name.")
     ] = None
-    check_conventions: Annotated[bool, Option(help="Stop if the detections seem misread.")] = True
+    swap_axes: Annotated[
+        bool, Option("--swap-axes", help="The detections' boxes have y before x.")
+    ] = False
+    undo: Annotated[
+        str | None, Option(help="A resize or scale that they are still in, such as letterbox:640.")
+    ] = None
+
+    @property
+    def class_table(self) -> ClassMap | None:
+        return self.class_map and values.class_map(self.class_map)
+
+
+def for_one_model(side: str) -> type:
+    """The same options, with `-a` or `-b` after each flag."""
+
+    def renamed(field: dataclasses.Field[Any]) -> tuple[str, Any, Any]:
+        flag = f"--{field.name.replace('_', '-')}"
+        about = Option(f"{flag}-{side}", help=f"{flag}, for model {side} alone.")
+        return f"{field.name}_{side}", Annotated[get_args(field.type)[0], about], field.default
+
+    fields = map(renamed, dataclasses.fields(DetectionOptions))
+    return dataclasses.make_dataclass(f"Model{side.upper()}", fields, frozen=True)
+
+
+@dataclass(frozen=True)
+class Scoring(DetectionOptions, TruthOptions, RuleOptions):
+    images: Annotated[Path | None, Option(help="Score only the images listed in this file.")] = None
+    check_conventions: Annotated[bool, Option(help="Stop if either side seems misread.")] = True
 
     @property
     def files(self) -> list[Path]:
         return list(filter(None, (self.names, self.image_sizes, self.images, self.detection_names)))
+
+    def with_own(self, options: Any) -> "Scoring":
+        """With those of `for_one_model`'s options that were given."""
+        own = {name[:-2]: value for name, value in vars(options).items()}
+        return replace(
+            self,
+            **{
+                name: value
+                for name, value in own.items()
+                if value is not None and value is not False
+            },
+        )
 
     def names_of_detections(self, truth: GroundTruth) -> Path | None:
         return self.detection_names or (self.names if is_text(truth.classes) else None)
@@ -128,11 +179,13 @@ class Scoring(TruthOptions, Rules):
                 names=self.names_of_detections(truth),
                 box_format=self.box_format,
                 normalized=self.normalized or None,
+                swap_axes=self.swap_axes,
+                undo=self.undo,
                 class_offset=self.class_offset,
-                class_map=self.class_map,
+                class_map=self.class_table,
                 class_field=self.detection_class_field,
                 join_images=self.join_images,
-                iou_type=self.as_protocol().iou_type,
+                iou_type=self.as_rules().stated.iou_type,
             )
 
     def subset(self, truth: GroundTruth, found: Detections) -> tuple[GroundTruth, Detections]:
@@ -141,13 +194,14 @@ class Scoring(TruthOptions, Rules):
         wanted = read_image_list(self.images, truth)
         return truth.for_images(wanted), found.for_images(wanted)
 
+    def truth(self, path: Path) -> GroundTruth:
+        return self.read_truth(path, self.as_rules().stated.iou_type)
+
+    def result(self, truth: GroundTruth, path: Path) -> Result:
+        tables = self.subset(truth, self.read_detections(path, truth))
+        with step("Scoring"), blaming(path):
+            return evaluate_by(self.as_rules(), *tables, self.check_conventions)
+
     def results(self, truth_path: Path, *paths: Path) -> list[Result]:
-        protocol = self.as_protocol()
-        truth, results = self.read_truth(truth_path, protocol.iou_type), []
-        for path in paths:
-            tables = self.subset(truth, self.read_detections(path, truth))
-            with step("Scoring"), blaming(path):
-                results.append(
-                    evaluate(*tables, protocol, check_conventions=self.check_conventions)
-                )
-        return results
+        truth = self.truth(truth_path)
+        return [self.result(truth, path) for path in paths]

@@ -4,6 +4,7 @@ import re
 
 from detkit._core.arrays import Shape, as_shape
 from detkit._core.errors import InputError
+from detkit.tables.ids import Id, plain_id
 
 
 def numbers(text: str, option: str) -> list[float]:
@@ -38,3 +39,13 @@ def shape(text: str, option: str) -> Shape:
     if not (match := re.fullmatch(r"(\d+)(?:\s*[xX,]\s*(\d+))?", text.strip())):
         raise InputError(f"{option} must be HEIGHTxWIDTH, such as 640x640; got {text!r}")
     return as_shape((int(match[1]), int(match[2] or match[1])), option)
+
+
+def class_map(text: str) -> str | dict[Id, Id]:
+    """A map's name, or from `0:3,1:4` or `motorbike:motorcycle`."""
+    if ":" not in text:
+        return text
+    pairs = [[part.strip() for part in entry.split(":")] for entry in text.split(",")]
+    if any(len(pair) != 2 or not all(pair) for pair in pairs):
+        raise InputError(f"--class-map takes a name, or OLD:NEW with commas between; got {text!r}")
+    return {plain_id(old): plain_id(new) for old, new in pairs}

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from detkit._core.errors import InputError, option
 from detkit._core.files import PathLike
 from detkit.evaluation.checks import conventions
-from detkit.evaluation.checks.warnings import as_warnings, count_warnings
+from detkit.evaluation.checks.warnings import as_warnings, count_warnings, show
 from detkit.evaluation.join import Join, join
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.matching import match_tables
 from detkit.evaluation.protocols import Protocol
-from detkit.evaluation.result import Result
+from detkit.evaluation.result import Result, state_of
+from detkit.evaluation.rules import Rules
 from detkit.formats.read import read_detections, read_truth
 from detkit.geometry.boxes import LARGEST_FRACTION
 from detkit.tables import Detections, GroundTruth
@@ -20,7 +21,7 @@ from detkit.tables import Detections, GroundTruth
 def evaluate(
     truth: GroundTruth | PathLike,
     found: Detections | PathLike,
-    protocol: Protocol | str = "coco",
+    protocol: Protocol | str | None = None,
     *,
     iou_type: str | None = None,
     class_agnostic: bool | None = None,
@@ -31,28 +32,54 @@ def evaluate(
 
     Either side is a table or the path of a file. `protocol` is "coco", "voc07", "voc12", "dota",
     "lvis", "lvis-fixed", "ultralytics" or a `Protocol`, whose settings the other options change.
-    `iou_type` is "bbox", "segm", "keypoints" or "obb". Read the result's `warnings`.
+    By default it is "coco", or "lvis" for ground truth with LVIS's fields. `iou_type` is "bbox",
+    "segm", "keypoints" or "obb"; by default "bbox", unless both sides have oriented boxes.
 
-    Detections that would match far more objects in another box format, scale or numbering of
-    classes raise an error that says so, unless `check_conventions` is False.
+    A systematic mistake in either side's boxes or in the classes raises an error that says how to
+    read them, unless `check_conventions` is False. The result's `warnings` are also raised, as
+    `DetkitWarning`.
     """
-    protocol = Protocol.named(
-        protocol, iou_type=iou_type, class_agnostic=class_agnostic, sigmas=sigmas
-    )
-    truth, found = as_tables(truth, found, protocol)
+    rules = Rules.of(protocol, iou_type=iou_type, class_agnostic=class_agnostic, sigmas=sigmas)
+    result = evaluate_by(rules, truth, found, check_conventions)
+    show(result.warnings)
+    return result
+
+
+def evaluate_by(
+    rules: Rules,
+    truth: GroundTruth | PathLike,
+    found: Detections | PathLike,
+    check_conventions: bool,
+) -> Result:
+    truth, found = as_tables(truth, found, rules.stated)
     refuse_crowds_alone(truth)
-    return score(join(truth, found, protocol.class_agnostic), protocol, check_conventions)
-
-
-def score(joined: Join, protocol: Protocol, check_conventions: bool = False) -> Result:
-    protocol = fitted(joined, protocol)
-    matches = match_tables(joined, protocol)
+    protocol = rules.for_tables(truth, found)
+    joined = join(truth, found, protocol.class_agnostic)
+    result = score(joined, protocol, rules.is_iou_type_stated)
     if check_conventions:
-        conventions.check_conventions(joined, matches)
-    warnings = as_warnings([count_warnings(joined, protocol)], joined.id_index.unlisted)
-    notes = [*joined.truth_table.warnings, *joined.found_table.warnings]
-    inputs = [*joined.truth_table.origin.inputs, *joined.found_table.origin.inputs]
-    return Result(MatchState(matches, joined.id_index, joined, notes + warnings, inputs))
+        grids = state_of(result).grids
+        conventions.check_conventions(joined, grids.per_class(grids.metrics["AP"]))
+    return result
+
+
+def score(joined: Join, protocol: Protocol, is_iou_type_stated: bool = True) -> Result:
+    protocol, tables = fitted(joined, protocol), (joined.truth_table, joined.found_table)
+    matches, id_index = match_tables(joined, protocol), joined.id_index
+    if has_no_sizes(tables[0]):
+        matches = matches.without_sizes()
+    counts = count_warnings(joined, protocol, is_iou_type_stated)
+    notes = [*tables[0].warnings, *tables[1].warnings]
+    notes += as_warnings([counts], id_index.unlisted, len(tables[0]))
+    inputs = [*tables[0].origin.inputs, *tables[1].origin.inputs]
+    return Result(MatchState(matches, id_index, joined, notes, inputs))
+
+
+def has_no_sizes(truth: GroundTruth) -> bool:
+    """Whether its boxes and areas are fractions, which would make every object a small one."""
+    columns = [truth.boxes] if truth.areas is None else [truth.boxes, truth.areas]
+    return all(each[:9].max(initial=0) <= LARGEST_FRACTION for each in columns) and all(
+        each.max(initial=0) <= LARGEST_FRACTION for each in columns
+    )
 
 
 def refuse_crowds_alone(truth: GroundTruth) -> None:

@@ -42,9 +42,15 @@ class MatchState:
         return MatchState(self.matches.only(wanted), id_index, joined, self.notes, self.inputs)
 
     @cached_property
-    def has_detections(self) -> Array:
+    def detection_counts(self) -> Array:
         """For each image."""
-        return np.bincount(self.matches.ranking.images, minlength=len(self.id_index.images)) > 0
+        if self.kept_join is not None:
+            return np.diff(self.kept_join.found.image_starts)
+        return np.bincount(self.matches.ranking.images, minlength=len(self.id_index.images))
+
+    @property
+    def has_detections(self) -> Array:
+        return self.detection_counts > 0
 
     @property
     def joined(self) -> Join:

@@ -39,6 +39,12 @@ class Matches:
         counts = [np.bincount(self.truth_classes, each, classes) for each in self.truth_counted]
         return np.array(counts, int)
 
+    def without_sizes(self) -> "Matches":
+        """With no object in any range of size, so that those metrics are undefined."""
+        counted = self.truth_counted.copy()
+        counted[1:] = False
+        return replace(self, truth_counted=counted)
+
     def objects_by_image(self, image_count: int, class_index: int | None = None) -> Array:
         counted = self.truth_counted[0]
         counted = counted if class_index is None else counted & (self.truth_classes == class_index)

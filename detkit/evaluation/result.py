@@ -11,7 +11,7 @@ from detkit._core.counts import Counts
 from detkit._core.curves import Curve
 from detkit._core.errors import InputError, a_few
 from detkit._core.shown import Shown
-from detkit.evaluation.checks.warnings import coverage_warnings
+from detkit.evaluation.checks.warnings import coverage_warnings, score_warnings
 from detkit.evaluation.match_state import MatchState
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id, find_ids
@@ -59,7 +59,8 @@ class Result(Shown):
     def warnings(self) -> list[str]:
         """What you should know before quoting a metric."""
         labeled = self._state.matches.objects_by_image(len(self.image_ids)) > 0
-        warnings = self._state.notes + coverage_warnings(labeled, self._state.has_detections)
+        warnings = self._state.notes + coverage_warnings(labeled, self._state.detection_counts)
+        warnings += score_warnings(self._state.matches)
         if (uncapped := self.metrics.get("AP_uncapped", 0)) > self.metrics["AP"] + 0.0005:
             warnings.append(
                 f"The protocol's AP takes at most {self.protocol.caps[-1]:,} detections for each "

@@ -30,6 +30,9 @@ class Annotations:
     """None where they are to enclose the other shapes."""
     box_format: str = "xyxy"
     normalized: bool = False
+    swap_axes: bool = False
+    undo: str | None = None
+    """As the readers take these two. An `undo` stands in for `normalized`."""
     scores: ArrayLike | None = None
     outlines: Outlines | Deferred | None = None
     keypoints: Array | Deferred | None = None

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from detkit._core.collector import paused_collector
-from detkit._core.errors import InputError, blaming, check_choice
+from detkit._core.errors import blaming, check_choice
 from detkit._core.files import PathLike
 from detkit.formats import in_memory
 from detkit.formats.annotations import Annotations
@@ -15,7 +15,7 @@ from detkit.formats.class_numbers import digits_as_names, results_offset
 from detkit.formats.discovery import discover
 from detkit.formats.format import DETECTIONS, TRUTH, Request
 from detkit.formats.registry import FORMATS, format_names
-from detkit.formats.sidecars.class_maps import ClassMap, renumber
+from detkit.formats.sidecars.class_maps import ClassMap, is_by_name, rename, renumber
 from detkit.formats.sidecars.names import as_names_option
 from detkit.formats.sidecars.sizes import Sizes
 from detkit.formats.sources import Entry, entry_of, open_source
@@ -33,28 +33,28 @@ MOST_NAMED_INPUTS = 20  # more are remembered by their folder and suffix
 
 
 def read_truth(
-    path: PathLike,
+    path: PathLike | GroundTruth,
     *,
     format: str | None = None,
     names: PathLike | ClassNames | None = None,
     image_sizes: PathLike | None = None,
     box_format: str | None = None,
+    swap_axes: bool = False,
+    undo: str | None = None,
     split: str | None = None,
     class_field: str | None = None,
     iou_type: str | None = None,
 ) -> GroundTruth:
-    """Read ground truth: a file, a folder, an archive or a YOLO data.yaml.
+    """Read ground truth: a file, a folder, an archive, a YOLO data.yaml or a table.
 
     - `format` is recognized unless it is given.
     - `names`, a file or a list, names classes that are numbers, or lists those that are names.
     - `image_sizes`, a CSV file or a folder of the images, gives the sizes that the labels lack.
-    - `box_format` is for a file that departs from its format's own.
+    - `box_format`, `swap_axes` and `undo` are as in `read_detections`.
     - `split` picks a part of the data set, or "all". By default it is "val", or the only one.
     - `class_field` is the column or attribute that holds the class, where several could.
     - Masks and keypoints are decoded when first used, or at once if `iou_type` compares them.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"ground truth must be a table or a path, not {type(path).__name__}")
     given, sizes = as_names_option(names), None if image_sizes is None else Sizes.read(image_sizes)
     consulted = [given.file] if given and given.file else []
     if sizes is not None and image_sizes is not None:
@@ -67,6 +67,7 @@ def read_truth(
         "has_sizes": sizes is not None,
     }
     with _reading(path, TRUTH, format, box_format, iou_type, **options) as (record, origin):
+        record.swap_axes, record.undo = swap_axes, undo
         truth = to_truth(record, origin, given and given.classes, sizes)
         _decode(truth, iou_type)
     return truth
@@ -79,6 +80,8 @@ def read_detections(
     format: str | None = None,
     box_format: str | None = None,
     normalized: bool | None = None,
+    swap_axes: bool = False,
+    undo: str | None = None,
     class_offset: int | None = None,
     class_map: ClassMap | None = None,
     names: PathLike | ClassNames | None = None,
@@ -90,9 +93,10 @@ def read_detections(
 
     Given `truth`, their images take its ids. `format`, `class_field` and `iou_type` are as in
     `read_truth`. The other options describe data that departs from its format: another
-    `box_format`; boxes `normalized` to fractions of the image; a `class_offset` to add to the
-    classes; a `class_map` to look them up in after that ("coco80", "coco91", a list or a mapping);
-    the classes' `names`; and whether to `join_images` by "id" or by "name".
+    `box_format`; boxes `normalized` to fractions of the image; `swap_axes` for boxes with y first;
+    a resize or scale to `undo`, such as "letterbox:640" or "scale:2"; a `class_offset` to add to
+    the classes; a `class_map` to look them up in after that ("coco80", "coco91", a list or a
+    mapping); the classes' `names`; and whether to `join_images` by "id" or by "name".
     """
     if join_images is not None:
         check_choice("join_images", join_images, ("id", "name"))
@@ -101,6 +105,7 @@ def read_detections(
     options["consulted"] = [given.file] if given and given.file else []
     with _reading(path, DETECTIONS, format, box_format, iou_type, **options) as (record, origin):
         record.normalized = record.normalized if normalized is None else normalized
+        record.swap_axes, record.undo = swap_axes, undo
         found = to_detections(record, origin, truth, join_images)
         _decode(found, iou_type)
         classes, listed = found.classes, given and given.classes
@@ -109,11 +114,14 @@ def read_detections(
             class_offset = results_offset(record, classes, listed, truth)
         elif not is_renumbered and not listed and record.numbers_may_be_names and truth is not None:
             classes = digits_as_names(classes, truth)
-        classes = renumber(classes, class_offset, class_map)
-        class_names = as_class_names(listed, classes)
+        class_names = None if is_renumbered else found.class_names
+        if is_by_name(class_map):
+            named = as_class_names(listed, classes) or found.class_names
+            classes, class_names = rename(renumber(classes, class_offset, None), named, class_map)
+        else:
+            classes = renumber(classes, class_offset, class_map)
+            class_names = as_class_names(listed, classes) or class_names
     stated = {
-        "box_format": box_format,
-        "normalized": normalized,
         "class_offset": class_offset,
         "class_map": class_map,
     }
@@ -125,7 +133,7 @@ def read_detections(
     )
     return found.replace_unchecked(
         classes=as_listed(classes, class_names) if class_names else classes,
-        class_names=class_names or (None if is_renumbered else found.class_names),
+        class_names=class_names,
         origin=origin,
     )
 
@@ -146,7 +154,7 @@ def _reading(
         check_choice("format", format := format.lower(), format_names(side))
     column_for(iou_type or "bbox")
     if not isinstance(source, str | os.PathLike):
-        record, origin = in_memory.read(source, options["class_field"])
+        record, origin = in_memory.read(source, side, options["class_field"])
         record.box_format = box_format or record.box_format
         yield record, origin
         return

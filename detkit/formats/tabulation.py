@@ -12,6 +12,7 @@ from detkit.formats.image_join import join_images
 from detkit.formats.sidecars.sizes import Sizes
 from detkit.geometry import rle
 from detkit.geometry.boxes import is_inverted
+from detkit.geometry.coordinates import FRACTIONS, affine_of, move_boxes, parse_undo, swap_box_axes
 from detkit.geometry.masks import Masks
 from detkit.geometry.outlines import Outlines
 from detkit.tables import Detections, GroundTruth
@@ -35,12 +36,12 @@ def to_truth(
         _refuse_repeats(file_names)
     if record.normalized and not (shapes[image_of] if len(image_of) else shapes).any():
         shapes = np.ones_like(shapes)
-    columns = _shapes(record, shapes, image_of, record.normalized)
+    columns = _shapes(record, shapes, image_of)
     _refuse_inverted(record, columns["boxes"], columns["box_format"])
     classes, class_names = _classes(record, names)
     if class_names and not is_text(classes) and (names or record.image_ids is None):
         _refuse_unnamed(record, classes, class_names)
-    further = dict(record.columns)
+    further = record.columns | ({"areas": None} if record.undo else {})  # theirs is another scale
     truth = GroundTruth(
         columns.pop("boxes"),
         classes,
@@ -81,11 +82,6 @@ def to_detections(
     elif ids is None:
         ids = as_texts(image_keys(record.file_names or []))
     shapes = (GroundTruth([]) if truth is None else truth).shapes_of(ids)
-    if record.normalized and not shapes[image_of].all():
-        raise InputError(
-            "normalized boxes need ground truth with the size of each image: read that with "
-            f"{option('image_sizes')}"
-        )
     scores = np.asarray(record.scores)
     scores = scores if scores.dtype.kind == "f" else scores.astype(float)
     _refuse_infinite(record, scores, "score", np.inf)
@@ -95,7 +91,7 @@ def to_detections(
         image_ids=ids.take(image_of),
         class_names=record.class_names,
         origin=_completed(origin, record, "", record.warnings),
-        **_shapes(record, shapes, image_of, record.normalized),
+        **_shapes(record, shapes, image_of),
         **record.columns,
     )
 
@@ -103,11 +99,17 @@ def to_detections(
 def _completed(origin: Origin, record: Annotations, remark: str, warnings: list[str]) -> Origin:
     return origin._replace(
         description=origin.description + remark,
-        options={**record.options, **origin.options},
+        options=record.options | _coordinates(record),
+        has_noted_repeats=record.image_ids is None,
         warnings=(*origin.warnings, *warnings),
         has_boxes=origin.has_boxes and record.boxes is not None,
         is_ranked=record.is_ranked,
     )
+
+
+def _coordinates(record: Annotations) -> dict[str, Any]:
+    given = {"normalized": record.normalized, "swap_axes": record.swap_axes, "undo": record.undo}
+    return {key: value for key, value in given.items() if value}
 
 
 def _images(record: Annotations, given: Sizes | None) -> tuple[list[str], Array]:
@@ -163,9 +165,7 @@ def _refuse_repeats(file_names: list[str]) -> None:
         raise InputError(f"image {name!r} is listed twice: join its labels, or keep one of them")
 
 
-def _shapes(
-    record: Annotations, shapes: Array, image_of: Array, normalized: bool
-) -> dict[str, Any]:
+def _shapes(record: Annotations, shapes: Array, image_of: Array) -> dict[str, Any]:
     """The boxes and the other shapes, in pixels."""
     columns: dict[str, Any] = {
         name: column
@@ -175,12 +175,14 @@ def _shapes(
     boxes = None if record.boxes is None else _as_boxes(record.boxes)
     if boxes is not None:
         _refuse_infinite(record, boxes, "box", MAX_COORDINATE)
-    sizes = shapes.take(image_of, axis=0) if normalized or columns else shapes
-    if normalized:
-        scale = sizes[:, ::-1]
-        boxes = None if boxes is None else boxes * np.tile(scale, 2)
+    sizes = shapes.take(image_of, axis=0) if columns else shapes
+    if record.swap_axes:
+        boxes = None if boxes is None else swap_box_axes(boxes)
+    if undo := record.undo or (FRACTIONS if record.normalized else None):
+        affine = _affine(undo, shapes, image_of)
+        boxes = None if boxes is None else move_boxes(boxes, record.box_format, affine)
         for name in columns.keys() - {"masks"}:
-            columns[name] = _scaled(decoded(columns[name]), scale)
+            columns[name] = _moved(decoded(columns[name]), affine)
     if isinstance(masks := columns.get("masks"), Deferred):
         columns["masks"] = Deferred(masks.decode, *masks.inputs, sizes)
     elif masks is None and "outlines" in columns and (sizes > 1).any(axis=1).all():
@@ -203,10 +205,23 @@ def _as_boxes(values: Any) -> Array:
     )
 
 
-def _scaled(column: Any, scale: Array) -> Any:
+def _affine(undo: str, shapes: Array, image_of: Array) -> Array:
+    """For each row."""
+    if not undo.lower().startswith("scale") and not shapes.all() and not shapes[image_of].all():
+        what = "normalized boxes need" if undo == FRACTIONS else f"{option('undo', undo)} needs"
+        raise InputError(
+            f"{what} ground truth with the size of each image: read that with "
+            f"{option('image_sizes')}"
+        )
+    return affine_of(*parse_undo(undo), shapes).take(image_of, axis=0)
+
+
+def _moved(column: Any, affine: Array) -> Any:
     if column is None or isinstance(column, Outlines):
-        return column and column.scaled(scale)
-    return column * np.pad(scale, [(0, 0), (0, column.shape[2] - 2)], constant_values=1)[:, None]
+        return column and column.moved(affine)
+    moved = column.astype(float)
+    moved[..., :2] = moved[..., :2] * affine[:, None, :2] + affine[:, None, 2:]
+    return moved
 
 
 def draw_outlines(outlines: Outlines, sizes: Array) -> Masks:

@@ -51,10 +51,11 @@ class Outlines:
     def __getitem__(self, rows: Any) -> Self:
         return type(self)(self.coordinates[rows], self.polygon_lengths[rows])
 
-    def scaled(self, factors: Array) -> Self:
-        """By each object's own (x, y) factors."""
+    def moved(self, affine: Array) -> Self:
+        """By each object's own (x, y) factors and shifts."""
         own = self.coordinates.packed()
-        values = own.values * factors.repeat(own.lengths // 2, axis=0).ravel()
+        each = affine.repeat(own.lengths // 2, axis=0)
+        values = (own.values.reshape(-1, 2) * each[:, :2] + each[:, 2:]).ravel()
         return type(self)(Ragged(values, own.bounds), self.polygon_lengths)
 
     def enclosing_boxes(self) -> Array:

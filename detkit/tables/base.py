@@ -114,9 +114,11 @@ class Table:
         if len(table) != len(self):
             raise InputError(f"the table has {len(self)} rows, but there are {len(table)} boxes")
         fields = vars(table) | self._outdated_by(changes)
-        fields["origin"] = self.origin
-        if "boxes" in changes:
-            fields["origin"] = self.origin._replace(has_boxes=table.origin.has_boxes)
+        origin = self.origin
+        if changes.keys() & {"boxes", "classes"}:  # they are no longer what its reader made them
+            origin = origin._replace(options={})
+        has_boxes = (table if "boxes" in changes else self).origin.has_boxes
+        fields["origin"] = origin._replace(has_boxes=has_boxes)
         return self.replace_unchecked(**(dict.fromkeys(changes) | fields))
 
     def _outdated_by(self, changes: dict[str, Any]) -> dict[str, Any]:

@@ -42,8 +42,7 @@ class Detections(Table):
         self._set_common(boxes, classes, image_ids, box_format or "xyxy", class_names, shapes)
         scores = check_column(as_floats(scores, "scores"), "scores", len(self)).copy()
         check_finite(scores, "score")
-        options = {"box_format": box_format} if box_format else {}
-        vars(self).update(scores=scores, origin=self.origin._replace(options=options))
+        vars(self).update(scores=scores)
 
     @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:

@@ -13,11 +13,14 @@ class Origin(NamedTuple):
     inputs: tuple[Path, ...] = ()
     """What no output may replace, as `check_output` takes it."""
     options: Mapping[str, Any] = {}
-    """The conventions that the rows were taken in, by the reader's keywords, where known."""
+    """What the reader did to the source's numbers, by its keywords, and what the source
+    declared."""
     warnings: tuple[str, ...] = ()
     """What the reader noticed. `evaluate` passes them on."""
     has_boxes: bool = True
     """False where the source had only other shapes, which the boxes were made to enclose."""
+    has_noted_repeats: bool = False
+    """Whether the warnings already cover repeated rows, with their places in the files."""
     is_ranked: bool = False
     """Whether the source's order of rows says which of two equal scores comes first."""
 

@@ -202,9 +202,10 @@ def test_conventions_in_python(tmp_path):
     columns = found.scores, found.classes, found.image_ids
     with pytest.raises(InputError, match="box_format='xywh'"):
         evaluate(truth, Detections(found.xywh, *columns))
-    assert evaluate(truth, Detections(found.xywh, *columns, box_format="xyxy")).metrics["AP"] < 0.1
+    with pytest.raises(InputError, match="box_format='xywh'"):
+        evaluate(truth, Detections(found.xywh, *columns, box_format="xyxy"))
     assert evaluate(truth, Detections(found.xyxy[::-1], *columns)).metrics["AP"] < 0.1  # merely bad
-    evaluator = detkit.Evaluator(keep_tables=True)
+    evaluator = detkit.Evaluator(keep_tables=True, check_conventions=False)
     evaluator.update(truth, Detections(found.xywh, *columns))
     assert evaluator.compute().metrics["AP"] < 0.1
 

@@ -1,151 +1,221 @@
-"""Notice detections that are written in another convention than the one they were read in."""
+"""Stop at a systematic mistake in boxes or classes, and say how to read the data instead.
 
-from collections.abc import Iterator
-from itertools import product
-from typing import Any, NamedTuple
+A merely bad model has no reading that fits far better, and so it is scored.
+"""
+
+from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 
-from detkit._core.arrays import Array, is_text
+from detkit._core.advice import by_interface
+from detkit._core.arrays import Array
 from detkit._core.errors import InputError, option
-from detkit.evaluation.join import Join, Side, join
-from detkit.evaluation.matches import Matches
-from detkit.evaluation.matching import match_tables
-from detkit.evaluation.protocols import Protocol
-from detkit.formats.sidecars.class_maps import NAMED_MAPS
-from detkit.geometry.boxes import BOX_FORMATS, LARGEST_FRACTION
-from detkit.tables import Detections, GroundTruth
+from detkit.evaluation.checks import box_readings, class_readings
+from detkit.evaluation.checks.box_readings import Fitter, Reading
+from detkit.evaluation.checks.sample import Sample, sample_of
+from detkit.evaluation.join import IdIndex, Join
+from detkit.geometry.boxes import LARGEST_FRACTION, convert_boxes, is_inverted
+from detkit.geometry.coordinates import FRACTIONS, parse_undo
+from detkit.tables import GroundTruth
+from detkit.tables.ids import Id, plain_id
 
-HEALTHY_RECALL = 0.6  # above this no other reading can be far better, so none is tried
-SAMPLE_IMAGES, SAMPLE_OBJECTS = 100, 700
-PLAIN_BOXES = Protocol(iou_thresholds=[0.5], area_ranges={})
-
-
-class Reading(NamedTuple):
-    cause: str = ""
-    options: dict[str, object] = {}  # noqa: RUF012 - never changed
-    column: Array | None = None
+FEWEST_IMAGES, MOST_IMAGES = 48, 128  # of a sample, which is otherwise a twentieth of all
+IMAGES_FOR_ADVICE = 4000  # to see every class, once it is clear that something is wrong
+FAILING, HEALTHY = 0.1, 0.85  # a class's AP, and a mean that no mistake would leave
+SOUND_FIT = 0.45  # from here on the boxes are where they belong, though perhaps laid out otherwise
 
 
-def check_conventions(joined: Join, matches: Matches) -> None:
-    """Raise if another reading finds far more objects. A merely bad model has no such reading."""
-    objects = matches.object_counts[0].sum()
-    hits = np.count_nonzero(matches.true_bits[0, 0])
-    if not len(joined.found_table) or hits >= HEALTHY_RECALL * objects:
-        return
-    truth, found = _sample(joined)
-    if not len(truth) or not len(found):
-        return
-    scores: dict[int, Any] = {}
-    readings = list(product(_box_readings(truth, found), _class_readings(joined, found)))
-    for index, (boxes, classes) in enumerate(readings):
-        changed = found.replace_unchecked(
-            boxes=boxes.column,
-            classes=classes.column,
-            box_format=boxes.options.get("box_format", found.box_format),
+def check_conventions(joined: Join, class_ap: Array | None = None) -> None:
+    """`class_ap`, where it is known, spares a healthy run the work, and finds failing classes."""
+    _refuse_corners_as_sizes(joined.truth_table)
+    failing = None
+    if class_ap is not None:
+        is_failing, defined = class_ap < FAILING, class_ap[~np.isnan(class_ap)]
+        if not is_failing.any() and defined.sum() > HEALTHY * len(defined):
+            return
+        failing = (
+            np.unique(joined.truth.images[is_failing[joined.truth.classes]])
+            if is_failing.any()
+            else None
         )
-        scores[index] = np.count_nonzero(
-            match_tables(join(truth, changed), PLAIN_BOXES).true_bits[0, 0]
+    size = min(max(len(joined.images) // 20, FEWEST_IMAGES), MOST_IMAGES)
+    check_sample(
+        sample_of(joined, size, failing),
+        joined.id_index,
+        bool(joined.truth_table.class_names),
+        lambda: (
+            sample_of(joined, IMAGES_FOR_ADVICE),
+            np.unique(joined.found_table.classes).tolist(),
+        ),
+    )
+
+
+def check_sample(
+    sample: Sample,
+    id_index: IdIndex,
+    is_declared: bool,
+    look_further: Callable[[], tuple[Sample, Collection[Id]]] | None = None,
+) -> None:
+    """`is_declared` if the truth lists its classes. `look_further` gives a larger sample, and all
+    the classes of the detections."""
+    if not sample.image_count:
+        return
+    fitter = Fitter(sample)
+    partners, fit = fitter.partners.copy(), fitter.now.sum() / fitter.most
+    boxes = _box_mistake(sample, fitter) if fitter.leaves_room else None
+    names = {plain_id(key): id_index.class_names[key] for key in id_index.listed.tolist()}
+
+    def class_mistake(
+        own: Sample, partners: Array, every: Collection[Id]
+    ) -> class_readings.Finding | None:
+        sources = class_readings.source_classes(own, list(every))
+        return class_readings.better_classes(
+            class_readings.pairs_of(own, partners), names, is_declared, sources
         )
-    best = max(scores, key=scores.__getitem__)
-    if scores[best] >= 1.5 * scores[0] and scores[best] - scores[0] >= max(3, 0.15 * len(truth)):
-        raise InputError(_advice(readings[best], scores[0], scores[best], len(truth)))
-    if _are_fractions(truth, found) and not scores[best]:
+
+    classes = class_mistake(sample, boxes.partners if boxes else partners, ())
+    if classes:
+        larger, every = (
+            look_further() if look_further else (sample, set(sample.own_classes.tolist()))
+        )
+        larger, partners = (sample, boxes.partners) if boxes else (larger, Fitter(larger).partners)
+        classes = class_mistake(larger, partners, every) or classes._replace(options={})
+    if boxes or classes:
+        raise InputError(_advice(sample, boxes, classes))
+    if fit < FAILING:
+        _refuse_other_coordinates(sample)
+
+
+def _box_mistake(sample: Sample, fitter: Fitter) -> box_readings.Finding | None:
+    """A mistake of one side is the opposite mistake of the other. The images' sizes tell which."""
+    is_sound = fitter.now.sum() >= SOUND_FIT * fitter.most
+    if _lies_off(sample, is_truth=True) and not _lies_off(sample, is_truth=False):
+        first = box_readings.better_reading(Fitter(sample, is_truth=True))
+        return first or box_readings.better_reading(fitter)
+    first = box_readings.better_reading(fitter, with_undos=not is_sound)
+    return first or box_readings.better_reading(Fitter(sample, is_truth=True), with_undos=False)
+
+
+def _lies_off(sample: Sample, is_truth: bool) -> bool:
+    """Whether many of a side's boxes overrun their images, or all of them keep to one corner."""
+    rows = sample.truth if is_truth else sample.found
+    if not sample.image_shapes.all():
+        return False
+    sizes = sample.image_shapes[:, ::-1].repeat(rows.counts, axis=0)
+    reach = (convert_boxes(rows.boxes, rows.box_format, "xyxy")[:, 2:] / sizes).max(axis=1)
+    return bool((reach > 1.1).mean() > 0.05 or reach.max() < 0.3)
+
+
+def _refuse_corners_as_sizes(truth: GroundTruth) -> None:
+    """If both sides have this mistake they match well, and only the images' sizes show it."""
+    rows = slice(None, None, len(truth) // 200 + 1)
+    boxes = truth.boxes[rows]
+    if truth.box_format != "xywh" or len(boxes) < 10 or is_inverted(boxes, "xyxy").any():
+        return
+    sizes = truth.shapes_of(truth.image_ids[rows])[:, ::-1]
+    overruns = (boxes[:, :2] + boxes[:, 2:] > 1.1 * sizes).any(axis=1)
+    if sizes.all() and overruns.mean() > 0.25 and (boxes[:, 2:] <= sizes + 1).all():
         raise InputError(
-            "the detections' boxes look normalized, and the ground truth's are in pixels. Give it "
-            f"the images' sizes, and read them with {option('normalized', True)}"
+            f"the ground truth seems to have boxes in xyxy, not xywh: as read, "
+            f"{overruns.mean():.0%} "
+            f"of them overrun their image, and that way none. Read it with "
+            f"{_spelled({'box_format': 'xyxy'}, is_truth=True)}. {_way_out()}"
         )
 
 
-def _sample(joined: Join) -> tuple[GroundTruth, Detections]:
-    """Boxes alone, on images spread over those that have both sides."""
-    has_both = np.flatnonzero(
-        np.diff(joined.truth.image_starts) * np.diff(joined.found.image_starts).astype(np.int64)
-    )
-    objects = np.diff(joined.truth.image_starts)[has_both].sum()
-    images = has_both[:: max(len(has_both) // SAMPLE_IMAGES, objects // SAMPLE_OBJECTS) + 1]
-
-    def rows_of(side: Side) -> Array:
-        parts = (
-            side.by_image[side.image_starts[image] : side.image_starts[image + 1]]
-            for image in images
-        )
-        return np.concatenate([np.empty(0, np.int32), *parts])
-
-    truth, found = (
-        table.boxes_only()[rows].replace_unchecked(
-            image_ids=side.images[rows].astype(np.int64),
-            classes=joined.classes[side.classes[rows]],
-            class_names=None,
-        )
-        for table, side in ((joined.truth_table, joined.truth), (joined.found_table, joined.found))
-        for rows in [rows_of(side)]
-    )
-    shapes = np.array(joined.truth_table.shapes_of(joined.images[images]))
-    return truth.replace_unchecked(
-        all_image_ids=images, image_shapes=shapes, image_names=None
-    ), found  # type: ignore[return-value]
-
-
-def _are_fractions(truth: GroundTruth, found: Detections) -> bool:
-    return bool(
-        "normalized" not in found.origin.options
-        and found.boxes.max() <= LARGEST_FRACTION
-        and truth.boxes.max() > 4
-    )
-
-
-def _box_readings(truth: GroundTruth, found: Detections) -> Iterator[Reading]:
-    """The present one first."""
-    scalings = [Reading(column=found.boxes)]
-    if _are_fractions(truth, found):
-        pixels = found.boxes * np.tile(truth.shapes_of(found.image_ids)[:, ::-1], 2)
-        scalings.append(
-            Reading("be normalized to fractions of the image", {"normalized": True}, pixels)
-        )
-    for scaling in scalings:
-        yield scaling
-        for other in [] if "box_format" in found.origin.options else BOX_FORMATS:
-            if other != found.box_format:
-                cause = " and ".join(
-                    filter(None, [scaling.cause, f"have boxes in {other}, not {found.box_format}"])
-                )
-                yield Reading(cause, scaling.options | {"box_format": other}, scaling.column)
-
-
-def _class_readings(joined: Join, found: Detections) -> Iterator[Reading]:
-    classes = found.classes
-    yield Reading(column=classes)
-    if (
-        found.origin.options.keys() & {"class_map", "class_offset"}
-        or is_text(classes)
-        or is_text(joined.found_table.classes)
-        or joined.found_table.class_names
-    ):
-        return
-    for offset in (1, -1):
-        yield Reading(
-            "have class ids that are off by one", {"class_offset": offset}, classes + offset
-        )
-    for name, offset, cause in [
-        ("coco80", 0, "number COCO's classes 0 to 79, not 1 to 90"),
-        ("coco80", -1, "number COCO's classes 1 to 80, not 1 to 90"),
-        ("coco91", 0, "number COCO's classes 1 to 90, not 0 to 79"),
-    ]:
-        mapped = [NAMED_MAPS[name].get(each + offset) for each in classes.tolist()]
-        if None not in mapped:
-            yield Reading(
-                cause,
-                ({"class_offset": offset} if offset else {}) | {"class_map": name},
-                np.array(mapped),
+def _refuse_other_coordinates(sample: Sample) -> None:
+    """Mistakes that show, but that cannot be put right without the sizes of the images."""
+    sides = {"detections'": sample.found.boxes, "ground truth's": sample.truth.boxes}
+    for (side, boxes), other in zip(sides.items(), reversed(sides.values()), strict=True):
+        if boxes.max() <= LARGEST_FRACTION and other.max() > 4 * LARGEST_FRACTION:
+            how = _spelled({"undo": FRACTIONS}, is_truth=boxes is sample.truth.boxes)
+            raise InputError(
+                f"the {side} boxes look normalized, and the others are in pixels. Give the ground "
+                f"truth its images' sizes, and read those boxes with {how}. {_way_out()}"
             )
+    if sample.image_count > 1 and box_readings.fits_image_by_image(Fitter(sample)):
+        raise InputError(
+            "each image's detections fit its objects after a scale and a shift of their own, as "
+            "when a letterbox, a stretch or a crop is not undone. Map them back to their images, "
+            f"or give the ground truth its images' sizes, so that a resize can be named. "
+            f"{_way_out()}"
+        )
 
 
-def _advice(readings: tuple[Reading, Reading], now: int, then: int, objects: int) -> str:
-    options = readings[0].options | readings[1].options
-    advice = " ".join(option(name, value) for name, value in options.items())
-    return (
-        f"the detections seem to {' and '.join(each.cause for each in readings if each.cause)}: "
-        f"as read they find {now} of {objects} sampled objects, and that way {then}. Read them "
-        f"with {advice}. To score them as they are, use {option('check_conventions', False)}"
-    )
+def _advice(
+    sample: Sample, boxes: box_readings.Finding | None, classes: class_readings.Finding | None
+) -> str:
+    sentences, causes, options = [], list[str](), dict[str, Any]()
+    stated = sample.found.origin.options
+    if boxes:
+        causes, options = _box_advice(boxes.present, boxes.better)
+        on_objects = f"{int((boxes.partners >= 0).sum())} of {len(boxes.partners)}"
+        evidence = f"that way {on_objects} confident detections sit on an object"
+    if boxes and boxes.is_truth:
+        sentences.append(
+            f"the ground truth seems to {' and '.join(causes)}: {evidence}. Read it with "
+            f"{_spelled(options, is_truth=True)}."
+        )
+        causes, options, boxes = [], {}, None
+    if classes:
+        causes.append(classes.cause)
+        outdated = {"class_map": None, "class_offset": None} if classes.options else {}
+        options |= {key: None for key in outdated if stated.get(key) is not None} | classes.options
+    if causes:
+        subject = "The" if sentences else "the"
+        sentences.append(
+            f"{subject} detections seem to {' and '.join(causes)}"
+            + (f": {evidence}." if boxes else ".")
+        )
+        if any(value is not None for value in options.values()):
+            sentences.append(f"Read them with {_spelled(options)}.")
+        if dropped := [key for key, value in options.items() if value is None]:
+            sentences.append(
+                f"Leave out {' and '.join(option(key).rstrip('=') for key in dropped)}."
+            )
+    if classes and not classes.options:
+        sentences.append(
+            f"List the model's classes, in its own order, in "
+            f"{option('names', flag='detection-names')}."
+        )
+    return " ".join([*sentences, _way_out()])
+
+
+def _box_advice(present: Reading, better: Reading) -> tuple[list[str], dict[str, Any]]:
+    """The causes, and the options to give; None for one that is to be left out."""
+    causes, options = [], dict[str, Any]()
+    if better.undo != present.undo:
+        if present.undo:
+            options["normalized" if present.undo == FRACTIONS else "undo"] = None
+        if better.undo == FRACTIONS:
+            causes.append("be normalized to fractions of the image")
+        elif better.undo:
+            size = better.undo.partition(":")[2]
+            causes.append(f"be {parse_undo(better.undo)[0].cause.format(size)}")
+        else:
+            causes.append("be in the image's pixels already")
+    if better.undo:
+        options["undo"] = better.undo
+    if better.box_format != present.box_format:
+        causes.append(f"have boxes in {better.box_format}, not {present.box_format}")
+        options["box_format"] = better.box_format
+    if better.swap_axes != present.swap_axes:
+        causes.append("have x and y swapped, as in yxyx" if better.swap_axes else "have x first")
+        options["swap_axes"] = better.swap_axes or None
+    return causes, options
+
+
+def _spelled(options: dict[str, Any], is_truth: bool = False) -> str:
+    words = []
+    for key, value in options.items():
+        if (key, value) == ("undo", FRACTIONS) and not is_truth:
+            key, value = "normalized", True
+        if value is not None:
+            flag = f"truth-{key.replace('_', '-')}" if is_truth else None
+            words.append(option(key, value, flag=flag))
+    return by_interface(", ", " ").join(words)
+
+
+def _way_out() -> str:
+    return f"To score them as they are, use {option('check_conventions', False)}"

@@ -1,15 +1,24 @@
-"""What a user should know before quoting a metric, counted so that batches add up."""
+"""Metrics that are right but could mislead. What is counted by image adds up over batches."""
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from detkit._core.advice import by_interface
 from detkit._core.arrays import Array
-from detkit._core.errors import a_few, counted
+from detkit._core.errors import DetkitWarning, a_few, counted, option
+from detkit._kernels.diagnosis import repeated_rows
 from detkit.evaluation.join import Join
+from detkit.evaluation.matches import Matches
 from detkit.evaluation.protocols import Protocol
 from detkit.geometry.boxes import box_areas, is_inverted
 from detkit.tables.ids import Id
 
+RARE_LABEL_FAULTS = 0.001  # of the objects; fewer cannot move AP in its third digit
+LOWEST_CUT = 0.09  # many models are scored from 0.05, which costs them little
+MANY_DETECTIONS = 5  # in an image; a model that gives so many hardly ever gives none
 WORDING = {
     "inverted": ("detection", "A negative width or height makes a false positive of {}."),
     "ignored": (
@@ -31,6 +40,13 @@ WORDING = {
         "The similarity of keypoints is scaled by the boxes of {}, since they have no area. "
         "COCO uses their masks' areas, which gives a lower AP.",
     ),
+    "masks": (
+        "image",
+        "Both sides have masks, but the boxes of {} are compared. For the masks, pass {segm}.",
+    ),
+    "repeated": ("object", "The ground truth repeats {}. One detection can find only one of two."),
+    "empty": ("object", "The ground truth has {} without any area, which nothing can find."),
+    "outside": ("object", "The ground truth has {} wholly outside the image."),
     "not federated": (
         "image",
         "The ground truth does not say which classes are absent (neg_category_ids), so all of "
@@ -39,10 +55,22 @@ WORDING = {
 }
 
 
-def count_warnings(joined: Join, protocol: Protocol) -> dict[str, Array]:
+LABEL_FAULTS = ("repeated", "empty", "outside")
+
+
+def count_warnings(
+    joined: Join, protocol: Protocol, is_iou_type_stated: bool = True
+) -> dict[str, Array]:
     """For each kind that occurs, its count in each image."""
     truth, found = joined.truth_table, joined.found_table
-    images = {}
+    images = {kind: joined.truth.images[rows] for kind, rows in _label_faults(joined, protocol)}
+    if (
+        not is_iou_type_stated
+        and protocol.iou_type == "bbox"
+        and truth.has("masks")
+        and found.has("masks")
+    ):
+        images["masks"] = np.arange(len(joined.images))
     if protocol.iou_type == "bbox":
         images["inverted"] = joined.found.images[is_inverted(found.boxes, found.box_format)]
     if protocol.rulebook.federated and truth.absent_classes is None:
@@ -72,10 +100,50 @@ def count_warnings(joined: Join, protocol: Protocol) -> dict[str, Array]:
     }
 
 
-def coverage_warnings(labeled: Array, answered: Array) -> list[str]:
+def _label_faults(joined: Join, protocol: Protocol) -> Iterator[tuple[str, Array]]:
+    """Each kind, and the objects that have it."""
+    truth, side = joined.truth_table, joined.truth
+    boxes, counts = truth.xywh_view, ~(truth.crowd | truth.ignore)
+    if not truth.origin.has_noted_repeats and not protocol.class_agnostic:
+        is_repeat = np.empty(len(truth), bool)
+        repeated_rows(boxes, side.classes, side.by_image, side.image_starts, is_repeat)
+        yield "repeated", is_repeat & counts
+    if protocol.iou_type == "segm" and truth.masks is not None:
+        yield "empty", (truth.masks.areas == 0) & counts
+    elif protocol.iou_type == "bbox" and not protocol.rulebook.inclusive_pixels:
+        yield "empty", (box_areas(boxes) == 0) & counts
+    if truth.image_shapes is not None and truth.image_shapes.all() and len(truth):
+        height, width = truth.shapes_of(joined.images).take(side.images, axis=0).T
+        x, y = boxes[:, 0], boxes[:, 1]
+        is_outside = (x >= width) | (y >= height) | (x + boxes[:, 2] < 0) | (y + boxes[:, 3] < 0)
+        yield "outside", is_outside & counts
+
+
+def as_warnings(
+    batches: list[dict[str, Array]], unlisted_classes: list[Id], object_count: int
+) -> list[str]:
+    texts = []
+    for kind, (noun, text) in WORDING.items():
+        count = sum(int(each[kind].sum()) for each in batches if kind in each)
+        if count > (RARE_LABEL_FAULTS * object_count if kind in LABEL_FAULTS else 0):
+            texts.append(text.format(counted(count, noun), segm=option("iou_type", "segm")))
+    if unlisted_classes:
+        texts.append(
+            f"The detections have {counted(len(unlisted_classes), 'class')} that the ground truth "
+            f"does not list: {a_few(unlisted_classes)}. They are false positives, and left out of "
+            "the means."
+        )
+    return texts
+
+
+def coverage_warnings(labeled: Array, detection_counts: Array) -> list[str]:
     """Results for a part of a data set look like those of a poor model on all of it."""
+    answered = detection_counts > 0
     silent, total = int((labeled & ~answered).sum()), int(labeled.sum())
-    if not answered.any() or silent <= total / 2:
+    if not silent or not answered.any():
+        return []
+    is_talkative = np.quantile(detection_counts[answered], 0.1) >= MANY_DETECTIONS
+    if silent <= (max(total / 50, 2) if is_talkative else total / 2):
         return []
     return [
         f"There is no detection in {silent:,} of {counted(total, 'image')} with objects. If the "
@@ -83,19 +151,40 @@ def coverage_warnings(labeled: Array, answered: Array) -> list[str]:
     ]
 
 
-def as_warnings(batches: list[dict[str, Array]], unlisted_classes: list[Id]) -> list[str]:
-    warning_counts = {
-        kind: sum(int(each[kind].sum()) for each in batches if kind in each) for kind in WORDING
-    }
-    warnings = [
-        text.format(counted(warning_counts[kind], noun))
-        for kind, (noun, text) in WORDING.items()
-        if warning_counts[kind]
-    ]
-    if unlisted_classes:
-        warnings.append(
-            f"The detections have {counted(len(unlisted_classes), 'class')} that the ground truth "
-            f"does not list: {a_few(unlisted_classes)}. They are false positives, and left out of "
-            "the means."
-        )
-    return warnings
+def score_warnings(matches: Matches) -> list[str]:
+    scores, starts = matches.ranking.scores, matches.ranking.class_starts
+    if not len(scores):
+        return []
+    has_any = starts[1:] > starts[:-1]  # each class's scores are in order
+    highest, lowest = (
+        float(scores[starts[:-1][has_any]].max()),
+        float(scores[starts[1:][has_any] - 1].min()),
+    )
+    if lowest >= 0 and 30 < highest <= 100:  # logits and margins stay lower
+        return [
+            f"The scores reach {highest:.3g}, and so seem to be in percent. AP does not mind, but "
+            "a score threshold must be in percent too."
+        ]
+    # Scores that were cut pile up at the cut, where others thin out.
+    near = (
+        np.count_nonzero(scores < lowest + (highest - lowest) / 10)
+        if LOWEST_CUT <= lowest < highest <= 1
+        else 0
+    )
+    cut = math.floor(lowest * 100 + 1e-3) / 100
+    is_piled_up = (
+        near >= max(5, len(scores) / 50)
+        and len(np.unique(scores[:: len(scores) // 1000 + 1])) >= 20
+    )
+    if is_piled_up and np.count_nonzero(matches.true_bits[0, 0]) < matches.object_counts[0].sum():
+        return [
+            f"No score is below {cut:g}: the detections seem to be cut there. AP needs the low "
+            "scores too, and is lower without them. Keep all from 0.001 up."
+        ]
+    return []
+
+
+def show(texts: Iterable[str]) -> None:
+    """As Python's own warnings, from the line that called the public function that calls this."""
+    for text in texts:
+        warnings.warn(text, DetkitWarning, stacklevel=3)

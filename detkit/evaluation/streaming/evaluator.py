@@ -1,5 +1,7 @@
 """Evaluation a batch at a time, for training loops and clusters."""
 
+import copy
+import re
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
@@ -9,13 +11,16 @@ import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_ids, as_texts, is_text
 from detkit._core.errors import InputError, option
-from detkit.evaluation.checks.warnings import as_warnings, count_warnings
-from detkit.evaluation.evaluate import score
+from detkit.evaluation.checks.conventions import check_sample
+from detkit.evaluation.checks.sample import Sample, concatenate, sample_of
+from detkit.evaluation.checks.warnings import as_warnings, count_warnings, show
+from detkit.evaluation.evaluate import has_no_sizes, score
 from detkit.evaluation.join import IdIndex, join
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.matching import match_tables
 from detkit.evaluation.protocols import Protocol
-from detkit.evaluation.result import Result
+from detkit.evaluation.result import Result, state_of
+from detkit.evaluation.rules import Rules
 from detkit.evaluation.streaming.batches import (
     Dicts,
     check_dicts,
@@ -23,15 +28,17 @@ from detkit.evaluation.streaming.batches import (
     ids_of_targets,
     tables_of,
 )
-from detkit.evaluation.streaming.records import Records, combine, fingerprints
+from detkit.evaluation.streaming.records import Fingerprint, Records, combine, fingerprints
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_names import as_truth_classes, names_of, refuse_case_twins
 from detkit.tables.ids import Id, common_spelling
 
+SAMPLED_IMAGES = 200  # the first ones, for the check of conventions
+
 
 class Batch(NamedTuple):
     records: Records
-    fingerprints: list[int] | None
+    fingerprints: list[Fingerprint] | None
     """None for images without ids."""
     tables: tuple[GroundTruth, Detections] | None
     warning_counts: dict[str, Array]
@@ -60,23 +67,29 @@ class Evaluator:
 
     def __init__(
         self,
-        protocol: Protocol | str = "coco",
+        protocol: Protocol | str | None = None,
         *,
         keep_tables: bool = False,
         iou_type: str | None = None,
         class_agnostic: bool | None = None,
         sigmas: Sequence[float] | None = None,
         box_format: str = "xyxy",
+        check_conventions: bool = True,
     ) -> None:
-        self.protocol = Protocol.named(
+        self._rules = Rules.of(
             protocol, iou_type=iou_type, class_agnostic=class_agnostic, sigmas=sigmas
         )
+        self.check_conventions, self._shown = check_conventions, set[str]()
         self.keep_tables, self.box_format = keep_tables, box_format
         self.reset()
 
     def reset(self) -> None:
+        """Forget every image, as between two epochs."""
+        self.protocol, self._is_settled = self._rules.stated, False
+        self._samples: list[Sample] = []
+        self._has_sizes = False
         self._batches: list[Batch] = []
-        self._seen: dict[Id, int] = {}
+        self._seen: dict[Id, Fingerprint] = {}
         self._listed: dict[Id, None] = {}
         self._names: dict[Id, str] = {}
         self._frequencies: dict[Id, str] = {}
@@ -111,8 +124,16 @@ class Evaluator:
                 self.update(truth[index : index + 1], found[index : index + 1], ids[index])
         elif truth:
             own_ids = np.arange(len(truth)) if ids is None else ids
-            tables = tables_of(truth, found, own_ids, self.protocol.iou_type, self.box_format)
+            tables = tables_of(
+                truth, found, own_ids, self._iou_type_of(truth, found), self.box_format
+            )
             self._update(*tables, has_ids=ids is not None)
+
+    def _iou_type_of(self, targets: Dicts, outputs: Dicts) -> str:
+        are_oriented = all("polygons" in each for each in (*targets, *outputs))
+        return (
+            "obb" if are_oriented and not self._rules.is_iou_type_stated else self.protocol.iou_type
+        )
 
     def _update(self, truth: GroundTruth, found: Detections, has_ids: bool) -> None:
         if truth.is_normalized:
@@ -121,12 +142,19 @@ class Evaluator:
             )
         # No order of rows outlasts a split.
         found = found.replace_unchecked(origin=found.origin._replace(is_ranked=False))
+        if not self._is_settled:  # until both sides have rows, the protocol makes no difference
+            self.protocol = self._rules.for_tables(truth, found)
+            self._is_settled = bool(len(truth) and len(found))
         joined = join(truth, found, self.protocol.class_agnostic, is_whole=False)
         records = Records.of(match_tables(joined, self.protocol), joined)
         marks = fingerprints(joined, self.protocol.iou_type) if has_ids else None
         tables = joined.tables() if self.keep_tables else None
         own_names = None if len(joined.listed) else found.class_names or {}
-        self._add([Batch(records, marks, tables, count_warnings(joined, self.protocol), own_names)])
+        counts = count_warnings(joined, self.protocol, self._rules.is_iou_type_stated)
+        self._add([Batch(records, marks, tables, counts, own_names)], is_own=True)
+        if self.check_conventions and (room := self._room_for_samples()) > 0:
+            self._samples.append(sample_of(joined, room))
+        self._has_sizes = self._has_sizes or not has_no_sizes(truth)
         self._listed |= dict.fromkeys(joined.listed.tolist())
         self._detected.update(found.classes.tolist() if is_text(found.classes) else ())
         self._names |= truth.class_names or {}
@@ -135,16 +163,29 @@ class Evaluator:
         self._notes |= dict.fromkeys(truth.warnings + found.warnings)
         self._inputs |= dict.fromkeys(truth.origin.inputs + found.origin.inputs)
 
-    def _add(self, batches: list[Batch]) -> None:
-        """Keep the images that are new. An error changes nothing."""
+    def _room_for_samples(self) -> int:
+        return SAMPLED_IMAGES - sum(each.image_count for each in self._samples)
+
+    def _add(self, batches: list[Batch], is_own: bool = False) -> None:
+        """Keep the images that are new. An error changes nothing.
+
+        Another process gives a padded sampler's repeat other last bits, so from another evaluator
+        only the objects must be the same.
+        """
         for batch in batches:
             for image, mark in zip(
                 batch.records.images.tolist(), batch.fingerprints or (), strict=False
             ):
-                if self._seen.get(image, mark) != mark:
+                earlier = self._seen.get(image, mark)
+                if earlier[0] != mark[0]:
                     raise InputError(
-                        f"image {image!r} was sent before with other content. Send each image's "
-                        "objects and detections together, under image_ids that are its own"
+                        f"image {image!r} was sent before with other content in its ground truth. "
+                        "Send each image's objects together, under image_ids that are its own"
+                    )
+                if is_own and earlier != mark:
+                    raise InputError(
+                        f"image {image!r} was sent before with other content in its detections. "
+                        "Call reset() between epochs, and send each image's detections together"
                     )
         for batch in batches:
             if batch.fingerprints is not None:
@@ -160,13 +201,25 @@ class Evaluator:
 
     def merge(self, other: Self) -> Self:
         """Add another evaluator's images to this one, and return this one."""
-        if not isinstance(other, Evaluator) or other is self or other.protocol != self.protocol:
+        if (
+            not isinstance(other, Evaluator)
+            or other is self
+            or (
+                other.protocol != self.protocol
+                if self._is_settled and other._is_settled
+                else other._rules.stated not in (self.protocol, self._rules.stated)
+            )
+        ):
             raise InputError("only another Evaluator with the same protocol can be merged")
         if self.keep_tables and not other.keep_tables:
             raise InputError(f"the other Evaluator needs {option('keep_tables', True)} too")
         self._add(
             [each if self.keep_tables else each._replace(tables=None) for each in other._batches]
         )
+        if other._is_settled and not self._is_settled:
+            self.protocol, self._is_settled = other.protocol, True
+        self._samples += other._samples if self._room_for_samples() > 0 else []
+        self._has_sizes |= other._has_sizes
         self._listed |= other._listed
         self._detected |= other._detected
         self._names |= other._names
@@ -187,13 +240,26 @@ class Evaluator:
         if distributed.is_available() and distributed.is_initialized():
             parts *= distributed.get_world_size(group)
             distributed.all_gather_object(parts, self, group)
-        whole = Evaluator(self.protocol, keep_tables=self.keep_tables, box_format=self.box_format)
+        whole = copy.copy(self)
+        whole.reset()
         for part in parts:
             whole.merge(part)
         return whole
 
     def compute(self) -> Result:
-        """The result so far. More images may follow."""
+        """The result so far. More images may follow. Each warning is raised once."""
+        result = self._result()
+        if self.check_conventions and (
+            samples := [each for each in self._samples if each.image_count]
+        ):
+            check_sample(concatenate(samples), state_of(result).id_index, bool(self._names))
+        # Between epochs only the counts in a warning change.
+        kinds = {re.sub(r"[\d,.]+", "", text): text for text in result.warnings}
+        show(text for kind, text in kinds.items() if kind not in self._shown)
+        self._shown.update(kinds)
+        return result
+
+    def _result(self) -> Result:
         batches = [batch.records for batch in self._batches]
         listed, *own_classes = common_spelling(
             [as_ids(list(self._listed), "classes"), *map(self._classes_of, self._batches)],
@@ -213,10 +279,13 @@ class Evaluator:
             return score(
                 join(*self._tables(id_index, image_indices, own_classes), is_whole=False),
                 self.protocol,
+                self._rules.is_iou_type_stated,
             )
         indices = image_indices, [np.searchsorted(classes, each) for each in own_classes]
         matches = combine(batches, indices, (len(images), len(classes)), self.protocol)
-        warnings = as_warnings([batch.warning_counts for batch in self._batches], id_index.unlisted)
+        matches = matches if self._has_sizes else matches.without_sizes()
+        counts = [batch.warning_counts for batch in self._batches]
+        warnings = as_warnings(counts, id_index.unlisted, len(matches.truth_classes))
         notes = [*self._notes, *warnings]
         return Result(MatchState(matches, id_index, None, notes, list(self._inputs)))
 

@@ -18,6 +18,9 @@ from detkit.tables.base import Table
 from detkit.tables.ids import plain_id
 from detkit.tables.shapes import COLUMN_OF
 
+Fingerprint = tuple[int, int]
+"""Of an image's objects, and of its detections."""
+
 
 @dataclass(frozen=True, eq=False)
 class Records:
@@ -109,14 +112,14 @@ def combine(
     )
 
 
-def fingerprints(joined: Join, iou_type: str) -> list[int]:
+def fingerprints(joined: Join, iou_type: str) -> list[Fingerprint]:
     """For each image, a hash of what was sent for it, whatever else its batch held."""
     truth, found = joined.truth_table, joined.found_table
     labels = np.array([_label(key) for key in joined.classes.tolist()], np.uint64)
-    hashes = np.zeros(len(joined.images), np.uint64)
-    for table, side, own in (
-        (truth, joined.truth, [truth.crowd, truth.ignore]),
-        (found, joined.found, [found.scores]),
+    both = np.zeros((2, len(joined.images)), np.uint64)
+    for table, side, own, hashes in (
+        (truth, joined.truth, [truth.crowd, truth.ignore], both[0]),
+        (found, joined.found, [found.scores], both[1]),
     ):
         if len(table):
             areas = [] if table.areas is None else [table.areas]
@@ -127,8 +130,7 @@ def fingerprints(joined: Join, iou_type: str) -> list[int]:
             if iou_type == "segm" and table.masks is not None:
                 mix_spans(table.masks.spans, table.masks.bounds, row_hashes)
             mix_rows(numbers.view(np.uint64), row_hashes, side.by_image, side.images, hashes)
-    listed: list[int] = hashes.tolist()
-    return listed
+    return list(zip(*both.tolist(), strict=True))
 
 
 def _label(key: int | str) -> int:

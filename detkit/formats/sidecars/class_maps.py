@@ -1,15 +1,16 @@
 """From a model's class numbers to a data set's."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 from detkit._core.arrays import Array, as_ids, is_text
 from detkit._core.errors import InputError, a_few, check_choice, option
-from detkit.tables.ids import Id, common_spelling, find_ids
+from detkit.tables.class_names import clean_name
+from detkit.tables.ids import Id, common_spelling, find_ids, plain_id
 
-ClassMap: TypeAlias = str | Mapping[int, Id] | Sequence[Id]
+ClassMap: TypeAlias = str | Mapping[Any, Id] | Sequence[Id]
 
 # COCO numbers its 80 classes from 1 to 90: ten were planned and never labelled.
 _UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
@@ -42,3 +43,23 @@ def renumber(classes: Array, offset: int | None, class_map: ClassMap | None) -> 
         )
     mapped: Array = as_ids(list(table.values()), "class_map")[places]
     return mapped
+
+
+def is_by_name(class_map: ClassMap | None) -> TypeGuard[Mapping[str, Id]]:
+    return isinstance(class_map, Mapping) and any(
+        isinstance(plain_id(key), str) for key in class_map
+    )
+
+
+def rename(
+    classes: Array, names: dict[Id, str] | None, new_names: Mapping[str, Id]
+) -> tuple[Array, dict[Id, str] | None]:
+    """The classes, and their names. Those that `new_names` leaves out keep theirs."""
+    if not is_text(classes) and not names:
+        raise InputError(f"{option('class_map')} has names, but the classes are numbers")
+    table = {clean_name(str(old)): str(new) for old, new in new_names.items()}
+    if is_text(classes):
+        distinct, codes = np.unique(classes, return_inverse=True)
+        own = [table.get(clean_name(name), name) for name in distinct.tolist()]
+        return as_ids(own, "classes")[codes], None
+    return classes, {key: table.get(clean_name(name), name) for key, name in (names or {}).items()}

@@ -1,0 +1,279 @@
+"""A systematic mistake is named, its advice can be followed, and a bad model is scored."""
+
+import re
+import shlex
+import warnings
+
+import numpy as np
+import pytest
+
+import detkit
+from detkit import Detections, DetkitWarning, Evaluator, GroundTruth, InputError, Resize, evaluate
+from false_alarms import false_alarms, jittered, world
+
+
+def scene(images=40, class_count=5, sides=(0.08, 0.4)):
+    rng = np.random.default_rng(0)
+    truth = world(rng, images, class_count, 3, sides)
+    truth = truth.replace(class_names={key: f"c{key}" for key in range(class_count)})
+    scores = rng.random(len(truth))
+    return truth, Detections(
+        jittered(rng, truth.xyxy, 0.02), scores, truth.classes, truth.image_ids
+    )
+
+
+def per_image(move):
+    def mistake(truth, boxes):
+        shapes = truth.shapes_of(truth.image_ids).tolist()
+        return np.vstack(
+            [move(tuple(shape), box[None]) for shape, box in zip(shapes, boxes, strict=True)]
+        )
+
+    return mistake
+
+
+def there_and_back(there, back):
+    return per_image(
+        lambda shape, box: back(shape).to_image(there(shape, 640).to_input(box), clip=False)
+    )
+
+
+MISTAKES = {
+    "xywh": lambda _, boxes: detkit.convert_boxes(boxes, "xyxy", "xywh"),
+    "cxcywh": lambda _, boxes: detkit.convert_boxes(boxes, "xyxy", "cxcywh"),
+    "swapped": lambda _, boxes: boxes[:, [1, 0, 3, 2]],
+    "scale:2": lambda _, boxes: boxes * 2,
+    "scale": lambda _, boxes: boxes * [0.77, 1.3, 0.77, 1.3],
+    "normalized": per_image(lambda shape, box: box / np.tile(shape[::-1], 2)),
+    "normalized.*swapped": per_image(lambda shape, box: box[:, [1, 0, 3, 2]] / np.tile(shape, 2)),
+    "stretch:1000": per_image(lambda shape, box: Resize.stretch(shape, 1000).to_input(box)),
+    "stretch:384x640": per_image(
+        lambda shape, box: Resize.stretch(shape, (384, 640)).to_input(box)
+    ),
+    "letterbox:640": per_image(lambda shape, box: Resize.letterbox(shape, 640).to_input(box)),
+    "top-left:416": per_image(
+        lambda shape, box: Resize.letterbox(shape, 416, centered=False).to_input(box)
+    ),
+    "rect:640": per_image(lambda shape, box: Resize.letterbox(shape, 640, stride=32).to_input(box)),
+    "stretch-exchanged": there_and_back(
+        Resize.stretch, lambda shape: Resize.stretch(shape[::-1], 640)
+    ),
+    "letterbox-exchanged": there_and_back(
+        Resize.letterbox, lambda shape: Resize.letterbox(shape[::-1], 640)
+    ),
+    "letterbox-as-stretch": there_and_back(
+        Resize.letterbox, lambda shape: Resize.stretch(shape, 640)
+    ),
+    "stretch-as-letterbox": there_and_back(
+        Resize.stretch, lambda shape: Resize.letterbox(shape, 640)
+    ),
+}
+
+
+def advice(call, cause):
+    with pytest.raises(InputError, match=cause) as error:
+        call()
+    return re.search(r"Read (?:them|it) with (.*?)\. (?:To|Leave)", str(error.value))[1]
+
+
+def keywords(text):
+    return eval(f"dict({text})")
+
+
+def streamed(truth, found):
+    evaluator = Evaluator()
+    for images in np.array_split(truth.all_image_ids, 7):
+        evaluator.update(truth.for_images(images), found.for_images(images))
+    return evaluator.compute()
+
+
+@pytest.mark.parametrize("score", [evaluate, streamed])
+@pytest.mark.parametrize("cause", MISTAKES)
+def test_a_mistake_in_the_boxes_is_named_and_undone(cause, score):
+    truth, found = scene()
+    wrong = found.replace(boxes=MISTAKES[cause](truth, found.xyxy))
+    mended = detkit.read_detections(
+        wrong, truth, **keywords(advice(lambda: score(truth, wrong), cause))
+    )
+    assert score(truth, mended).metrics["AP"] == pytest.approx(
+        evaluate(truth, found).metrics["AP"], abs=0.03
+    )
+
+
+@pytest.mark.parametrize("cause", ["normalized", "swapped", "scale:2", "letterbox:640", "xyxy"])
+def test_a_mistake_in_the_ground_truth(cause):
+    truth, found = scene()
+    wrong = (
+        truth.replace(box_format="xywh")
+        if cause == "xyxy"
+        else truth.replace(boxes=MISTAKES[cause](truth, truth.xyxy))
+    )
+    options = keywords(advice(lambda: evaluate(wrong, found), f"ground truth seems.*{cause}"))
+    assert evaluate(detkit.read_truth(wrong, **options), found).metrics["AP"] > 0.8
+
+
+def test_corners_as_sizes_on_both_sides_and_on_large_objects():
+    truth, found = scene(sides=(0.8, 0.95))
+    with pytest.raises(InputError, match="detections seem.*xyxy"):
+        evaluate(truth, found.replace(box_format="xywh"))
+    truth, found = scene()
+    with pytest.raises(InputError, match="ground truth seems.*xyxy"):
+        evaluate(truth.replace(box_format="xywh"), found.replace(box_format="xywh"))
+
+
+def test_a_letterbox_shows_without_the_images_sizes():
+    truth, found = scene()
+    wrong = found.replace(boxes=MISTAKES["letterbox:640"](truth, found.xyxy))
+    with pytest.raises(InputError, match="letterbox"):
+        streamed(truth.replace(image_shapes=None), wrong)
+    assert evaluate(truth, wrong, check_conventions=False).metrics["AP"] < 0.3
+
+
+@pytest.mark.parametrize("score", [evaluate, streamed])
+@pytest.mark.parametrize(
+    ("order", "cause"),
+    [
+        ([1, 2, 3, 4, 5], "off by 1"),
+        ([7, 8, 9, 10, 11], "off by 7"),
+        ([1, 2, 3, 4, 0], "order"),
+        ([0, 1, 3, 2, 4], "order"),
+    ],
+)
+def test_a_mistake_in_the_classes_is_named_and_undone(order, cause, score):
+    truth, found = scene(60)
+    wrong = found.replace(classes=np.array(order)[found.classes])
+    mended = detkit.read_detections(
+        wrong, truth, **keywords(advice(lambda: score(truth, wrong), cause))
+    )
+    assert mended.classes.tolist() == found.classes.tolist()
+
+
+def test_classes_under_other_names_or_without_their_gaps():
+    truth, found = scene()
+    wrong = found.replace(class_names=["c0", "c1", "c2", "c3", "motorbike"])
+    assert advice(lambda: evaluate(truth, wrong), "other names") == "class_map={'motorbike': 'c4'}"
+    mended = detkit.read_detections(wrong, truth, class_map={"motorbike": "c4"})
+    assert evaluate(truth, mended).counts() == evaluate(truth, found).counts()
+    gapped = truth.replace(classes=truth.classes * 10, class_names=None)
+    assert keywords(advice(lambda: evaluate(gapped, found), "gaps"))["class_map"][4] == 40
+
+
+def test_advice_on_the_command_line(tmp_path, cli):
+    truth, found = scene(60)
+    paths = [tmp_path / name for name in ("truth.json", "wrong.json", "right.json")]
+    wrong = found.replace(
+        boxes=MISTAKES["letterbox:640"](truth, found.xyxy), classes=4 - found.classes
+    )
+    (
+        detkit.write_truth(truth, paths[0]),
+        detkit.write_detections(wrong, paths[1]),
+        detkit.write_detections(found, paths[2]),
+    )
+    flags = shlex.split(re.search(r"with (--.*)\. To", cli("compare", *paths).error)[1])
+    assert flags[::2] == ["--undo-a", "--class-map-a"]
+    assert abs(cli("compare", *paths, *flags, "--draws", 20, "--json").json["difference"]) < 0.01
+    for stated, remedy in (
+        (["--normalized"], "Leave out --normalized"),
+        (["--class-offset", "1"], "--class-offset 0"),
+        (["--box-format", "cxcywh"], "--box-format xywh"),
+        (["--undo", "scale:3", "--swap-axes"], "Leave out --undo and --swap-axes"),
+    ):
+        assert remedy in cli("eval", paths[0], paths[2], *stated).error
+
+
+def test_a_bad_model_is_scored():
+    assert false_alarms(range(400)) == []
+
+
+def test_sizes_are_undefined_for_fractions():
+    truth, found = (each.replace(boxes=each.boxes / 2000) for each in scene())
+    for score in (evaluate, streamed):
+        metrics = score(truth, found).metrics
+        assert metrics["AP"] > 0.8
+        assert np.isnan([metrics["APs"], metrics["ARs"]]).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda truth, found: (truth, found[found.scores > 0.25]), "below 0.25"),
+        (lambda truth, found: (truth, found.replace(scores=found.scores * 100)), "percent"),
+        (lambda truth, found: (truth, found.for_images(range(20))), "no detection in 80 of 100"),
+        (lambda truth, found: (truth[[0, *range(len(truth))]], found), "repeats 1 object"),
+        (
+            lambda truth, found: (
+                truth.replace(boxes=np.vstack([[5, 5, 5, 9], truth.xyxy[1:]])),
+                found,
+            ),
+            "without any area",
+        ),
+        (
+            lambda truth, found: (
+                truth.replace(boxes=np.vstack([[5e3, 5, 6e3, 9], truth.xyxy[1:]])),
+                found,
+            ),
+            "outside",
+        ),
+    ],
+)
+def test_what_misleads_is_a_warning_once(change, words):
+    tables, evaluator = change(*scene(100)), Evaluator()
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        assert evaluate(*scene(100)).warnings == []
+        result = evaluate(*tables)
+        for _ in range(2):
+            evaluator.reset(), evaluator.update(*tables), evaluator.compute()
+    assert [(each.category, each.filename, words in str(each.message)) for each in seen] == [
+        (DetkitWarning, __file__, True)
+    ] * 2
+    assert result.warnings == [str(seen[0].message)]
+
+
+def test_the_data_settles_what_was_not_stated():
+    crossing = [[[50, 50, 80, 8, angle]] for angle in (np.pi / 4, -np.pi / 4)]
+    truth, found = (
+        GroundTruth(None, polygons=crossing[0], all_image_ids=[0]),
+        Detections(None, [1], polygons=crossing[1]),
+    )
+    assert [
+        each.counts().tp for each in (evaluate(truth, found), evaluate(truth, found, "voc12"))
+    ] == [0, 0]
+    assert (
+        streamed(truth, found).counts().tp,
+        evaluate(truth, found, iou_type="bbox").counts().tp,
+    ) == (0, 1)
+    federated = GroundTruth([[0, 0, 9, 9]], all_image_ids=[0], absent_classes={0: []})
+    found = Detections([[0, 0, 9, 9]], [1])
+    assert [
+        each.protocol.name
+        for each in (
+            evaluate(federated, found),
+            streamed(federated, found),
+            evaluate(federated, found, "coco"),
+        )
+    ] == ["lvis", "lvis", "coco"]
+    tables = (
+        GroundTruth(None, masks=np.ones((1, 9, 9))),
+        Detections(None, [1], masks=np.ones((1, 9, 9))),
+    )
+    assert "iou_type='segm'" in evaluate(*tables).warnings[0]
+    assert evaluate(*tables, iou_type="bbox").warnings == []
+
+
+def test_a_repeat_from_another_process_may_differ_in_its_detections():
+    def evaluator(score, label=1):
+        own = Evaluator()
+        own.update(
+            [{"boxes": [[0, 0, 9, 9]], "labels": [label]}],
+            [{"boxes": [[0, 0, 9, 9]], "labels": [1], "scores": [score]}],
+            [7],
+        )
+        return own
+
+    assert evaluator(0.9).merge(evaluator(0.8999)).compute().counts() == detkit.Counts(1, 0, 0)
+    with pytest.raises(InputError, match="ground truth"):
+        evaluator(0.9).merge(evaluator(0.9, label=2))
+    with pytest.raises(InputError, match="reset"):
+        evaluator(0.9).update(
+            GroundTruth([[0, 0, 9, 9]], 1, 7), Detections([[0, 0, 9, 9]], [0.3], 1, 7)
+        )
