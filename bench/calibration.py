@@ -6,10 +6,9 @@ import io
 import hotcoco
 import numpy as np
 
-import detkit
 from detkit._core.errors import counted
 from scoring import as_coco, as_rows
-from worlds import World, comparison_trials, threshold_trials
+from worlds import World, comparison_trials, interval_trials, threshold_trials
 
 SEED = 2027
 WORLDS = {
@@ -20,6 +19,15 @@ WORLDS = {
     "100 images of 50 objects": World(images=100, objects=50),
     "300, precision 0.89 at every score": World(false_share=0.11),
     "300, extreme bursts of false positives": World(spread=2),
+}
+COMPARED = World(images=30), World(images=200, classes=5), World(images=100, classes=30)
+INTERVAL_WORLDS = {
+    "30 images, 1 class": World(images=30),
+    "200 images, 5 classes": World(images=200, classes=5),
+    "100 images, 30 classes": World(images=100, classes=30),
+    "50 images, 80 classes": World(images=50, classes=80),
+    "100 images, 80 classes": World(images=100, classes=80),
+    **WORLDS,
 }
 GOALS = {
     "precision 0.9": {"min_precision": 0.9},
@@ -62,27 +70,27 @@ def hotcoco_calls(world, trials, draws):
 
 
 def comparisons(trials=1000, draws=200):
-    print(
-        "\n| Data | Equal models called different | In any class | By hotcoco | One model's "
-        "interval holds |"
-    )
-    print("| --- | ---: | ---: | ---: | ---: |")
-    for world in (World(images=30), World(images=200, classes=5), World(images=100, classes=30)):
+    print("\n| Data | Equal models called different | In any class | By hotcoco |")
+    print("| --- | ---: | ---: | ---: |")
+    for world in COMPARED:
         overall, any_class = comparison_trials(world, trials, draws, seed=SEED)
-        rng = np.random.default_rng(SEED)
-        long_run = world._replace(images=200_000).sample(rng).metrics["AP"]
-        intervals = [
-            detkit.confidence_interval(world.sample(rng), draws=draws) for _ in range(trials)
-        ]
-        holds = np.mean([low <= long_run <= high for low, high in intervals])
         theirs = hotcoco_calls(world, trials // 4, draws)
         data = f"{world.images} images, {counted(world.classes, 'class')}"
         print(
-            f"| {data} | **{overall:.1%}** | {any_class:.1%} | {theirs:.0%} | {holds:.0%} |",
+            f"| {data} | **{overall:.1%}** | {any_class:.1%} | {theirs:.0%} |",
             flush=True,
         )
+
+
+def intervals(trials=300, draws=100):
+    print("\n| Data | The interval holds | Median width | No interval |")
+    print("| --- | ---: | ---: | ---: |")
+    for data, world in INTERVAL_WORLDS.items():
+        holds, width, declined = interval_trials(world, trials, draws, SEED)
+        print(f"| {data} | **{holds:.1%}** | {width:.2f} | {declined:.0%} |", flush=True)
 
 
 if __name__ == "__main__":
     thresholds()
     comparisons()
+    intervals()

@@ -102,3 +102,15 @@ def comparison_trials(world, trials, draws, advantage=0.0, seed=0):
             [found.significant, any(each.significant for each in found.per_class.values())]
         )
     return np.mean(calls, axis=0)
+
+
+def interval_trials(world, trials, draws, seed=0, metric="AP"):
+    """Of the intervals given, the share that hold and the median width; and the share not given."""
+    rng = np.random.default_rng(seed)
+    long_run = world._replace(images=int(500_000 / world.objects)).sample(rng).metrics[metric]
+    intervals = [
+        detkit.confidence_interval(world.sample(rng), metric, draws=draws) for _ in range(trials)
+    ]
+    low, high = np.transpose([each for each in intervals if each != (0, 1)])
+    holds = np.mean((low <= long_run) & (long_run <= high))
+    return holds, np.median(high - low), 1 - len(low) / trials

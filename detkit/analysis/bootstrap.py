@@ -5,17 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_confidence, as_count, mean_of
+from detkit._core.arrays import Array, as_confidence, as_count
 from detkit._core.errors import InputError, check_choice
 from detkit._core.threads import thread_map
+from detkit.analysis.bias import largest_bias
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.protocols import Metric
 from detkit.evaluation.result import Result, state_of
 
 FEWEST_DRAWS, MOST_DRAWS = 20, 100_000
-# In simulation, resampling raises AP by about a third of what a small sample has raised it.
-BIAS_FACTOR = 3
+NO_INTERVAL = (0.0, 1.0)
+LARGEST_VARIANCE = 1 / 4  # of anything between 0 and 1
 
 
 def confidence_interval(
@@ -29,18 +30,21 @@ def confidence_interval(
     """Where one of `result.metrics` would lie on very many more images of the same kind.
 
     AP is biased upward in small classes, so the interval reaches further down than up.
-    It is (0, 1) where there are too few images to say.
+    It is (0, 1) where there are too few images to say, or most classes are in one image only.
     """
     definition, confidence = metric_definition(result, metric), as_confidence(confidence)
     count, value = len(result.image_ids), result.metrics[metric]
     (values,) = resample([result], definition, [np.arange(count)], count, draws, seed)
-    covered, (holders, _) = (
-        state_of(result).grids.covered(definition),
-        images_holding(result, definition),
-    )
-    (margin,) = margins(means(values[:, covered]), np.array([holders]), confidence)
-    rises = means((values - state_of(result).grids.per_class(definition))[:, covered].T)
-    low, high = value - max(0, BIAS_FACTOR * mean_of(rises)) - margin, value + margin
+    covered = state_of(result).grids.covered(definition)
+    holders, class_holders = images_holding(result, definition)
+    is_lone = class_holders[covered] == 1
+    if not holders or is_lone.mean() > 1 / 2:
+        return NO_INTERVAL
+    # Resamples cannot show how a class in one image varies, so it gets the most that it could.
+    hidden = LARGEST_VARIANCE * is_lone.sum() / len(is_lone) ** 2
+    (margin,) = margins(means(values[:, covered]), np.array([holders]), confidence, hidden)
+    bias = max(0, largest_bias(state_of(result).matches, definition)[covered].mean())
+    low, high = value - bias - margin, value + margin
     # Resamples show no kind of image that the sample lacks, which could be this share of all.
     unseen = 1 - ((1 - confidence) / 2) ** (1 / max(holders, 1))
     ends = np.clip([min(low, value * (1 - unseen)), max(high, value + (1 - value) * unseen)], 0, 1)
@@ -101,7 +105,9 @@ def means(values: Array) -> Array:
     return means
 
 
-def margins(values: Array, image_counts: Array, confidence: float) -> Array:
+def margins(
+    values: Array, image_counts: Array, confidence: float, hidden_variance: float = 0
+) -> Array:
     """Half of each column's interval: Student's t times the draws' standard deviation.
 
     Percentiles would need far more draws at the confidence that many classes call for, and are
@@ -112,6 +118,7 @@ def margins(values: Array, image_counts: Array, confidence: float) -> Array:
     # Below this, even one model winning on every image could be chance.
     enough = 2.0 ** (1 - image_counts) <= 1 - confidence
     halves, counts = np.full(len(image_counts), np.inf), image_counts[enough]
-    deviations = np.nanstd(values[:, enough], axis=0, ddof=1) * np.sqrt(counts / (counts - 1))
+    variances = np.nanvar(values[:, enough], axis=0, ddof=1) * counts / (counts - 1)
+    deviations = np.sqrt(variances + hidden_variance)
     halves[enough] = stdtrit(counts - 1, (1 + confidence) / 2) * deviations
     return halves

@@ -1,5 +1,6 @@
 """Choose the score thresholds to ship."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from detkit._core.arrays import Array, as_confidence, as_fraction, as_number
 from detkit._core.counts import Counts
 from detkit._core.curves import Curve
-from detkit._core.errors import InputError, a_few, check_choice, counted
+from detkit._core.errors import InputError, a_few, check_choice, counted, option
 from detkit._core.shown import Shown
 from detkit._kernels.sorting import score_order
 from detkit.analysis import risk_bounds
@@ -19,16 +20,32 @@ from detkit.tables.thresholds import ClassThresholds
 
 FEW_OBJECTS = 30  # below this, a rate read off the curve can be off by a tenth or more
 RISK_SPENT = 2 / 3  # the rest allows for taking the luckiest of many thresholds
+DEFAULT_CONFIDENCE = 0.9
+MOST_NAMED = 5
+# The goals to suggest, the strictest first, with two digits.
+RATES = [percent / 100 for percent in range(99, 0, -1)]
+FALSE_POSITIVES = [
+    float(f"{digits}e{power}") for power in range(-4, 3) for digits in range(10, 100)
+]
 NO_OBJECTS, OUT_OF_REACH, TOO_LITTLE_DATA = "no objects", "out of reach", "too little data"
 
 
 class Goal(NamedTuple):
-    wording: str
+    subject: str
     limit: float
-    is_met: Callable[[Curve], Array]
+    is_met: Callable[[Curve, float], Array]
     risk: Callable[[risk_bounds.Tally, float], Array]
     wants_recall: bool = True
     """Whether to take the lowest threshold that meets it, or else the highest."""
+    is_ceiling: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.subject} {'<=' if self.is_ceiling else '>='} {self.limit:g}"
+
+    def looser_limits(self) -> list[float]:
+        if self.is_ceiling:
+            return [each for each in FALSE_POSITIVES if each > self.limit]
+        return [each for each in RATES if each < self.limit]
 
 
 class Choice(NamedTuple):
@@ -36,6 +53,8 @@ class Choice(NamedTuple):
     counts: Counts
     note: str = ""
     """Why there is no threshold, or why it is unreliable."""
+    reachable: Goal | None = None
+    """With too little data for the goal, the strictest one that the data does support."""
 
 
 class Thresholds(Shown, ClassThresholds):
@@ -50,7 +69,10 @@ class Thresholds(Shown, ClassThresholds):
         self.counts = {key: choice.counts for key, choice in choices.items()}
         """On the images that chose them."""
         self.notes = {key: choice.note for key, choice in choices.items() if choice.note}
-        self.warnings = [*result.warnings, *self._threshold_warnings()]
+        goals = {key: choice.reachable for key, choice in choices.items() if choice.reachable}
+        self.reachable = {key: each.limit for key, each in goals.items()}
+        """For classes with too little data, the strictest limit that would give a threshold."""
+        self.warnings = [*result.warnings, *self._threshold_warnings(), *self._advice(goals)]
 
     def for_model(self, classes: Sequence[Id] | Mapping[int, Id] | str) -> list[float | None]:
         """By the model's own class numbers, given the id or name of each, or "coco80"."""
@@ -60,6 +82,22 @@ class Thresholds(Shown, ClassThresholds):
         if isinstance(classes, Mapping):
             classes = [classes.get(index, "") for index in range(max(classes, default=-1) + 1)]
         return self.in_order_of(classes)
+
+    def _advice(self, goals: dict[Id, Goal]) -> list[str]:
+        if not any(
+            self[key] is None for key, note in self.notes.items() if note == TOO_LITTLE_DATA
+        ):
+            return []
+        reached = [
+            f"{goal} for {self.class_names[key]!r}" if self.per_class else str(goal)
+            for key, goal in goals.items()
+        ][: MOST_NAMED if self.per_class else 1]
+        if self.per_class and len(goals) > MOST_NAMED:
+            reached.append(f"a looser goal for {len(goals) - MOST_NAMED:,} more")
+        return [
+            f"At this confidence these images can reach {', '.join(reached) or 'no such goal'}. "
+            f"{option('confidence', None)} reads thresholds off the curve."
+        ]
 
     def _threshold_warnings(self) -> list[str]:
         warnings = []
@@ -85,7 +123,7 @@ def choose_thresholds(
     min_precision: float | None = None,
     min_recall: float | None = None,
     max_fp_per_image: float | None = None,
-    confidence: float | None = None,
+    confidence: float | None = DEFAULT_CONFIDENCE,
     per_class: bool = True,
     iou_threshold: float = 0.5,
 ) -> Thresholds:
@@ -94,19 +132,20 @@ def choose_thresholds(
     With no goal it has the best F1. For `min_precision` or `max_fp_per_image` it has the most
     recall that they allow, and for `min_recall` it is the highest that will do.
 
-    Without `confidence` it is read off the curve, and misses its goal on new images about half of
-    the time. With it, the goal is met that often on a new set of images as large as this one.
+    A goal is met on a new set of images as large as this one as often as `confidence` says. With
+    None it is read off the curve, and missed on new images about half of the time.
     """
     goal = _goal(min_precision, min_recall, max_fp_per_image, len(result.image_ids))
-    wording = f"{goal.wording if goal else 'the best F1'} at IoU >= {iou_threshold:g}"
+    wording = f"{goal or 'the best F1'} at IoU >= {iou_threshold:g}"
     if confidence is not None:
         confidence = as_confidence(confidence)
-        if goal is None:
+        if goal:
+            wording += f", with confidence {confidence:g}"
+        elif confidence != DEFAULT_CONFIDENCE:
             raise InputError(
                 "confidence needs a goal: a minimum precision or recall, or a maximum "
                 "of false positives per image"
             )
-        wording += f", with confidence {confidence:g}"
     matches, outcomes = state_of(result).matches, state_of(result).outcomes(iou_threshold)
     if matches.ranking.scores.min(initial=1) == 0:  # no threshold that can be shipped passes a 0
         outcomes = (
@@ -122,15 +161,9 @@ def choose_thresholds(
         part = matches.class_slice(class_index)
         order = np.flatnonzero(outcomes[0][part] | outcomes[1][part]) + (part.start or 0)
         order = order[score_order(matches.ranking.scores[order])]
-        points, images = _points_meeting(curve, goal), matches.ranking.images[order]
-        ends = (curve.tp + curve.fp - 1)[points]
-        risks = goal.risk(risk_bounds.Tally(images, outcomes[0][order], by_image, ends), goal.limit)
-        return _pick(
-            curve,
-            goal,
-            points[risks <= (1 - confidence) * RISK_SPENT],
-            TOO_LITTLE_DATA if len(points) else "",
-        )
+        images, is_true = matches.ranking.images[order], outcomes[0][order]
+        tally = risk_bounds.Tally(images, is_true, by_image, curve.tp + curve.fp - 1)
+        return _with_confidence(curve, goal, tally, confidence)
 
     if per_class and not result.protocol.class_agnostic:
         choices = {key: choose(index) for index, key in enumerate(result.classes)}
@@ -150,27 +183,52 @@ def _goal(
     if precision is not None:
         limit = as_fraction(precision, "min_precision")
         risk = risk_bounds.risk_to_precision
-        return Goal(f"precision >= {limit:g}", limit, lambda curve: curve.precision >= limit, risk)
+        return Goal("precision", limit, lambda curve, least: curve.precision >= least, risk)
     if recall is not None:
         limit = as_fraction(recall, "min_recall")
-        wording, risk = f"recall >= {limit:g}", risk_bounds.risk_to_recall
-        return Goal(wording, limit, lambda curve: curve.recall >= limit, risk, wants_recall=False)
+        risk = risk_bounds.risk_to_recall
+        return Goal(
+            "recall", limit, lambda curve, least: curve.recall >= least, risk, wants_recall=False
+        )
     if false_positives is None:
         return None
     if (limit := as_number(false_positives, "max_fp_per_image")) < 0:
         raise InputError(f"max_fp_per_image must be 0 or more; got {limit:g}")
-    wording, risk = f"false positives per image <= {limit:g}", risk_bounds.risk_to_false_positives
-    return Goal(wording, limit, lambda curve: curve.fp / images <= limit, risk)
+    return Goal(
+        "false positives per image",
+        limit,
+        lambda curve, most: curve.fp / images <= most,
+        risk_bounds.risk_to_false_positives,
+        is_ceiling=True,
+    )
 
 
 def _points_meeting(curve: Curve, goal: Goal) -> Array:
     """Only those that add a true positive: any other is worse than the one before it."""
-    return np.flatnonzero(goal.is_met(curve) & (np.diff(curve.tp, prepend=0) > 0))
+    return np.flatnonzero(goal.is_met(curve, goal.limit) & (np.diff(curve.tp, prepend=0) > 0))
 
 
-def _pick(curve: Curve, goal: Goal, points: Array, reason: str = "") -> Choice:
+def _with_confidence(
+    curve: Curve, goal: Goal, tally: risk_bounds.Tally, confidence: float
+) -> Choice:
+    def safe_points(limit: float) -> Array:
+        points = _points_meeting(curve, goal._replace(limit=limit))
+        risks = goal.risk(tally._replace(ends=tally.ends[points]), limit)
+        safe: Array = points[risks <= (1 - confidence) * RISK_SPENT]
+        return safe
+
+    choice = _pick(curve, goal, safe_points(goal.limit))
+    if choice.threshold is not None or not len(_points_meeting(curve, goal)):
+        return choice
+    limits = goal.looser_limits()
+    first = bisect_left(limits, True, key=lambda limit: len(safe_points(limit)) > 0)
+    reachable = goal._replace(limit=limits[first]) if first < len(limits) else None
+    return choice._replace(note=TOO_LITTLE_DATA, reachable=reachable)
+
+
+def _pick(curve: Curve, goal: Goal, points: Array) -> Choice:
     if not len(points):
-        return Choice(None, Counts(0, 0, curve.object_count), reason or OUT_OF_REACH)
+        return Choice(None, Counts(0, 0, curve.object_count), OUT_OF_REACH)
     return Choice(*curve.cut_at(int(points[-1 if goal.wants_recall else 0])))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,13 @@ from detkit._core.arrays import (
 from detkit._core.errors import InputError, check_choice
 from detkit._core.files import PathLike
 from detkit._core.shown import Shown
+from detkit.analysis import bootstrap
 from detkit.analysis.comparison import Comparison, compare_results
 from detkit.analysis.sweep import DEFAULT_SETTING, Setting, Sweep, Trial
 from detkit.evaluation.evaluate import as_tables, fitted, refuse_crowds_alone
 from detkit.evaluation.join import join
 from detkit.evaluation.protocols import Protocol
-from detkit.evaluation.result import Result
+from detkit.evaluation.result import Result, state_of
 from detkit.geometry.ids import number_ids
 from detkit.heads import Head, named
 from detkit.postprocessing.pipeline import DEFAULT_IOU, decode
@@ -46,18 +47,16 @@ class Tuning(Shown):
     """The best setting, on the other images."""
     default_held_out: Trial | None
     """`postprocess`'s default setting, on the held-out images."""
+    gain: Comparison | None = field(repr=False)
+    """From the default to the best setting, in AP on the held-out images."""
+    recommended: Trial
+    """The best setting if the held-out images favor it, or `holdout` is 0; else the default."""
     options: dict[str, Any]
-    """For `postprocess` to give the best setting's metrics."""
+    """For `postprocess` to give the recommended setting's metrics."""
     image_counts: tuple[int, int]
     """Of the tuning split, and of the held-out split."""
     warnings: list[str]
-    _results: list[Result] = field(repr=False)
     inputs: tuple[Path, ...] = field(repr=False)
-
-    @cached_property
-    def gain(self) -> Comparison | None:
-        """From the default to the best setting, in AP on the held-out images."""
-        return compare_results(*self._results) if self.held_out and self.held_out.ap >= 0 else None
 
 
 def tune_nms(
@@ -84,8 +83,8 @@ def tune_nms(
 
     `candidates` are detections before NMS; or, with a `head`, raw outputs for `decode`, which
     takes any further options. The setting with the `best` "AP" or "F1" (at `match_iou`) is chosen
-    on some images, and measured again on the `holdout` share. The three options before `head` are
-    `postprocess`'s.
+    on some images, and recommended over the default only if it wins by more than chance on the
+    `holdout` share. The three options before `head` are `postprocess`'s.
     """
     check_choice("best", best := str(best).upper(), ("AP", "F1"))
     protocol = Protocol.named(protocol, iou_type=iou_type)
@@ -124,20 +123,45 @@ def tune_nms(
             counts = result.counts(match_iou, np.nan_to_num(trial.score_threshold, nan=np.inf))
             checks.append(trial._replace(ap=result.metrics["AP"], f1=counts.f1))
     default, held_out = checks or (None, None)
+    gain = compare_results(*results) if held_out and held_out.ap >= 0 else None
+    is_favored = gain is not None and (
+        gain.verdict == "better"
+        if best == "AP"
+        else _wins_in_f1(results, checks, match_iou, gain.confidence)
+    )
+    recommended = winner if is_favored or holdout == 0 else tried[DEFAULT_SETTING]
     notes = [
         *(results[0].warnings if results else [*truth.warnings, *found.warnings]),
         *sweep.warnings(),
     ]
     sizes = int((~is_held).sum()), int(is_held.sum())
     options: dict[str, Any] = {
-        **winner.setting.options,
-        "score_threshold": max(floor, winner.score_threshold) if best == "F1" else floor,
+        **recommended.setting.options,
+        "score_threshold": max(floor, recommended.score_threshold) if best == "F1" else floor,
         "class_agnostic": class_agnostic,
         "max_detections": max_detections,
         **{name: decoding[name] for name in ("multi_label", "classes") if name in decoding},
     }
     inputs = truth.origin.inputs + found.origin.inputs
-    return Tuning(trials, winner, held_out, default, options, sizes, notes, results, inputs)
+    return Tuning(
+        trials, winner, held_out, default, gain, recommended, options, sizes, notes, inputs
+    )
+
+
+def _wins_in_f1(results: list[Result], trials: list[Trial], iou: float, confidence: float) -> bool:
+    """Whether the second's F1 is higher by more than chance, by a jackknife over the images."""
+    left_out = []
+    for result, trial in zip(results, trials, strict=True):
+        counts = state_of(result).count_by_image(
+            iou, np.nan_to_num(trial.score_threshold, nan=np.inf)
+        )
+        tp, fp, fn = (counts.sum(axis=0) - counts).T
+        left_out.append(2 * tp / np.maximum(2 * tp + fp + fn, 1))
+    gaps = (left_out[1] - left_out[0])[:, None]
+    holders, _ = bootstrap.images_holding(results[0], bootstrap.metric_definition(results[0], "AP"))
+    # Leaving one of n images out moves a metric 1 / sqrt(n) as far as resampling them does.
+    (margin,) = bootstrap.margins(gaps * np.sqrt(len(gaps)), np.array([holders]), confidence)
+    return bool(trials[1].f1 - trials[0].f1 > margin)
 
 
 def _merit(metric: str, trial: Trial) -> tuple[float, int, float]:

@@ -18,6 +18,7 @@ from detkit.formats.label_maps.color_tables import ColorTable, as_color_table
 from detkit.formats.label_maps.images import LabelMap, files_by_stem, load_label_map
 
 VOID = 255
+DARKEST_GRAY = 32  # grays chosen for the eye go beyond it; VOC's and Cityscapes' labels do not
 FILES_AT_ONCE = 64
 WORST_KEPT = 10
 
@@ -45,6 +46,7 @@ def evaluate_label_maps(
     """Pair the files of two folders by stem, less each side's suffix, and pool their pixels.
 
     By default 255 is void, unless the truth holds only 0 and 255: it is then the object.
+    Where it looks like a class among others, `ignore_index` has to say which it is.
     """
     table = as_color_table(colors)
     folders = Path(truth), Path(predicted)
@@ -85,6 +87,9 @@ def evaluate_label_maps(
     size = num_classes or (len(table.names) if table else int(matrix.classes.max(initial=0)) + 1)
     matrix = matrix.over(np.arange(size)) if size <= DENSE_UP_TO or num_classes else matrix
     warnings = []
+    is_beyond_classes = (num_classes or (len(table.names) if table else np.inf)) <= VOID
+    if ignore_index == "auto" and not is_binary and not is_beyond_classes:
+        warnings += _check_void(pooled, bool(palettes[0]))
     if missed := int(matrix.rejected.sum()):
         pixels = counted(missed, "labeled pixel")
         warnings.append(f"The ignored label was predicted for {pixels}: they count as missed.")
@@ -165,6 +170,30 @@ def _is_binary(matrix: ConfusionMatrix, has_palette: bool, ignore_index: object)
             f"two values; if it is void, pass {option('ignore_index', VOID)}"
         )
     return False
+
+
+def _check_void(matrix: ConfusionMatrix, has_palette: bool) -> list[str]:
+    """Refuse to take 255 for void if it looks like a class, and else say what that left out."""
+    is_void = matrix.classes == VOID
+    if not (pixels := int(matrix.support[is_void].sum())):
+        return []
+    labels = matrix.classes[~is_void & ((matrix.support > 0) | matrix.table.any(axis=0))]
+    predicted = matrix.table[:, is_void].sum(axis=1)
+    advice = (
+        f"pass {option('ignore_index', None)} if it is a class, or "
+        f"{option('ignore_index', VOID)} if it is void"
+    )
+    reason = ""
+    if labels.max(initial=0) >= VOID - 1:
+        reason = f"the labels go up to {labels.max()}"
+    elif not has_palette and labels.max(initial=0) >= DARKEST_GRAY and 1 not in np.diff(labels):
+        reason = f"the other labels ({a_few(labels.tolist())}) are spaced like gray levels"
+    elif predicted[is_void].sum() > pixels / 2 and predicted[~is_void].any():
+        reason = "the model finds most of it, and predicts it elsewhere too"
+    if reason:
+        raise InputError(f"label 255 may be a class and not void, since {reason}: {advice}")
+    share = f"{counted(pixels, 'pixel')}, {100 * pixels / matrix.total:.3g}% of the truth"
+    return [f"Label 255 was left out as void ({share}): {advice}."]
 
 
 def _interpreted(

@@ -48,7 +48,7 @@ def run(
     inputs = [truth, detections, *scoring.files, *filter(None, [slices, photos])]
     output.check(inputs)
     if report:
-        from detkit.report.page import check_report_name, write_report
+        from detkit.report.page import check_report_name, write_page
 
         check_report_name(report)
         check_output(report, inputs)
@@ -60,13 +60,11 @@ def run(
         check_output(report, with_images([*inputs, *result.inputs]))
     with step("Summing up"):
         parts = read_slices(slices, result.truth) if slices else None
-        spread = confidence_interval(result) if interval else None
+        spread = confidence_interval(result) if interval or report else None
         document = of_result(result, scoring.iou, score, parts, spread)
     failures = gates.failures(demands, document.data)
     if report:
         with step(f"Writing {report}"):
             title = f"{detections.name} on {truth.name}"
-            write_report(
-                result, report, scoring.iou, score, photos=photos, slices=parts, title=title
-            )
+            write_page(result, document.data, report, photos, title)
     output.finish(document, failures)

@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from detkit.analysis.thresholds import choose_thresholds
+from detkit._core.errors import InputError
+from detkit.analysis.thresholds import DEFAULT_CONFIDENCE, choose_thresholds
 from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
 from detkit.cli.options import Option
 from detkit.cli.outputs import Output, with_images
@@ -23,8 +24,8 @@ def run(
         float | None, Option(help="The most recall at this rate of false positives.")
     ] = None,
     confidence: Annotated[
-        float | None, Option(help="How often the goal must hold on new images, such as 0.9.")
-    ] = None,
+        str, Option(help="How often the goal must hold on new images; none reads it off the curve.")
+    ] = str(DEFAULT_CONFIDENCE),
     per_class: Annotated[
         bool, Option("--per-class/--overall", help="One for each class, or one for all.")
     ] = True,
@@ -36,9 +37,10 @@ def run(
     \b
     Examples:
       detkit thresholds truth.json found.json --overall
-      detkit thresholds truth.json found.json --min-precision 0.9 --confidence 0.9 -o cuts.csv
+      detkit thresholds truth.json found.json --min-precision 0.9 -o cuts.csv
       detkit postprocess outputs/ --head yolov8 --thresholds cuts.csv
     """
+    level = _confidence(confidence)
     output.check([truth, detections, *scoring.files])
     (result,) = scoring.results(truth, detections)
     output.check(with_images([*scoring.files, *result.inputs]))
@@ -47,8 +49,17 @@ def run(
         min_precision=min_precision,
         min_recall=min_recall,
         max_fp_per_image=max_fp_per_image,
-        confidence=confidence,
+        confidence=level,
         per_class=per_class,
         iou_threshold=scoring.iou,
     )
     output.finish(of_thresholds(thresholds))
+
+
+def _confidence(text: str) -> float | None:
+    try:
+        return None if text.lower() == "none" else float(text)
+    except ValueError:
+        raise InputError(
+            f"--confidence must be a number such as 0.9, or none; got {text!r}"
+        ) from None

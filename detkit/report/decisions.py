@@ -5,7 +5,7 @@ from typing import Any
 from detkit._core.errors import counted
 from detkit._core.text import duration
 from detkit.analysis.comparison import TOO_FEW, Comparison, Difference
-from detkit.analysis.sweep import Trial
+from detkit.analysis.sweep import DEFAULT_SETTING, Trial
 from detkit.analysis.thresholds import NO_OBJECTS, Thresholds
 from detkit.analysis.tuning import Tuning
 from detkit.formats.sidecars.thresholds import ANY_CLASS
@@ -23,12 +23,18 @@ def of_thresholds(thresholds: Thresholds) -> Document:
             "threshold": threshold,
             **thresholds.counts[key].as_dict(),
             "note": thresholds.notes.get(key, ""),
+            "reachable": thresholds.reachable.get(key),
         }
         for key, threshold in thresholds.items()
     ]
     rows = [
-        [name, "none" if threshold is None else str(threshold), *counts, note]
-        for _, name, threshold, *counts, note in map(dict.values, records)
+        [
+            name,
+            "none" if threshold is None else str(threshold),
+            *counts,
+            note if reachable is None else f"{note}; can reach {reachable:g}",
+        ]
+        for _, name, threshold, *counts, note, reachable in map(dict.values, records)
         if any(counts[:3]) and note != NO_OBJECTS
     ]
     hidden = len(records) - len(rows)
@@ -142,6 +148,15 @@ def _of_trial(trial: Trial) -> dict[str, Any]:
     }
 
 
+def _recommendation(tuning: Tuning) -> str:
+    best, recommended = tuning.best.setting, tuning.recommended.setting
+    if recommended != DEFAULT_SETTING:
+        return f"Use {recommended}."
+    if best == recommended:
+        return f"Keep the default, {recommended}: it is the best setting."
+    return f"Keep the default, {recommended}: the held-out images do not clearly favor {best}."
+
+
 def of_tuning(tuning: Tuning) -> Document:
     def sheet(title: str, trials: list[Trial], footnote: str = "") -> Sheet:
         rows = [
@@ -158,8 +173,8 @@ def of_tuning(tuning: Tuning) -> Document:
 
     choosing, others = (counted(count, "image") for count in tuning.image_counts)
     blocks: list[str | Sheet] = [
-        f"The best setting (*) is {tuning.best.setting}.",
-        sheet(f"On the {choosing} that chose it:", tuning.trials),
+        _recommendation(tuning),
+        sheet(f"On the {choosing} of the tuning split (* is the best):", tuning.trials),
     ]
     marked = [("choosing", trial) for trial in tuning.trials]
     marked += [
@@ -168,13 +183,19 @@ def of_tuning(tuning: Tuning) -> Document:
         if each
     ]
     records = [
-        {"images": images, **_of_trial(trial), "is_best": trial.setting == tuning.best.setting}
+        {
+            "images": images,
+            **_of_trial(trial),
+            "is_best": trial.setting == tuning.best.setting,
+            "is_recommended": trial.setting == tuning.recommended.setting,
+        }
         for images, trial in marked
     ]
     data = {
         "images": dict(zip(("choosing", "held_out"), tuning.image_counts, strict=True)),
         "trials": list(map(_of_trial, tuning.trials)),
         "best": _of_trial(tuning.best),
+        "recommended": _of_trial(tuning.recommended),
         "warnings": tuning.warnings,
     }
     if tuning.held_out and tuning.default_held_out and (gain := tuning.gain):

@@ -7,6 +7,7 @@ import numpy as np
 
 from detkit._core.errors import blaming, counted
 from detkit._core.text import cell
+from detkit.analysis.bootstrap import NO_INTERVAL
 from detkit.evaluation.result import Result, state_of
 from detkit.report.documents import Document, Sheet
 from detkit.tables.ids import Id
@@ -43,13 +44,12 @@ def of_result(
         Sheet(COUNT_HEADINGS, [list(counts.values())], point, tip if best["tp"] else "", 0)
     )
     spread = ""
-    if interval:
-        data["interval"], spread = (
-            interval,
-            f"The 95% interval of AP is {cell(interval[0])} to {cell(interval[1])}.",
-        )
-        if interval == (0, 1):
-            spread += " There are too few images to narrow it."
+    if interval == NO_INTERVAL:
+        spread = "There are too few images of these classes for an interval of AP."
+        data |= {"interval": None, "interval_note": spread}
+    elif interval:
+        spread = f"The 95% interval of AP is {cell(interval[0])} to {cell(interval[1])}."
+        data["interval"] = interval
     protocol = f"Protocol {data['protocol']}, {data['iou_type']}:"
     blocks.append(Sheet(list(metrics), [list(metrics.values())], protocol, spread, 0))
 

@@ -29,7 +29,6 @@ from detkit.tables.ids import Id
 Photos = PathLike | Mapping[Any, ArrayLike]
 """A folder of the images, or their pixels by image id."""
 SLIDER_STEPS = 100
-DRAWS = 300  # the interval's width is then good to about 4%
 WORST_IMAGES = 12
 PHOTO_SIDE = 800
 
@@ -49,24 +48,33 @@ def write_report(
     With `photos`, a folder or a mapping from image id to pixels, the worst images are drawn, and
     copied into the page. `slices` maps names to image ids, for a table of their metrics.
     """
-    from jinja2 import Environment, StrictUndefined
-
     check_report_name(Path(path))
     check_output(Path(path), result.inputs)
-    iou, score = iou_threshold, score_threshold
+    document = of_result(
+        result, iou_threshold, score_threshold, slices, confidence_interval(result)
+    )
+    write_page(result, document.data, path, photos, title)
+
+
+def write_page(
+    result: Result, data: dict[str, Any], path: PathLike, photos: Photos | None, title: str
+) -> None:
+    """`data` is that of the result's document, with its interval."""
+    from jinja2 import Environment, StrictUndefined
+
+    iou, score = data["iou_threshold"], data["score_threshold"]
     diagnosis = Diagnosis.of(result, iou, score, WORST_IMAGES)
     if photos is not None and not isinstance(photos, Mapping):
         check_output(Path(path), images_in(Path(photos)))
     pictures, notes = _pictures(diagnosis, photos, iou, score)
-    document = of_result(result, iou, score, slices)
-    data, costs = document.data, diagnosis.errors.costs
+    costs = diagnosis.errors.costs
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["cell"] = cell
     page = environment.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
         title=printable(title),
         data=data,
         warnings=[*data["warnings"], *notes],
-        interval=confidence_interval(result, draws=DRAWS),
+        interval=data["interval"],
         costliest=max(diagnosis.errors.counts, key=costs.__getitem__),
         costs=costs,
         weakest=sorted(
@@ -77,7 +85,7 @@ def write_report(
         slider=_slider(result, iou),
         plots=_plots(diagnosis, iou),
         errors=as_html(diagnosis.document().blocks),
-        slices=as_html([slices_sheet(data)]) if slices else "",
+        slices=as_html([slices_sheet(data)]) if "slices" in data else "",
         pictures=pictures,
         colors=OUTCOME_COLORS,
     )

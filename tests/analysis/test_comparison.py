@@ -3,10 +3,11 @@ import pytest
 
 import detkit
 from detkit import Detections, GroundTruth, InputError
+from detkit.analysis.bias import largest_bias
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.result import state_of
 from scenes import coco_scene, save, with_shapes
-from worlds import World, comparison_trials
+from worlds import World, comparison_trials, interval_trials
 
 PROTOCOLS = ["coco", "voc07", "voc12", "lvis", "lvis-fixed", "ultralytics"]
 
@@ -124,13 +125,44 @@ def test_only_the_images_that_a_figure_counts_are_evidence():
     )  # Clopper and Pearson's for 40 of 40
 
 
-def test_one_models_interval_covers_the_long_run_value():
-    rng = np.random.default_rng(0)
-    long_run = World(images=20_000).sample(rng).metrics["AP"]
-    intervals = np.array(
-        [detkit.confidence_interval(World(images=100).sample(rng), draws=50) for _ in range(100)]
+@pytest.mark.parametrize("world", [World(images=100), World(images=50, classes=80)])
+def test_one_models_interval_covers_the_long_run_value(world):
+    holds, width, declined = interval_trials(world, trials=100, draws=50)
+    assert holds >= 0.93
+    assert width < (0.15 if world.classes == 1 else 0.6)
+    assert declined < 0.2
+
+
+def test_the_largest_bias_against_counting():
+    result = World(images=12, classes=3).sample(np.random.default_rng(0))
+    result = detkit.evaluate(result.truth, result.found, "voc12")
+    found, is_true = result.found, result.matching(0.5, 0).tp
+    floors = np.zeros(3)
+    for hit in np.flatnonzero(is_true):
+        others = (found.classes == found.classes[hit]) & (found.image_ids != found.image_ids[hit])
+        above = is_true[others & (found.scores > found.scores[hit])]
+        floors[found.classes[hit]] += above.mean() if len(above) else 0
+    values = [each["AP"] for each in result.per_class.values()]
+    np.testing.assert_allclose(
+        largest_bias(state_of(result).matches, result.protocol.metrics["AP"]),
+        values - floors / np.bincount(result.truth.classes),
     )
-    assert 0.88 <= np.mean((intervals[:, 0] < long_run) & (long_run < intervals[:, 1])) < 1
+
+
+@pytest.mark.parametrize("classes", [3, 3000])
+def test_the_command_and_the_page_agree_on_the_interval(cli, tmp_path, classes):
+    truth, found, _ = World(images=30, classes=classes).rivals(np.random.default_rng(0))
+    paths, page = (tmp_path / "truth.json", tmp_path / "found.json"), tmp_path / "page.html"
+    detkit.write_truth(truth, paths[0])
+    detkit.write_detections(found, paths[1])
+    low, high = detkit.confidence_interval(detkit.evaluate(*paths))
+    text = cli("eval", *paths, "--interval", "--report", page).out
+    expected = f"{low:.3f} to {high:.3f}" if classes == 3 else "too few images of these classes"
+    assert expected in text
+    assert expected in page.read_text()
+    interval = cli("eval", *paths, "--interval", "--json").json["interval"]
+    assert interval == ([low, high] if classes == 3 else None)
+    assert ((low, high) == (0, 1)) == (classes == 3000)
 
 
 def test_results_must_share_their_truth_and_protocol():

@@ -30,7 +30,7 @@ def test_each_goal_gets_the_best_threshold_that_a_search_finds(tmp_path, seed, p
         ({"min_recall": 0.5}, lambda c: c.recall >= 0.5, lambda c: -c.tp - c.fp),
         ({"max_fp_per_image": 0.25}, lambda c: c.fp <= 2, lambda c: (c.tp, -c.fp)),
     ]:
-        chosen = detkit.choose_thresholds(result, **goal)
+        chosen = detkit.choose_thresholds(result, **goal, confidence=None)
         assert list(chosen) == result.classes
         for key, cut in chosen.items():
             able = [each[key] for each in every if each[key].tp and is_met(each[key])]
@@ -42,7 +42,7 @@ def test_each_goal_gets_the_best_threshold_that_a_search_finds(tmp_path, seed, p
 
 def test_one_threshold_for_all_classes():
     result = World(classes=4).sample(np.random.default_rng(0))
-    chosen = detkit.choose_thresholds(result, min_precision=0.9, per_class=False)
+    chosen = detkit.choose_thresholds(result, min_precision=0.9, confidence=None, per_class=False)
     assert set(chosen.values()) == {chosen.overall}
     assert 0.9 <= result.counts(0.5, chosen.overall).precision < 0.902
     chosen[0] = None
@@ -68,7 +68,7 @@ def test_the_promise_holds_on_fresh_samples(goal):
 
 def test_detections_in_one_image_are_not_independent_evidence():
     spread, heaped = (
-        detkit.choose_thresholds(result, min_precision=0.9, confidence=0.9)
+        detkit.choose_thresholds(result, min_precision=0.9)
         for result in (perfect(200, 1), perfect(4, 50))
     )
     assert 0.47 < spread[0] < 0.5  # not far below the scores that were seen
@@ -76,6 +76,28 @@ def test_detections_in_one_image_are_not_independent_evidence():
     assert heaped.notes == {0: "too little data"}
     assert "Too little data" in heaped.warnings[0]
     assert "Too little data" in detkit.choose_thresholds(perfect(5, 1)).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "limit", "step"),
+    [("min_precision", 0.95, 0.01), ("min_recall", 0.9, 0.01), ("max_fp_per_image", 0.01, -0.01)],
+)
+def test_too_little_data_says_what_can_be_reached(name, limit, step):
+    result = World(images=20).sample(np.random.default_rng(0))
+    chosen = detkit.choose_thresholds(result, **{name: limit})
+    assert (chosen[0], chosen.notes[0]) == (None, "too little data")
+    reachable = chosen.reachable[0]
+    assert f"= {reachable:g} for" in chosen.warnings[-1]
+    assert f"can reach {reachable:g}" in detkit.summary(chosen)
+    assert detkit.choose_thresholds(result, **{name: reachable})[0] is not None
+    assert detkit.choose_thresholds(result, **{name: reachable + step})[0] is None
+
+
+def test_the_command_can_read_a_goal_off_the_curve(cli, tmp_path):
+    command = ["thresholds", *save(tmp_path, *coco_scene(1)), "--min-precision", 0.5, "--json"]
+    assert "with confidence 0.9" in cli(*command).json["goal"]
+    assert "confidence" not in cli(*command, "--confidence", "none").json["goal"]
+    assert cli(*command, "--confidence", "high").status == 2
 
 
 def test_moments_against_counting():
@@ -89,7 +111,7 @@ def test_moments_against_counting():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"confidence": 0.9}, "needs a goal"),
+        ({"confidence": 0.95}, "needs a goal"),
         ({"min_precision": 90}, "between 0 and 1"),
         ({"min_precision": 0.9, "min_recall": 0.9}, "one goal"),
         ({"min_recall": 0.9, "confidence": 1}, "below 1"),

@@ -44,9 +44,24 @@ def test_the_choice_is_checked_on_images_that_did_not_make_it():
     assert tuning.gain.significant
     assert "through NMS already" in tuning.warnings[0]
 
-    held = tuning._results[0].image_ids
+    held = [change.image_id for change in tuning.gain.better_images]
+    assert len(held) == 8
     spoiled = detkit.tune_nms(truth, found[~np.isin(ids, held)], methods=["greedy"], holdout=0.4)
     assert (spoiled.best[:4], spoiled.held_out.ap) == (tuning.best[:4], 0)
+
+
+@pytest.mark.parametrize("best", ["AP", "F1"])
+@pytest.mark.parametrize(("crowded", "recommended"), [(20, 0.6), (1, 0.45), (0, 0.45)])
+def test_the_default_stays_unless_the_held_out_images_favor_another(best, crowded, recommended):
+    """Every tuning image has an overlapping pair, and so do `crowded` of the 20 held out."""
+    boxes, ids = np.tile([[0, 0, 40, 10], [10, 0, 50, 10]], (40, 1)), np.arange(40).repeat(2)
+    truth, found = GroundTruth(boxes, 0, ids), Detections(boxes, np.tile([0.9, 0.8], 40), 0, ids)
+    held = [each.image_id for each in detkit.tune_nms(truth, found).gain.better_images]
+    kept = ~np.isin(np.arange(80), 2 * np.array(held[crowded:]) + 1)
+    tuning = detkit.tune_nms(truth[kept], found[kept], methods=["greedy"], best=best)
+    assert tuning.best.setting.options["iou_threshold"] == 0.6
+    assert tuning.options["iou_threshold"] == recommended
+    assert ("Keep the default" in detkit.summary(tuning)) == (recommended == 0.45)
 
 
 def test_oriented_boxes_are_suppressed_on_their_polygons():

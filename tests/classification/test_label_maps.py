@@ -137,3 +137,27 @@ def test_real_forms(shared):
         values, counts = np.unique(detkit.read_label_map(folder / name, table), return_counts=True)
         keys = table.names if table else map(str, values.tolist())
         assert dict(zip(keys, counts.tolist(), strict=True)) == pixels
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "reason"),
+    [
+        ([0, 128, 255], [0, 128, 0], "gray levels"),
+        ([0, 85, 170, 255], [0, 85, 170, 255], "gray levels"),
+        ([0, 1, 255, 300], [0, 1, 1, 300], "go up to 300"),
+        ([0, 1, 2, 2, 255], [0, 1, 2, 255, 255], "the model finds"),
+    ],
+)
+def test_a_class_255_is_not_taken_for_void(score, truth, predicted, reason):
+    maps = np.uint16([truth] * 2), np.uint16([predicted] * 2)
+    outcome = score(*maps)
+    assert (outcome.status, reason in outcome.err) == (2, True)
+    assert score(*maps, "--ignore-index", "none").json["pixels"] == 2 * len(truth)
+    assert score(*maps, "--ignore-index", 255).json["pixels"] == 2 * len(truth) - 2
+
+
+def test_void_that_was_assumed_is_mentioned(score):
+    maps = np.uint8([[0, 1, 2, 255]] * 2), np.uint8([[0, 1, 2, 0]] * 2)
+    assert "2 pixels, 25% of the truth" in score(*maps).json["warnings"][0]
+    assert score(*maps, "--num-classes", 3).json["warnings"] == []
+    assert score(*maps, "--ignore-index", 255).json["warnings"] == []
