@@ -82,7 +82,7 @@ def comparisons(trials=1000, draws=200):
         )
 
 
-def intervals(trials=300, draws=100):
+def intervals(trials=500, draws=100):
     print("\n| Data | The interval holds | Median width | No interval |")
     print("| --- | ---: | ---: | ---: |")
     for data, world in INTERVAL_WORLDS.items():

@@ -6,6 +6,8 @@ interpolation and with 0 where there are none, errs the other way. The long-run 
 two, which meet as the class grows.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from detkit._core.arrays import Array
@@ -15,35 +17,71 @@ from detkit.evaluation.matches import Matches
 from detkit.evaluation.protocols import Metric
 
 
-def largest_bias(matches: Matches, metric: Metric) -> Array:
-    """For each class with objects. Recall has none."""
-    ranking, objects = matches.ranking, matches.object_counts[metric.area_range]
+class Floor(NamedTuple):
+    """The AP that errs downward."""
+
+    gap: float
+    """How far below the interpolated AP it lies."""
+    variance: float
+    """Its own, from sample to sample. Interpolation hides some of it from the resamples."""
+    worst_image: float
+    """The most that one image lowers it."""
+
+
+class OtherImages:
+    """Sums, for each ranked detection, over those of its class in other images."""
+
+    def __init__(self, classes: Array, images: Array) -> None:
+        self.classes = classes
+        keys = classes * (int(images.max(initial=0)) + 1) + images
+        self.groups = np.unique(keys, return_inverse=True)[1]
+        self.order = np.argsort(self.groups, kind="stable")
+        self.places, self.class_firsts = np.argsort(self.order), np.searchsorted(classes, classes)
+        self.group_firsts = np.searchsorted(self.groups[self.order], self.groups)
+
+    def above(self, values: Array) -> Array:
+        in_class, in_image = (np.append(0, each.cumsum()) for each in (values, values[self.order]))
+        own = in_image[self.places] - in_image[self.group_firsts]
+        sums: Array = in_class[:-1] - in_class[self.class_firsts] - own
+        return sums
+
+    def below(self, values: Array) -> Array:
+        in_class, own = (np.bincount(each, values)[each] for each in (self.classes, self.groups))
+        sums: Array = in_class - own - self.above(values)
+        return sums
+
+
+def floor_of(matches: Matches, metric: Metric, covered: Array, image_count: int) -> Floor:
+    """For the mean over the `covered` classes. Recall has no bias."""
     if metric.statistic == "recall":
-        return np.zeros(len(objects))
+        return Floor(0, 0, 0)
+    ranking, objects = matches.ranking, matches.object_counts[metric.area_range]
     kept = np.flatnonzero(ranking.ranks < min(metric.cap, 2**31 - 1))
     classes = np.arange(len(objects)).repeat(np.diff(ranking.class_starts))[kept]
-    groups = ranking.images[kept].astype(np.int64) * len(objects) + classes
-    order = np.argsort(groups, kind="stable")
-    places, class_firsts = np.argsort(order), np.searchsorted(classes, classes)
-    group_firsts = np.searchsorted(groups[order], groups)
-
-    def in_other_images(flags: Array, hits: Array) -> Array:
-        """How many of the flagged detections of its class rank above each hit."""
-        in_class, in_image = (np.append(0, each.cumsum()) for each in (flags, flags[order]))
-        own = in_image[places[hits]] - in_image[group_firsts[hits]]
-        others: Array = in_class[hits] - in_class[class_firsts[hits]] - own
-        return others
-
-    thresholds, sums = threshold_range(metric, matches.protocol), np.zeros(len(objects))
+    others = OtherImages(classes, ranking.images[kept])
+    thresholds = threshold_range(metric, matches.protocol)
+    credits, pulls = np.zeros((2, len(kept)))
     for threshold in thresholds:
         word, bit = divmod(threshold, WORD_BITS)
         is_true, is_ignored = (
             bits[metric.area_range][word, kept] >> bit & 1 == 1
             for bits in (matches.true_bits, matches.ignored_bits)
         )
-        hits = np.flatnonzero(is_true)
-        true, judged = (in_other_images(each, hits) for each in (is_true, is_true | ~is_ignored))
-        sums += np.bincount(classes[hits], true / np.maximum(judged, 1), len(objects))
+        is_judged = is_true | ~is_ignored
+        steps = is_true / np.maximum(others.above(is_judged), 1)
+        precisions = others.above(is_true) * steps
+        credits += precisions / len(thresholds)
+        # A detection also moves the precision of each hit below it.
+        moved = is_true * others.below(steps) - is_judged * others.below(precisions * steps)
+        pulls += (precisions + moved) / len(thresholds)
+
+    floors = np.bincount(classes, credits, len(objects)) / np.maximum(objects, 1)
     areas = sample(matches, metric.area_range, metric.cap).area[thresholds].mean(axis=0)
-    bias: Array = areas - sums / len(thresholds) / np.maximum(objects, 1)
-    return bias
+    # The delta method: the variance is the sum of each image's squared influence.
+    shares = covered / np.maximum(objects, 1) / covered.sum()
+    counted = matches.truth_counted[metric.area_range]
+    gains = np.bincount(ranking.images[kept], pulls * shares[classes], image_count)
+    dues = (floors * shares)[matches.truth_classes[counted]]
+    influences = gains - np.bincount(matches.truth_images[counted], dues, image_count)
+    gap, variance = (areas - floors)[covered].mean(), np.square(influences).sum()
+    return Floor(float(gap), float(variance), -float(influences.min(initial=0)))

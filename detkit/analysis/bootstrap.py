@@ -8,7 +8,7 @@ import numpy as np
 from detkit._core.arrays import Array, as_confidence, as_count
 from detkit._core.errors import InputError, check_choice
 from detkit._core.threads import thread_map
-from detkit.analysis.bias import largest_bias
+from detkit.analysis.bias import floor_of
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.protocols import Metric
@@ -38,13 +38,16 @@ def confidence_interval(
     covered = state_of(result).grids.covered(definition)
     holders, class_holders = images_holding(result, definition)
     is_lone = class_holders[covered] == 1
-    if not holders or is_lone.mean() > 1 / 2:
+    if holders < 2 or is_lone.mean() > 1 / 2:
         return NO_INTERVAL
     # Resamples cannot show how a class in one image varies, so it gets the most that it could.
     hidden = LARGEST_VARIANCE * is_lone.sum() / len(is_lone) ** 2
-    (margin,) = margins(means(values[:, covered]), np.array([holders]), confidence, hidden)
-    bias = max(0, largest_bias(state_of(result).matches, definition)[covered].mean())
-    low, high = value - bias - margin, value + margin
+    floor = floor_of(state_of(result).matches, definition, covered, count)
+    variance = np.nanvar(means(values[:, covered]), ddof=1)
+    variances = np.array([max(variance, floor.variance), variance]) + hidden
+    below, above = margins_of(variances, np.full(2, holders), confidence)
+    # False positives come in bursts, and a sample rarely holds the worst: that image counts twice.
+    low, high = value - max(floor.gap, 0) - floor.worst_image - below, value + above
     # Resamples show no kind of image that the sample lacks, which could be this share of all.
     unseen = 1 - ((1 - confidence) / 2) ** (1 / max(holders, 1))
     ends = np.clip([min(low, value * (1 - unseen)), max(high, value + (1 - value) * unseen)], 0, 1)
@@ -105,20 +108,22 @@ def means(values: Array) -> Array:
     return means
 
 
-def margins(
-    values: Array, image_counts: Array, confidence: float, hidden_variance: float = 0
-) -> Array:
+def margins(values: Array, image_counts: Array, confidence: float) -> Array:
     """Half of each column's interval: Student's t times the draws' standard deviation.
 
     Percentiles would need far more draws at the confidence that many classes call for, and are
     too narrow on few images.
     """
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return margins_of(np.nanvar(values, axis=0, ddof=1), image_counts, confidence)
+
+
+def margins_of(variances: Array, image_counts: Array, confidence: float) -> Array:
     from scipy.special import stdtrit
 
     # Below this, even one model winning on every image could be chance.
     enough = 2.0 ** (1 - image_counts) <= 1 - confidence
     halves, counts = np.full(len(image_counts), np.inf), image_counts[enough]
-    variances = np.nanvar(values[:, enough], axis=0, ddof=1) * counts / (counts - 1)
-    deviations = np.sqrt(variances + hidden_variance)
+    deviations = np.sqrt(variances[enough] * counts / (counts - 1))
     halves[enough] = stdtrit(counts - 1, (1 + confidence) / 2) * deviations
     return halves

@@ -100,10 +100,9 @@ def _weighted_points(protocol: Protocol) -> tuple[Array, Array]:
     """The recall points, and the running sum of their weights in AP. An area has none."""
     points = np.array(() if protocol.interpolation == "area" else protocol.recall_points, float)
     if protocol.interpolation == "trapezoid":
-        weights = np.convolve(np.diff(points), [0.5, 0.5])
-    else:
-        weights = np.ones(len(points)) / len(points)
-    return points, np.append(0, weights.cumsum())
+        middles = (points[1:] + points[:-1]) / 2
+        return points, np.concatenate([points[:1], middles, points[-1:]]) - points[0]
+    return points, np.linspace(0, 1, len(points) + 1)
 
 
 def by_class(matches: Matches, metric: Metric, image_weights: Array | None = None) -> Array:

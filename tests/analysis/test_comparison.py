@@ -3,7 +3,7 @@ import pytest
 
 import detkit
 from detkit import Detections, GroundTruth, InputError
-from detkit.analysis.bias import largest_bias
+from detkit.analysis.bias import floor_of
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.result import state_of
 from scenes import coco_scene, save, with_shapes
@@ -129,11 +129,11 @@ def test_only_the_images_that_a_figure_counts_are_evidence():
 def test_one_models_interval_covers_the_long_run_value(world):
     holds, width, declined = interval_trials(world, trials=100, draws=50)
     assert holds >= 0.93
-    assert width < (0.15 if world.classes == 1 else 0.6)
+    assert width < (0.15 if world.classes == 1 else 0.75)
     assert declined < 0.2
 
 
-def test_the_largest_bias_against_counting():
+def test_the_floor_of_ap_against_counting():
     result = World(images=12, classes=3).sample(np.random.default_rng(0))
     result = detkit.evaluate(result.truth, result.found, "voc12")
     found, is_true = result.found, result.matching(0.5, 0).tp
@@ -143,10 +143,19 @@ def test_the_largest_bias_against_counting():
         above = is_true[others & (found.scores > found.scores[hit])]
         floors[found.classes[hit]] += above.mean() if len(above) else 0
     values = [each["AP"] for each in result.per_class.values()]
-    np.testing.assert_allclose(
-        largest_bias(state_of(result).matches, result.protocol.metrics["AP"]),
-        values - floors / np.bincount(result.truth.classes),
-    )
+    floor = floor_of(state_of(result).matches, result.protocol.metrics["AP"], np.ones(3, bool), 12)
+    assert floor.gap == pytest.approx(np.mean(values - floors / np.bincount(result.truth.classes)))
+
+
+def test_the_floors_variance_is_that_of_fresh_samples():
+    rng, floors, variances = np.random.default_rng(0), [], []
+    for _ in range(200):
+        result = World(classes=2).sample(rng)
+        matches, metric = state_of(result).matches, result.protocol.metrics["AP"]
+        gap, variance, _ = floor_of(matches, metric, np.ones(2, bool), 300)
+        floors.append(result.metrics["AP"] - gap)
+        variances.append(variance)
+    assert np.mean(variances) == pytest.approx(np.var(floors), rel=0.3)
 
 
 @pytest.mark.parametrize("classes", [3, 3000])
