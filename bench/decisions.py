@@ -13,6 +13,7 @@ import detkit
 from detkit.evaluation.result import state_of
 from harness import SEED, Race, Row, new_folder
 from scoring import as_coco, as_rows, data_set
+from worlds import World
 
 
 def evaluated(labels, rows):
@@ -81,6 +82,16 @@ def comparison(detections):
     )
 
 
+def many_classes(classes):
+    """Against as many detections in 100 classes."""
+    many, few = (
+        World(images=5000, classes=count).rivals(np.random.default_rng(SEED))
+        for count in (classes, 100)
+    )
+    compare = partial(detkit.compare, check_conventions=False)
+    return Race(lambda: compare(*many), {"`compare`, 100 classes": lambda: compare(*few)})
+
+
 def of_result(ours, theirs, same, detections):
     truth, found, _, results, runs = scene(detections)
 
@@ -129,6 +140,7 @@ USES = {
 }
 ROWS = [
     Row("`compare` and `compare_results`, 1,000 draws", comparison, SIZES, "detections"),
+    Row("`compare`, 75,000 detections", many_classes, (1000, 10_000), "classes"),
     Row("`tune_nms`, 20 settings", sweep, SIZES, "candidates"),
     *(Row(work, partial(of_result, *use), SIZES, "detections") for work, use in USES.items()),
 ]

@@ -90,10 +90,9 @@ def _values(sampled: Slice, metric: Metric, protocol: Protocol) -> Array:
 
 def threshold_range(metric: Metric, protocol: Protocol) -> range:
     """The indexes of the IoU thresholds that a metric averages."""
-    if metric.iou_threshold is None:
-        return range(len(protocol.iou_thresholds))
-    index = protocol.threshold_index(metric.iou_threshold)
-    return range(index, index + 1)
+    wanted = metric.iou_threshold
+    index = None if wanted is None else protocol.threshold_index(wanted)
+    return range(len(protocol.iou_thresholds)) if index is None else range(index, index + 1)
 
 
 def _weighted_points(protocol: Protocol) -> tuple[Array, Array]:
@@ -125,7 +124,8 @@ def by_class(matches: Matches, metric: Metric, image_weights: Array | None = Non
         _rule(protocol),
         sums,
     )
-    return sums / len(thresholds)
+    means = sums / len(thresholds)
+    return means
 
 
 class Grids:
