@@ -124,8 +124,8 @@ def by_class(matches: Matches, metric: Metric, image_weights: Array | None = Non
         _rule(protocol),
         sums,
     )
-    means = sums / len(thresholds)
-    return means
+    averages: Array = sums / len(thresholds)
+    return averages
 
 
 class Grids:
