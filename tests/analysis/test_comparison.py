@@ -119,10 +119,11 @@ def test_only_the_images_that_a_figure_counts_are_evidence():
     truth = GroundTruth([[0, 0, 9, 9], *[[0, 0, 200, 200]] * 39], 0, range(40))
     a = Detections(truth.xyxy, np.ones(40), 0, range(40))
     assert detkit.compare(truth, a, a[1:], metric="APs", draws=20).verdict == "too few images"
-    low, high = detkit.confidence_interval(detkit.evaluate(truth, a), draws=20)
-    assert (low, high) == pytest.approx(
-        (0.025 ** (1 / 40), 1)
-    )  # Clopper and Pearson's for 40 of 40
+    result, least = detkit.evaluate(truth, a), 0.025 ** (1 / 40)  # Clopper and Pearson's, 40 of 40
+    assert detkit.confidence_interval(result, "AR100", draws=20) == pytest.approx((least, 1))
+    low, high = detkit.confidence_interval(result, draws=20)
+    assert least - 1 / 40 < low <= least  # AP's best hit has no others to vouch for it
+    assert high == 1
 
 
 @pytest.mark.parametrize("world", [World(images=100), World(images=50, classes=80)])
