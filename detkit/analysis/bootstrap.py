@@ -5,17 +5,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_confidence, as_count, mean_of
+from detkit._core.arrays import Array, as_confidence, as_count
 from detkit._core.errors import InputError, check_choice
 from detkit._core.threads import thread_map
+from detkit.analysis.bias import floor_of
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.protocols import Metric
 from detkit.evaluation.result import Result, state_of
 
 FEWEST_DRAWS, MOST_DRAWS = 20, 100_000
-# In simulation, resampling raises AP by about a third of what a small sample has raised it.
-BIAS_FACTOR = 3
+NO_INTERVAL = (0.0, 1.0)
+LARGEST_VARIANCE = 1 / 4  # of anything between 0 and 1
 
 
 def confidence_interval(
@@ -29,18 +30,24 @@ def confidence_interval(
     """Where one of `result.metrics` would lie on very many more images of the same kind.
 
     AP is biased upward in small classes, so the interval reaches further down than up.
-    It is (0, 1) where there are too few images to say.
+    It is (0, 1) where there are too few images to say, or most classes are in one image only.
     """
     definition, confidence = metric_definition(result, metric), as_confidence(confidence)
     count, value = len(result.image_ids), result.metrics[metric]
     (values,) = resample([result], definition, [np.arange(count)], count, draws, seed)
-    covered, (holders, _) = (
-        state_of(result).grids.covered(definition),
-        images_holding(result, definition),
-    )
-    (margin,) = margins(means(values[:, covered]), np.array([holders]), confidence)
-    rises = means((values - state_of(result).grids.per_class(definition))[:, covered].T)
-    low, high = value - max(0, BIAS_FACTOR * mean_of(rises)) - margin, value + margin
+    covered = state_of(result).grids.covered(definition)
+    holders, class_holders = images_holding(result, definition)
+    is_lone = class_holders[covered] == 1
+    if holders < 2 or is_lone.mean() > 1 / 2:
+        return NO_INTERVAL
+    # Resamples cannot show how a class in one image varies, so it gets the most that it could.
+    hidden = LARGEST_VARIANCE * is_lone.sum() / len(is_lone) ** 2
+    floor = floor_of(state_of(result).matches, definition, covered, count)
+    variance = np.nanvar(means(values[:, covered]), ddof=1)
+    variances = np.array([max(variance, floor.variance), variance]) + hidden
+    below, above = margins_of(variances, np.full(2, holders), confidence)
+    # False positives come in bursts, and a sample rarely holds the worst: that image counts twice.
+    low, high = value - max(floor.gap, 0) - floor.worst_image - below, value + above
     # Resamples show no kind of image that the sample lacks, which could be this share of all.
     unseen = 1 - ((1 - confidence) / 2) ** (1 / max(holders, 1))
     ends = np.clip([min(low, value * (1 - unseen)), max(high, value + (1 - value) * unseen)], 0, 1)
@@ -107,11 +114,16 @@ def margins(values: Array, image_counts: Array, confidence: float) -> Array:
     Percentiles would need far more draws at the confidence that many classes call for, and are
     too narrow on few images.
     """
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return margins_of(np.nanvar(values, axis=0, ddof=1), image_counts, confidence)
+
+
+def margins_of(variances: Array, image_counts: Array, confidence: float) -> Array:
     from scipy.special import stdtrit
 
     # Below this, even one model winning on every image could be chance.
     enough = 2.0 ** (1 - image_counts) <= 1 - confidence
     halves, counts = np.full(len(image_counts), np.inf), image_counts[enough]
-    deviations = np.nanstd(values[:, enough], axis=0, ddof=1) * np.sqrt(counts / (counts - 1))
+    deviations = np.sqrt(variances[enough] * counts / (counts - 1))
     halves[enough] = stdtrit(counts - 1, (1 + confidence) / 2) * deviations
     return halves
