@@ -50,7 +50,7 @@ def seam_pairs(
     threshold: float,
     out: Array,
 ) -> int:
-    """Fill `out` with (row, row, IoU) for boxes of two tiles that agree on what both tiles see.
+    """Fill `out` with (row, row, IoU, either is cut) for boxes that agree where both tiles see.
 
     Gives the number of pairs, even if `out` is too short for them.
     """
@@ -66,6 +66,9 @@ def seam_pairs(
                     if classes[i] == classes[j] and _agree(box, other, here, there, threshold):
                         if count < len(out):
                             out[count, 0], out[count, 1], out[count, 2] = i, j, iou(box, other)
+                            out[count, 3] = _runs_on(box, here, there) | _runs_on(
+                                other, there, here
+                            )
                         count += 1
     return count
 

@@ -101,8 +101,8 @@ class AnchorHead(GridHead):
                     f"this head expects {len(anchors)} anchors of 5 + classes channels at stride "
                     f"{stride:g}; got {shapes_of(outputs)}"
                 )
-            layout_checks.refuse_distributions(volume)
-            levels.append(self._level(index, volume, stride, anchors))
+            level = self._level(index, volume, stride, anchors)
+            levels.append(replace(level, checks=layout_checks.distributions(volume)))
         return levels
 
     def _lacks_batch_axis(self, outputs: Sequence[Array]) -> bool:

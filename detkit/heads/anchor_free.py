@@ -86,14 +86,15 @@ class YoloV8Raw(GridHead, BranchingHead):
         self, maps: list[Array], places: Array, stride: float | Array, prototypes: Array | None
     ) -> Level:
         boxes, rest = self._boxes_and_rest(maps)
+        checks: layout_checks.Checks = ()
         if len(maps) == 2 and self.bins == 1:
-            layout_checks.refuse_swapped_outputs(boxes, rest, are_distances=True)
+            checks += layout_checks.swapped_outputs(boxes, rest, are_distances=True)
         shift, gain = self.KEYPOINT_CODING
         scores, branch = self.split_branch(
             rest, prototypes, (places + shift) * stride, gain * stride, logits=True
         )
         if self.num_classes is None:
-            layout_checks.refuse_anchor_channels(scores)
+            checks += layout_checks.anchor_channels(scores)
         return Level(
             boxes=boxes,
             scores=scores,
@@ -102,6 +103,7 @@ class YoloV8Raw(GridHead, BranchingHead):
             box_form="ltrb",
             origin=(places + 0.5) * stride,
             unit=stride,
+            checks=checks,
         )
 
     def _boxes_and_rest(self, maps: list[Array]) -> tuple[Array, Array]:

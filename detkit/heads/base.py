@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal, TypeAlias
 
@@ -44,6 +44,30 @@ class AngleBranch:
 
 
 Branch: TypeAlias = MaskBranch | PoseBranch | AngleBranch
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    """Suspects an image if `needed` of `row_count` rows have a statistic from `low` to `high`.
+
+    By default a quarter is enough: it seldom misses what holds for most rows.
+    """
+
+    view: Array
+    statistic: Literal["sum", "greatest", "least", "magnitude", "shorter side"]
+    low: float = -math.inf
+    high: float = math.inf
+    row_count: int = 8
+    needed: int = 2
+
+
+@dataclass(frozen=True, eq=False)
+class LayoutCheck:
+    """`judge` gets a (row, channel) sample of each view of a suspect image, and names any fault."""
+
+    screen: Screen
+    views: tuple[Array, ...]
+    judge: Callable[..., str | None]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -92,6 +116,8 @@ class Level:
     anchor: ArrayLike = 1.0
     expects: Literal["pixels", "fractions", "offsets", "cells"] | None = None
     """What the raw box numbers should look like, so that another kind is refused."""
+    checks: tuple[LayoutCheck, ...] = ()
+    """Tests for another model's output, which run on every image."""
     reusable: bool = True
     """False if the description rests on the outputs' values, and not on their shapes alone."""
 
@@ -109,6 +135,8 @@ class Head(ABC):
     ALWAYS_MULTI_LABEL: ClassVar[bool] = False
     OUTPUT_NAMES: ClassVar[tuple[str, ...]] = ()
     """The entries to take, where the outputs come as a mapping that has them."""
+    OTHER_OUTPUT_NAMES: ClassVar[tuple[str, ...]] = ()
+    """Those to take where it does not."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

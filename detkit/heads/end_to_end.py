@@ -41,8 +41,6 @@ class EndToEnd(BranchingHead):
         scale = known(input_shape, "the boxes are normalized")[::-1] if self.normalized else 1
         rows = output if output.shape[2] == width else output.swapaxes(1, 2)
         rows, branch = self.split_branch(rows, prototypes, unit=scale)
-        if self.box_format == "cxcywh":
-            layout_checks.refuse_corners(rows)
         level = Level(
             boxes=rows[..., :4],
             scores=rows[..., 4:5],
@@ -52,6 +50,7 @@ class EndToEnd(BranchingHead):
             unit=scale,
             anchor=scale,
             expects="fractions" if self.normalized else "pixels",
+            checks=layout_checks.corners(rows) if self.box_format == "cxcywh" else (),
         )
         return [level]
 
@@ -115,7 +114,7 @@ class Detr(Head):
         if level.scores.shape[-1] < 2:
             raise InputError("one logit for each query is meant for a sigmoid: use 'rt-detr'")
         if self.num_classes is None:
-            layout_checks.refuse_sigmoid_logits(level.scores)
+            level = replace(level, checks=level.checks + layout_checks.sigmoid_logits(level.scores))
         classes, no_object = level.scores[..., :-1], level.scores[..., -1:]
         return [replace(level, scores=classes, background=no_object, score_activation="softmax")]
 
@@ -130,11 +129,12 @@ class RtDetr(Head):
     USES_NMS = False
     ALWAYS_MULTI_LABEL = True
     OUTPUT_NAMES = Detr.OUTPUT_NAMES
+    OTHER_OUTPUT_NAMES = ("labels", "dets")  # as RF-DETR's export calls them
 
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
         level = _query_level(outputs, input_shape)
         if self.num_classes is None:
-            layout_checks.refuse_softmax_logits(level.scores)
+            level = replace(level, checks=level.checks + layout_checks.softmax_logits(level.scores))
         return [level]
 
     def most_detections(self, levels: Sequence[Level]) -> int | None:
@@ -159,4 +159,5 @@ def _query_level(outputs: Sequence[Array], input_shape: Shape | None) -> Level:
         unit=scale,
         anchor=scale,
         expects="fractions",
+        checks=layout_checks.swapped_queries(boxes, logits),
     )

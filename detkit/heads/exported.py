@@ -1,7 +1,7 @@
 """Exports that flatten every level into one table of rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from detkit._core.advice import layout_option
@@ -14,6 +14,7 @@ from detkit.heads.grids import USUAL_STRIDES, GridHead, cell_count
 
 KNOWN_PYRAMIDS = (USUAL_STRIDES, (8, 16, 32, 64), (4, 8, 16, 32))
 CELLS_PER_TILE = 21  # strides 8, 16 and 32 give 16 + 4 + 1 cells for each 32 x 32 pixels
+FINISHED_WIDTH = 6  # corners, a score and a class
 FEWEST_TILES = 16  # no real input is below 128 x 128
 
 
@@ -35,8 +36,14 @@ class ExportedHead(GridHead, BranchingHead):
         rows, reusable = self._as_rows(output, input_shape)
         self._check_row_count(rows.shape[1], input_shape)
         scale = known(input_shape, "the boxes are normalized")[::-1] if self.normalized else 1
+        checks: layout_checks.Checks = ()
+        for reading in (output, output.swapaxes(1, 2)):
+            if reading.shape[2] == FINISHED_WIDTH + self.branch_width:
+                checks += layout_checks.finished_rows(reading)
         if self.keypoints or self.oriented:
-            layout_checks.refuse_silent_branch(rows, self.branch_width, self.oriented)
+            checks += layout_checks.silent_branch(
+                rows, self.branch_width, self.oriented, self.normalized
+            )
         rows, branch = self.split_branch(rows, prototypes, unit=scale)
         level = Level(
             boxes=rows[..., :4],
@@ -51,10 +58,16 @@ class ExportedHead(GridHead, BranchingHead):
         level = self._adjust(level, input_shape)
         if rows.shape[1] >= CELLS_PER_TILE * FEWEST_TILES:
             if input_shape and level.expects == "pixels":
-                layout_checks.refuse_swapped_sides(rows, input_shape)
+                checks += layout_checks.swapped_sides(rows, input_shape)
             if self.FIRST_CLASS == 4 and self.num_classes is None:
-                layout_checks.refuse_other_columns(rows, self.normalized)
-        return [level]
+                checks += layout_checks.other_columns(rows, self.normalized)
+            if (
+                self.USUALLY_LAST
+                and self.channels_last is None
+                and rows.shape[1] != output.shape[1]
+            ):
+                checks += layout_checks.missing_objectness(rows)
+        return [replace(level, checks=checks)]
 
     def _adjust(self, level: Level, input_shape: Shape | None) -> Level:
         """Where a model departs from the common layout."""
@@ -77,15 +90,14 @@ class ExportedHead(GridHead, BranchingHead):
         if self._is_whole_grid(usual.shape[1], input_shape):
             return usual, True
         if self._is_whole_grid(other.shape[1], input_shape):
-            if self.USUALLY_LAST:
-                layout_checks.refuse_missing_objectness(other)
             return other, True
         disputed = usual[:, 4:, :4]  # boxes in the usual reading, and scores in the other
         if not disputed.any() or disputed.max() > 1.5 or self.normalized:
             return usual, False
         raise InputError(
             f"this head expects shape {self.LAYOUT}, but {output.shape} looks transposed. If it "
-            f"is, set {layout_option(not last)} on the head; if not, choose another head"
+            f"is, set {layout_option(not last)} on the head; if not, choose another head, such as "
+            "'end2end' for finished detections"
         )
 
     def _has_right_width(self, rows: Array) -> bool:

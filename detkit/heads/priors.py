@@ -86,13 +86,13 @@ class Ssd(Head):
                 f"with these anchors, this head takes {layout}; got {shapes_of(outputs)}"
             )
         offsets, scores = parts
-        layout_checks.refuse_swapped_outputs(offsets, scores, are_distances=False)
         anchors = self.anchors
         if self.normalized:
             anchors = anchors * (known(input_shape, "the anchors are normalized")[::-1] * 2)
         is_softmax = self.logits and self.FIRST_CLASS
         level = Level(
             boxes=offsets,
+            checks=layout_checks.swapped_outputs(offsets, scores, are_distances=False),
             scores=scores[..., self.FIRST_CLASS :],
             first_class=self.FIRST_CLASS,
             background=scores[..., :1] if is_softmax else None,

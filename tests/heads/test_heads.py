@@ -303,3 +303,31 @@ def test_a_batch_of_single_cells():
     volume = np.tile([1, 0.5, 0.5, 0.5, 0.5, 1], (4, 1, 1, 1))
     found = detkit.postprocess(volume, heads.Volume(input_shape=100))
     assert (found.image_ids.tolist(), found.xyxy[3].tolist()) == ([0, 1, 2, 3], [25, 25, 75, 75])
+
+
+@pytest.mark.parametrize("name", ["yolov8", "yolov5", "yolov6"])
+@pytest.mark.parametrize("label", [0, 1, 3])
+@pytest.mark.parametrize("unit", [1, 640])
+def test_finished_rows_under_a_head_with_nms(name, label, unit):
+    output = np.zeros((1, 300, 6), np.float32)
+    output[0, :2] = [[10, 120, 110, 220, 0.9, label], [300, 200, 400, 380, 0.8, 0]]
+    output[..., :4] /= unit
+    with pytest.raises(InputError, match="'end2end'"):
+        detkit.postprocess(output, heads.named(name, normalized=unit > 1, input_shape=640))
+
+
+def test_normalized_boxes_with_keypoints_in_either_unit():
+    head = heads.YoloV8(keypoints=(1, 3), normalized=True, input_shape=400, channels_last=True)
+    for point in ([300, 200], [0.75, 0.5], [300, 200]):
+        found = detkit.postprocess(np.array([[0.5, 0.5, 0.2, 0.4, 0.9, *point, 1]]), head)
+        assert found.keypoints.tolist() == [[[300, 200, 1]]]
+
+
+def test_four_logits_a_query():
+    boxes, scores = np.full((1, 300, 4), 0.5), np.full((1, 300, 4), -8.0)
+    scores[0, 0, 1] = 2
+    head = heads.named("rf-detr", input_shape=64)
+    for outputs in ({"dets": boxes, "labels": scores}, [scores, boxes]):
+        assert detkit.postprocess(outputs, head).classes.tolist() == [1]
+    with pytest.raises(InputError, match="logits first"):
+        detkit.postprocess([boxes, scores], head)

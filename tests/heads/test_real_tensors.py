@@ -266,7 +266,44 @@ def test_segmentation(shared):
 )
 def test_another_models_head_is_an_error(shared, model, photo, names, head, advice):
     arrays, _ = load(shared, model, photo)
-    with contextlib.suppress(detkit.InputError):  # a blank first frame must not disarm the checks
-        detkit.postprocess([np.zeros_like(arrays[name]) for name in names], head)
+    outputs, rng = [arrays[name] for name in names], np.random.default_rng(0)
+    for level in (0, 0.1):  # neither a blank nor a random warm-up frame may disarm the checks
+        with contextlib.suppress(detkit.InputError):
+            frame = [(rng.random(each.shape) * level).astype(each.dtype) for each in outputs]
+            detkit.postprocess(frame, head)
     with pytest.raises(detkit.InputError, match=advice):
-        detkit.postprocess([arrays[name] for name in names], head)
+        detkit.postprocess(outputs, head)
+
+
+def test_every_image_of_a_batch_is_checked(shared):
+    output = load(shared, "yolov5n_exported", "party")[0]["out"]
+    with pytest.raises(detkit.InputError, match="'yolov5'"):
+        detkit.postprocess(np.concatenate([np.zeros_like(output), output]), "yolov8")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_quantized_fractions_are_checked(shared, dtype):
+    output = load(shared, "yolov5n_exported", "party")[0]["out"].astype(float)
+    output[..., :4] /= [320, 224] * 2
+    steps = np.iinfo(dtype).max
+    output = np.rint(output.clip(0, 1) * steps).astype(dtype)
+    options = {"quantization": (1 / steps, 0), "resize": Resize.stretch(99, (224, 320))}
+    assert len(detkit.postprocess(output, heads.YoloV5(normalized=True), **options))
+    with pytest.raises(detkit.InputError, match="'yolov5'"):
+        detkit.postprocess(output, heads.YoloV8(normalized=True), **options)
+
+
+@pytest.mark.parametrize("name", ["yolov8-pose", "yolov8-obb", "yolov6"])
+def test_an_int8_export_under_another_head(shared, name):
+    arrays, meta = load(shared, "yolo11n_int8", "bus")
+    head = heads.named(name, normalized=True, input_shape=640)
+    with pytest.raises(detkit.InputError, match="'yolov8'"):
+        detkit.postprocess(arrays["out"], head, quantization=(meta["scale"], meta["zero_point"]))
+
+
+@pytest.mark.parametrize("scale", [2, 640])
+def test_boxes_at_another_scale(shared, scale):
+    output = load(shared, "yolo11n_exported", "crowd")[0]["out"].astype(np.float32)
+    output[:, :4] *= scale
+    with pytest.raises(detkit.InputError, match="outside the input"):
+        detkit.postprocess(output, heads.YoloV8(input_shape=640))

@@ -83,3 +83,47 @@ def test_cut_objects_that_barely_touch_stay_apart():
     assert len(detkit.merge_tiles(parts, TILES)) == 2
     with pytest.raises(InputError, match="must overlap"):
         detkit.merge_tiles(parts, [[0, 0, 100, 100], [100, 0, 200, 100]])
+
+
+@pytest.mark.parametrize("column", ["polygons", "masks"])
+def test_slanting_neighbors_are_told_apart_by_shape(column):
+    """Each tile finds one of two bars, whose boxes nearly coincide."""
+
+    def bar(x):
+        if column == "polygons":
+            return Detections(None, [0.9], polygons=[[x, 50, 36, 3, np.pi / 4]])
+        down, across = np.indices((100, 100)) - np.reshape([50, x], (2, 1, 1))
+        return Detections(None, [0.9], masks=[(abs(down - across) < 2) & (abs(down) < 13)])
+
+    assert len(detkit.merge_tiles([bar(77), bar(83 - 60)], TILES)) == 2
+    assert len(detkit.merge_tiles([bar(77), bar(77 - 60)], TILES)) == 1
+
+
+def piece_in(tile, polygon):
+    """The rectangle along a polygon's long side that encloses what a tile sees of it."""
+    steps = np.linspace(0, 1, 31)[:, None, None]
+    near, far = (polygon[a] + steps * (polygon[b] - polygon[a]) for a, b in ((0, 1), (3, 2)))
+    points = (near + steps[:, 0] * (far - near)).reshape(-1, 2)
+    seen = points[((points >= tile[:2]) & (points <= tile[2:])).all(axis=1)]
+    if len(seen) == len(points):
+        return [polygon - tile[:2]]
+    if len(seen) < 0.1 * len(points):
+        return []
+    along = polygon[1] - polygon[0]
+    outline = np.vstack([seen.mean(axis=0), seen.mean(axis=0) + along / 1000, seen]) - tile[:2]
+    return list(detkit.to_polygons(detkit.to_rotated_boxes([outline])))
+
+
+@pytest.mark.parametrize(("side", "stride"), [(320, 256), (256, 192), (640, 512)])
+def test_every_parked_truck_comes_out_once(shared, side, stride):
+    lines = (shared / "corpus/dota_obb/labelTxt/P0007.txt").read_text().splitlines()[2:]
+    trucks = np.array([line.split()[:8] for line in lines], float).reshape(-1, 4, 2)
+    tiles = detkit.sliding_windows(trucks.max(axis=(0, 1))[::-1].astype(int) + 1, side, stride)
+    pieces = [[piece for truck in trucks for piece in piece_in(tile, truck)] for tile in tiles]
+    parts = [
+        Detections(None, np.ones(len(each)), polygons=np.reshape(each, (-1, 4, 2)))
+        for each in pieces
+    ]
+    merged = detkit.merge_tiles(parts, tiles).polygons
+    assert len(merged) == len(trucks) == 158
+    assert detkit.rotated_iou(trucks, merged).max(axis=1).min() > 0.7

@@ -14,6 +14,7 @@ from detkit.geometry.masks import Masks, check_mask_shape
 from detkit.geometry.polygons import rectangles
 from detkit.heads import AngleBranch, Level, MaskBranch, PoseBranch
 from detkit.postprocessing.decoding.tensors import Encoding, owner_of
+from detkit.postprocessing.decoding.value_checks import SMALLEST_PIXELS
 from detkit.postprocessing.resize import Resize
 
 PROTOTYPE_STRIDE = 4
@@ -97,7 +98,8 @@ class MaskDecoder:
 
 
 class PoseDecoder:
-    def __init__(self, branch: PoseBranch) -> None:
+    def __init__(self, branch: PoseBranch, normalized: bool) -> None:
+        self.normalized = normalized
         self.priors = pairs_by_row(branch.values.shape[1:-1], branch.origin, branch.unit)
         self.shape = branch.values.shape[-1] // branch.dimensions, branch.dimensions
         self.is_logit = branch.is_logit
@@ -109,6 +111,9 @@ class PoseDecoder:
         raw = values[:, :-4].reshape(-1, *self.shape)
         origin = values[:, None, -4:-2]
         unit = values[:, None, -2:]
+        # Older TFLite exports normalize the boxes alone. No fraction is this large.
+        if self.normalized and raw[..., :2].max(initial=0) > SMALLEST_PIXELS:
+            unit = np.ones_like(unit)
         keypoints = np.ones((*raw.shape[:2], 3), FLOAT32)
         keypoints[..., :2] = _points_to_image(origin + raw[..., :2] * unit, frame.inverse)
         if self.shape[1] == 3:
@@ -148,7 +153,7 @@ def decoder_of_branch(
         case MaskBranch():
             return MaskDecoder(level.branch, tensors, encodings)
         case PoseBranch():
-            return PoseDecoder(level.branch)
+            return PoseDecoder(level.branch, level.expects == "fractions")
         case AngleBranch():
             return AngleDecoder(level.branch, level)
     return None

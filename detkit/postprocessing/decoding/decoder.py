@@ -9,8 +9,8 @@ import numpy as np
 from detkit._core.arrays import FLOAT32, NO_CAP, Array, ArrayLike, Shape, as_count
 from detkit._core.errors import InputError
 from detkit.heads import Head
-from detkit.heads.layout_checks import has_variety
 from detkit.postprocessing.decoding.levels import Candidates, LevelDecoder
+from detkit.postprocessing.decoding.screening import Screener
 from detkit.postprocessing.decoding.selection import Selection
 from detkit.postprocessing.decoding.tensors import encodings_of, flat_bits
 
@@ -50,7 +50,7 @@ class Decoder:
         if head.ALWAYS_MULTI_LABEL:
             selection = selection._replace(multi_label=True)
         self.levels = [
-            LevelDecoder(level, tensors, self.encodings, selection)
+            LevelDecoder(level, tensors, self.encodings, selection, self.input_shape)
             for level in levels
             if level.scores.size
         ]
@@ -61,10 +61,10 @@ class Decoder:
         self.uses_nms = head.USES_NMS
         most = head.most_detections(levels)
         self.most_detections = NO_CAP if most is None else most
-        # The head's checks have learnt nothing from a blank frame, such as one used to warm up.
-        self.reusable = all(level.reusable for level in levels) and any(
-            has_variety(level.scores) for level in levels
-        )
+        self.reusable = all(level.reusable for level in levels)
+        # A model's levels are alike, so the one with the most rows speaks for all.
+        checks = max(levels, key=lambda level: level.scores.size).checks
+        self.screeners = [Screener(check, tensors, self.encodings) for check in checks]
         self.size = sum(level.priors.nbytes + 2**18 for level in self.levels)
 
     def flatten(self, tensors: Sequence[Array]) -> list[Array]:
@@ -72,6 +72,8 @@ class Decoder:
 
     def candidates(self, flats: Sequence[Array], image: int, image_count: int) -> Candidates:
         """By image, level, row and class. `images_at_once` says how many images it can take."""
+        for screener in self.screeners:
+            screener.run(flats, image, image + image_count)
         if len(self.levels) == 1:
             return self.levels[0].candidates(flats, image, image_count)
         no_rows = np.empty(0, np.int32)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import FLOAT32, Array
+from detkit._core.arrays import FLOAT32, Array, Shape
 from detkit._core.errors import InputError, check_choice
 from detkit._kernels import decoding as kernels
 from detkit._kernels.scanning import Scoring, find_candidates
@@ -53,6 +53,7 @@ class LevelDecoder:
         tensors: Sequence[Array],
         encodings: Sequence[Encoding],
         selection: Selection,
+        input_shape: Shape | None,
     ) -> None:
         row_shape = level.scores.shape[:-1]
 
@@ -93,6 +94,8 @@ class LevelDecoder:
         self.branch = decoder_of_branch(level, tensors, encodings)
         self.row_count = math.prod(row_shape[1:])
         self.score_activation, self.expects = level.score_activation, level.expects
+        self.input_shape = input_shape
+        self.reach = value_checks.reach_of(level.expects, input_shape)
 
     def candidates(self, flats: Sequence[Array], image: int, image_count: int) -> Candidates:
         """Of the images from `image` on: by image, row and class."""
@@ -139,6 +142,9 @@ class LevelDecoder:
                 raise InputError(
                     f"a box of image {image} in the batch is not finite (NaN or infinity)"
                 )
+        if large > self.reach and self.input_shape:
+            for of_image in np.split(boxes, starts[1:-1]):
+                value_checks.check_within(of_image, self.input_shape)
         if self.clip_to is not None:
             boxes.clip(0, self.clip_to, out=boxes)
         if not self.branch or not self.branch_values:

@@ -94,6 +94,8 @@ def as_tensors(outputs: ArrayLike, head: Head) -> list[Array]:
         listed = [outputs]
     elif isinstance(outputs, Mapping):
         names = [name for name in head.OUTPUT_NAMES if name in outputs]
+        if len(names) < 2:
+            names = [name for name in head.OTHER_OUTPUT_NAMES if name in outputs]
         listed = [outputs[name] for name in (names if len(names) > 1 else outputs)]
     elif isinstance(outputs, Sequence) and any(hasattr(output, "shape") for output in outputs):
         listed = list(outputs)

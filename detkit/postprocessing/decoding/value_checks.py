@@ -3,15 +3,20 @@
 import numpy as np
 
 from detkit._core.advice import head_option, layout_option, normalized_option
-from detkit._core.arrays import Array
+from detkit._core.arrays import Array, Shape
 from detkit._core.errors import InputError
 from detkit.geometry.boxes import LARGEST_FRACTION
 
 PROBABILITY_RANGE = (-0.05, 1.05)  # quantization strays a few steps past 0 and 1
-SMALLEST_PIXELS = 4.0
-LARGEST_OFFSET = 12.0  # in cells, or the log of a size in cells
-LARGEST = {"fractions": SMALLEST_PIXELS, "offsets": LARGEST_OFFSET, "cells": 64.0}
-WHOLE_GRID = 300  # rows
+SMALLEST_PIXELS = 4.0  # no box is four times the input, and some pixel number always exceeds 4
+LARGEST_OFFSET = 12.0  # in cells, or the log of a size in cells: more than any box needs
+LARGEST_IN_CELLS = 64.0  # a size cannot exceed its grid, and such grids are far smaller
+LARGEST = {"fractions": SMALLEST_PIXELS, "offsets": LARGEST_OFFSET, "cells": LARGEST_IN_CELLS}
+WHOLE_GRID = 300  # rows: finished detections number up to this, and any grid has more
+OVERHANG = 1.1  # boxes at the edge reach a little past the input
+MOST_OUTSIDE = (
+    0.25  # of the candidates: a model sees nothing there, and a scale of 2 puts most there
+)
 
 
 def check_scores(activation: str, least: float, greatest: float, image: int) -> None:
@@ -56,6 +61,24 @@ def is_unexpected(expects: str | None, least: float, largest: float) -> bool:
     if expects == "pixels":
         return 0 < least <= LARGEST_OFFSET
     return expects is not None and largest > LARGEST[expects]
+
+
+def reach_of(expects: str | None, input_shape: Shape | None) -> float:
+    """The raw box number beyond which candidates may lie outside the input."""
+    if input_shape is None or expects not in ("pixels", "fractions"):
+        return np.inf
+    return OVERHANG * (max(input_shape) if expects == "pixels" else 1)
+
+
+def check_within(boxes: Array, input_shape: Shape) -> None:
+    """For one image's candidates."""
+    outside = np.count_nonzero((boxes[:, 0] > input_shape[1]) | (boxes[:, 1] > input_shape[0]))
+    if outside > MOST_OUTSIDE * len(boxes):
+        raise InputError(
+            f"{outside} of {len(boxes)} boxes lie wholly outside the input of {input_shape}, and "
+            f"reach {boxes.max():.0f}: they are at another scale. Give the output as the model "
+            "made it, and check the input shape and any quantization scale"
+        )
 
 
 def check_boxes(expects: str | None, largest: float, negative_sides: int, row_count: int) -> None:

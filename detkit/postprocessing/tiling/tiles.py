@@ -22,7 +22,8 @@ from detkit.geometry.boxes import check_corners
 from detkit.geometry.ids import number_ids
 from detkit.geometry.iou import box_iou
 from detkit.geometry.masks import Masks, check_mask_shape, edges_of
-from detkit.geometry.polygons import to_polygons, to_rotated_boxes
+from detkit.geometry.polygons import measure, to_polygons, to_rotated_boxes
+from detkit.postprocessing.tiling.agreement import shape_agreement
 from detkit.postprocessing.tiling.windows import sliding_windows
 from detkit.tables import Detections
 from detkit.tables.ids import Id, id_column
@@ -60,9 +61,10 @@ def merge_tiles(
 ) -> Detections:
     """One image's detections from those of its tiles, whose corners `sliding_windows` gives.
 
-    Two tiles have found the same object when their boxes, of one class, agree within the part of
-    the image that both see. The object then gets the best score, and the best box that no seam
-    cut; if there is none, the box that encloses its pieces.
+    Two tiles have found the same object when their detections, of one class, agree within the part
+    of the image that both see: by mask or oriented box if they have one, and else by box. The
+    object then gets the best score, and the best box that no seam cut; if there is none, the box
+    that encloses its pieces.
     """
     windows = as_boxes(tiles, "tiles").astype(FLOAT64)
     check_corners(windows, "tile")
@@ -77,7 +79,7 @@ def merge_tiles(
     corner = windows[tile_of, :2]
     boxes = found.xyxy + np.tile(corner, 2)
     interiors = _interiors(windows)[tile_of]
-    clusters = _link(boxes, found.classes, counts, windows, tile_of, iou_threshold)
+    clusters = _link(found, boxes, counts, windows, tile_of, iou_threshold)
 
     low, high, best_scores = boxes[:, :2].copy(), boxes[:, 2:].copy(), found.scores.copy()
     np.minimum.at(low, clusters, boxes[:, :2])
@@ -101,11 +103,16 @@ def merge_tiles(
         sizes = np.where(is_whole[chosen], 1, np.bincount(clusters)[clusters[chosen]])
         pieces = [ranked[start : start + size] for start, size in zip(first, sizes, strict=True)]
         if found.masks is not None:
-            image_shape = int(windows[:, 3].max()), int(windows[:, 2].max())
-            columns["masks"] = _joined_masks(found.masks, windows[tile_of], pieces, image_shape)
+            columns["masks"] = _joined_masks(
+                found.masks, windows[tile_of], pieces, _extent(windows)
+            )
         if found.polygons is not None:
             columns["polygons"] = _joined_polygons(found.polygons + corner[:, None], pieces)
     return found[chosen].replace_unchecked(**columns, outlines=None, box_format="xyxy")
+
+
+def _extent(windows: Array) -> Shape:
+    return int(windows[:, 3].max()), int(windows[:, 2].max())
 
 
 def _interiors(windows: Array) -> Array:
@@ -122,8 +129,8 @@ def _holds(regions: Array, boxes: Array) -> Array:
 
 
 def _link(
+    found: Detections,
     boxes: Array,
-    classes: Array,
     counts: list[int],
     windows: Array,
     tile_of: Array,
@@ -131,15 +138,33 @@ def _link(
 ) -> Array:
     """A number for each row, shared by the rows of one object. The closest pairs join first."""
     starts, threshold = np.cumsum([0, *counts]), as_fraction(threshold, "iou_threshold")
-    codes, _ = number_ids(classes)
-    pairs, count = np.empty((0, 3)), 4 * len(boxes)
+    codes, _ = number_ids(found.classes)
+    by_shape = found.masks is not None or found.polygons is not None
+    pairs, count = np.empty((0, 4)), 4 * len(boxes)
     while count > len(pairs):
-        pairs = np.empty((count, 3))
-        count = seam_pairs(boxes, codes, starts, windows, threshold, pairs)
+        pairs = np.empty((count, 4))
+        count = seam_pairs(boxes, codes, starts, windows, 0.0 if by_shape else threshold, pairs)
+    rows, ious, is_cut = pairs[:count, :2].astype(np.int64), pairs[:count, 2], pairs[:count, 3]
+    if by_shape and count:
+        ious, covered = _compare_shapes(found, windows, tile_of, rows)
+        agree = np.where(is_cut, covered, ious) > threshold  # a tip is smaller than its body
+        rows, ious = rows[agree], ious[agree]
     clusters = np.arange(len(boxes))
-    closest_first = score_order(pairs[:count, 2].copy())
-    link_pairs(np.ascontiguousarray(pairs[closest_first, :2], np.int64), tile_of, clusters)
+    link_pairs(rows[score_order(ious.copy())], tile_of, clusters)
     return clusters
+
+
+def _compare_shapes(found: Detections, windows: Array, tile_of: Array, pairs: Array) -> Array:
+    tiles = windows[tile_of]
+    shared = np.hstack([tiles[pairs, :2].max(axis=1), tiles[pairs, 2:].min(axis=1)])
+    rows = np.unique(pairs)
+    pairs = np.searchsorted(rows, pairs)
+    if found.masks is not None:
+        extent = _extent(windows)
+        masks = _joined_masks(found.masks, tiles, list(rows[:, None]), extent)
+        return shape_agreement(masks.measured, extent[0], pairs, shared)
+    polygons = np.asarray(found.polygons) + tiles[:, None, :2]
+    return shape_agreement(measure(polygons[rows]), None, pairs, shared)
 
 
 def _joined_masks(masks: Masks, windows: Array, pieces: list[Array], shape: Shape) -> Masks:
@@ -160,9 +185,12 @@ def _joined_masks(masks: Masks, windows: Array, pieces: list[Array], shape: Shap
 
 
 def _joined_polygons(polygons: Array, pieces: list[Array]) -> Array:
-    """A cut object gets the rectangle that lies along its best piece and encloses them all."""
+    """A cut object gets the smallest rectangle that lies along a piece and encloses them all."""
     joined: Array = polygons[[rows[0] for rows in pieces]]
     for index, rows in enumerate(pieces):
         if len(rows) > 1 and polygons.shape[1] == 4:
-            joined[index] = to_polygons(to_rotated_boxes(polygons[rows].reshape(1, -1, 2)))[0]
+            corners = polygons[rows].reshape(-1, 2)
+            each_first = [np.roll(corners, -start, axis=0) for start in range(0, len(corners), 4)]
+            rotated = to_rotated_boxes(each_first)
+            joined[index] = to_polygons(rotated[[rotated[:, 2:4].prod(axis=1).argmin()]])[0]
     return joined
