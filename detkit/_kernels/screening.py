@@ -6,7 +6,7 @@ from detkit._core.arrays import Array
 from detkit._kernels.jit import helper, kernel
 from detkit._kernels.tensors import value_of
 
-SUM, GREATEST, LEAST, MAGNITUDE, SHORTER_SIDE = range(5)
+SUM, GREATEST, LEAST, MAGNITUDE, EVENNESS, SHORTER_SIDE = range(6)
 
 
 @helper
@@ -22,6 +22,8 @@ def _measure(tensor: Array, table: Array, start: int, places: Array, statistic: 
     for channel in range(len(places)):
         value = value_of(tensor[np.uint64(start + places[channel])], table)
         total, least, greatest = total + value, min(least, value), max(greatest, value)
+    if statistic == EVENNESS:
+        return least / greatest if greatest > 0 else 0.0
     if statistic == MAGNITUDE:
         return max(greatest, -least)
     return total if statistic == SUM else least if statistic == LEAST else greatest
@@ -30,9 +32,9 @@ def _measure(tensor: Array, table: Array, start: int, places: Array, statistic: 
 @kernel
 def first_suspect(
     tensor: Array,
-    table: Array,
     first_image: int,
     end_image: int,
+    table: Array,
     image_step: int,
     places: Array,
     statistic: int,

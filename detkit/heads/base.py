@@ -54,7 +54,7 @@ class Screen:
     """
 
     view: Array
-    statistic: Literal["sum", "greatest", "least", "magnitude", "shorter side"]
+    statistic: Literal["sum", "greatest", "least", "magnitude", "evenness", "shorter side"]
     low: float = -math.inf
     high: float = math.inf
     row_count: int = 8
@@ -68,6 +68,8 @@ class LayoutCheck:
     screen: Screen
     views: tuple[Array, ...]
     judge: Callable[..., str | None]
+    second_screen: Screen | None = None
+    """Spares the judge what passes the first screen by chance."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -158,7 +158,12 @@ def other_columns(rows: Array, normalized: bool) -> Checks:
         return None
 
     screen = Screen(rows[..., 4:], "sum", low=CONDITIONAL_SUM, needed=6)
-    return _if_judgeable(LayoutCheck(screen, (rows,), judge)) if rows.shape[-1] > 5 else ()
+    # Neighboring cells predict much the same y. Of four random ones, the least is this near the
+    # greatest one time in eight. Keypoints are told without a grid.
+    batch, fours = len(rows), rows.shape[1] // 4
+    neighbors = rows[:, : 4 * fours, 1].reshape(batch, fours, 4)
+    on_grid = None if normalized else Screen(neighbors, "evenness", low=0.5, needed=5)
+    return _if_judgeable(LayoutCheck(screen, (rows,), judge, on_grid)) if rows.shape[-1] > 5 else ()
 
 
 def missing_objectness(rows: Array) -> Checks:

@@ -109,7 +109,7 @@ def piece_in(tile, polygon):
         return [polygon - tile[:2]]
     if len(seen) < 0.1 * len(points):
         return []
-    along = polygon[1] - polygon[0]
+    along = max(np.diff(polygon, axis=0), key=np.linalg.norm)
     outline = np.vstack([seen.mean(axis=0), seen.mean(axis=0) + along / 1000, seen]) - tile[:2]
     return list(detkit.to_polygons(detkit.to_rotated_boxes([outline])))
 

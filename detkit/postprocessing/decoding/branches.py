@@ -114,10 +114,12 @@ class PoseDecoder:
         # Older TFLite exports normalize the boxes alone. No fraction is this large.
         if self.normalized and raw[..., :2].max(initial=0) > SMALLEST_PIXELS:
             unit = np.ones_like(unit)
-        keypoints = np.ones((*raw.shape[:2], 3), FLOAT32)
+        keypoints = np.empty((*raw.shape[:2], 3), FLOAT32)
         keypoints[..., :2] = _points_to_image(origin + raw[..., :2] * unit, frame.inverse)
         if self.shape[1] == 3:
             keypoints[..., 2] = _sigmoid(raw[..., 2]) if self.is_logit else raw[..., 2]
+        else:
+            keypoints[..., 2] = 1
         return {"keypoints": keypoints}
 
 
