@@ -37,7 +37,9 @@ def _sigmoid(logits: Array) -> Array:
 
 
 def _points_to_image(points: Array, inverse: Array) -> Array:
-    mapped: Array = ((points - inverse[0]) / inverse[1]).clip(inverse[2], inverse[3])
+    mapped: Array = np.minimum(
+        np.maximum((points - inverse[0]) / inverse[1], inverse[2]), inverse[3]
+    )
     return mapped
 
 
@@ -99,21 +101,22 @@ class MaskDecoder:
 
 class PoseDecoder:
     def __init__(self, branch: PoseBranch, normalized: bool) -> None:
-        self.normalized = normalized
+        self.may_be_pixels = normalized and not branch.is_logit
         self.priors = pairs_by_row(branch.values.shape[1:-1], branch.origin, branch.unit)
         self.shape = branch.values.shape[-1] // branch.dimensions, branch.dimensions
         self.is_logit = branch.is_logit
 
     def for_candidates(self, values: Array, rows: Array, boxes: Array) -> Array:
-        return np.concatenate([values, self.priors.take(rows, axis=0, mode="clip")], axis=1)
+        priors = self.priors.take(rows, axis=0, mode="clip")
+        # Older TFLite exports normalize the boxes alone. On so few values, argmax beats max.
+        if self.may_be_pixels and len(values) and values.item(values.argmax()) > SMALLEST_PIXELS:
+            priors[:, 2:] = 1
+        return np.concatenate([values, priors], axis=1)
 
     def columns(self, values: Array, boxes: Array, frame: Frame) -> dict[str, Any]:
         raw = values[:, :-4].reshape(-1, *self.shape)
         origin = values[:, None, -4:-2]
         unit = values[:, None, -2:]
-        # Older TFLite exports normalize the boxes alone. No fraction is this large.
-        if self.normalized and raw[..., :2].max(initial=0) > SMALLEST_PIXELS:
-            unit = np.ones_like(unit)
         keypoints = np.empty((*raw.shape[:2], 3), FLOAT32)
         keypoints[..., :2] = _points_to_image(origin + raw[..., :2] * unit, frame.inverse)
         if self.shape[1] == 3:
