@@ -13,6 +13,16 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("DETKIT_TEST_DATA", ROOT.parent / "shared")).resolve()
 ABSENT = "the real test data is absent: set DETKIT_TEST_DATA"
+IS_EXPECTED = SHARED.exists() or "DETKIT_TEST_DATA" in os.environ
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Data that was moved or renamed must not turn its tests off unnoticed."""
+    report = yield
+    if IS_EXPECTED and report.skipped and ABSENT in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"{SHARED} lacks the data for this test"
+    return report
 
 
 @pytest.fixture

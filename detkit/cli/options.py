@@ -79,7 +79,8 @@ def _as_parameter(parameter: inspect.Parameter) -> click.Parameter:
         (kind,) = set(get_args(kind)) - {NoneType}
     is_list = get_origin(kind) is list
     kind = get_args(kind)[0] if is_list else kind
-    settings: dict[str, Any] = {"type": path if kind is Path else kind}
+    # Given a type, a switch of click 8.2.0 is never on.
+    settings: dict[str, Any] = {} if kind is bool else {"type": path if kind is Path else kind}
     if parameter.default is parameter.empty:
         settings["required"] = True
     elif not is_list:

@@ -36,9 +36,10 @@ def arrays_of(sources: Sequence[tuple[Matches, int]], caps: Sequence[int]) -> di
         matches, area_range = sources[place[0]]
         sampled = sample(matches, area_range, caps[place[1]], wanted="positions")
         starts = matches.ranking.class_starts
+        has_detections = (np.diff(starts) > 0) & (caps[place[1]] > 0)
         # A recall of 0 is reached by a class's first detection, whatever became of it.
         sampled.reached_at[..., np.equal(protocol.recall_points, 0)] = np.where(
-            np.diff(starts), starts[:-1], -1
+            has_detections, starts[:-1], -1
         )[:, None]
         precision[place], recall[place], scores[place] = (
             *sampled[:2],
@@ -57,6 +58,20 @@ def arrays_of(sources: Sequence[tuple[Matches, int]], caps: Sequence[int]) -> di
         "precision": precision.transpose(axes),
         "recall": recall.transpose(2, 3, 0, 1),
         "scores": scores.transpose(axes),
+    }
+
+
+def at_recalls(arrays: dict[str, Array], points: Any) -> dict[str, Array]:
+    """From the rising points within 0 to 1 to those given. As in pycocotools, a curve ends at the
+    first point that it does not reach."""
+    points = np.asarray(points, float)
+    if np.array_equal(points, np.sort(points.clip(0, 1))):
+        return arrays
+    recall, places = arrays["recall"][:, None], points.argsort().argsort()
+    reached = np.logical_and.accumulate(points[:, None, None, None] <= recall, axis=1)
+    return arrays | {
+        name: np.where(reached | (recall < 0), arrays[name][:, places], 0.0)
+        for name in ("precision", "scores")
     }
 
 
@@ -130,7 +145,8 @@ def _line(
 ) -> tuple[str, float]:
     thresholds, value = np.asarray(params.iouThrs), -1.0
     if size in params.areaRngLbl:
-        values = grid[..., list(params.areaRngLbl).index(size), list(params.maxDets).index(cap)]
+        caps = np.flatnonzero(np.equal(params.maxDets, cap))  # a repeated one rounds otherwise
+        values = grid[..., list(params.areaRngLbl).index(size), caps]
         values = values if threshold is None else values[np.abs(thresholds - threshold) < 1e-7]
         values = np.ascontiguousarray(values)
         value = float(values[values > -1].mean()) if (values > -1).any() else value

@@ -3,7 +3,7 @@
 import copy
 import os
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from types import MappingProxyType
@@ -65,8 +65,6 @@ class COCO:
         with paused_collector():
             dataset = self._parse() if self._parse else {}
         self._note_lists(dataset)
-        for name in ("_parse", "_tabulate", "_table"):
-            vars(self).pop(name, None)
         return dataset
 
     @cached_property
@@ -94,15 +92,52 @@ class COCO:
         self._lists = {
             key: list(dataset.get(key, ())) for key in ("annotations", "images", "categories")
         }
+        for name in ("_parse", "_tabulate", "_table", "_repeated_ids"):
+            vars(self).pop(name, None)
 
     def _indexed(self, key: str) -> list[Record]:
-        if self._parse is not None:
+        if self._parse is not None and "dataset" in vars(self):
+            self._note_lists(self._parse())  # until createIndex, a new data set changes no index
+        elif self._parse is not None:
             self.dataset  # noqa: B018 - reading the file notes its lists
         return self._lists.get(key, [])
 
+    def holding(self, records: list[Record]) -> "COCO":
+        """A copy with these annotations, and the same images."""
+        other = copy.copy(self)
+        for name in INDEXES:
+            vars(other).pop(name, None)
+        other.dataset = {"annotations": records}
+        other._note_lists(other.dataset)
+        other.imgs = dict(self.imgs)
+        return other
+
+    def as_in_anns(self, records: list[Record]) -> list[Record]:
+        """What `anns` now holds for each. Those that it never held, for want of an id of their
+        own, stand for themselves."""
+        anns, repeated = self.anns, self._repeated_ids
+        try:
+            return [
+                anns[each["id"]]
+                if "id" in each and repeated.get(each["id"], each) is each
+                else each
+                for each in records
+            ]
+        except KeyError as error:
+            raise InputError(f"imgToAnns lists annotation {error}, which anns lacks") from None
+
+    @cached_property
+    def _repeated_ids(self) -> dict[Any, Record]:
+        """Each id that annotations share, and the last of them, which is the one in `anns`."""
+        records = self._indexed("annotations")
+        counts = Counter([each.get("id") for each in records])
+        if len(counts) == len(records):
+            return {}
+        return {each.get("id"): each for each in records if counts[each.get("id")] > 1}
+
     @cached_property
     def anns(self) -> dict[Any, Record]:
-        return {each["id"]: each for each in self._indexed("annotations")}
+        return {each["id"]: each for each in self._indexed("annotations") if "id" in each}
 
     @cached_property
     def imgs(self) -> dict[Any, Record]:
@@ -208,14 +243,14 @@ class COCO:
         stand_in.dataset = {
             key: copy.copy(self.dataset.get(key, [])) for key in ("info", "images", "categories")
         }
-        stand_in._note_lists(stand_in.dataset)
+        stand_in.imgs = {key: {} for key in self.getImgIds()}
         return stand_in
 
     def _with_results(self, read: Callable[[], Any]) -> Record:
         if not isinstance(records := read(), list):
             raise InputError("results must be a list of dicts")
         images, records = self.dataset.get("images", []), completed(records)
-        own_ids = {each["id"] for each in images}
+        own_ids = set(self.getImgIds())
         if strays := {each["image_id"] for each in records} - own_ids:
             respelled = {plain_id(each): each for each in own_ids}
             if unknown := [each for each in strays if plain_id(each) not in respelled]:

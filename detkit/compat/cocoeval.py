@@ -1,7 +1,8 @@
 """pycocotools' `COCOeval`.
 
 Left alone, it matches whole tables at once. Its per-image steps run only if one of them is
-overridden, or when someone asks for what they make: `evalImgs`, `ious`, `_gts` and `_dts`.
+overridden, if the input is of a kind that tables do not allow, or when someone asks for what they
+make: `evalImgs`, `ious`, `_gts` and `_dts`.
 """
 
 import copy
@@ -16,10 +17,18 @@ from pycocotools import mask as rle
 
 from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError
-from detkit.compat.accumulation import arrays_of, matches_of, summary_lines
-from detkit.compat.params import Params, as_protocol, limits, snapshot
+from detkit.compat.accumulation import arrays_of, at_recalls, matches_of, summary_lines
+from detkit.compat.params import Params, as_protocol, fits_a_protocol, limits, snapshot
 from detkit.compat.results import Record
-from detkit.compat.selection import area_of, frozen, is_ignored, overrides, records_of, tables_of
+from detkit.compat.selection import (
+    area_of,
+    fits_a_table,
+    frozen,
+    is_ignored,
+    overrides,
+    records_of,
+    tables_of,
+)
 from detkit.evaluation.join import join
 from detkit.evaluation.matches import Matches
 from detkit.evaluation.matching import match_matrix, match_tables
@@ -73,7 +82,9 @@ class COCOeval:
             params.catIds = np.unique(params.catIds).tolist()
 
         self._matches = self._evaluated = None
-        if overrides(self, OWN_HOOKS):
+        if overrides(self, OWN_HOOKS) or not (
+            fits_a_protocol(params) and fits_a_table(self.cocoGt, params)
+        ):
             self._prepare()
             self._compare_images()
             self._match_images()
@@ -206,7 +217,7 @@ class COCOeval:
             sources = [(matches, index) for index in ranges]
         else:
             sources = [(matches_of(by_class, protocol), 0) for by_class in self._entries(params)]
-        arrays = arrays_of(sources, params.maxDets)
+        arrays = at_recalls(arrays_of(sources, params.maxDets), params.recThrs)
         params.catIds = params.catIds if params.useCats else [-1]
         date = f"{datetime.now():%Y-%m-%d %H:%M:%S}"
         self.eval = {

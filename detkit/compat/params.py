@@ -51,18 +51,24 @@ def limits(area_range: Any) -> tuple[float, float]:
     return area_range[0], np.inf if area_range[1] == UNBOUNDED else area_range[1]
 
 
+def fits_a_protocol(params: Params) -> bool:
+    """Whether the table matcher can follow these settings. The per-image steps follow any."""
+    sigmas = params.kpt_oks_sigmas if params.iouType == "keypoints" else ()
+    return bool(np.greater(params.iouThrs, 0).all() and np.less_equal(sigmas, 1).all())
+
+
 def as_protocol(params: Params) -> tuple[Protocol, list[int]]:
-    """The same settings, and which of the protocol's ranges each of `areaRng` is."""
+    """The nearest valid settings, and which of the protocol's ranges each of `areaRng` is."""
     ranges = [limits(each) for each in params.areaRng]
     bounded = [each for each in ranges if each != (0, np.inf)]
     if not len(params.maxDets):
         raise InputError("maxDets needs at least one cap")
     protocol = Protocol(
         iou_type=params.iouType,
-        iou_thresholds=list(params.iouThrs),
-        recall_points=list(params.recThrs),
+        iou_thresholds=np.clip(params.iouThrs, np.finfo(float).tiny, 1).tolist(),
+        recall_points=np.sort(np.clip(params.recThrs, 0, 1)).tolist(),
         area_ranges={f"range {index}": each for index, each in enumerate(bounded)},
-        max_detections=params.maxDets,
-        sigmas=getattr(params, "kpt_oks_sigmas", COCO_SIGMAS),
+        max_detections=[cap or 1 for cap in params.maxDets],
+        sigmas=np.minimum(getattr(params, "kpt_oks_sigmas", COCO_SIGMAS), 1).tolist(),
     )
     return protocol, [bounded.index(each) + 1 if each in bounded else 0 for each in ranges]

@@ -13,9 +13,7 @@ Record = dict[str, Any]
 def completed(records: list[Record]) -> list[Record]:
     """Copies, with an id, an area and a box. The first record says what kind they all are."""
     first = records[0] if records else {}
-    kinds = (
-        key for key in ("caption", "bbox", "segmentation", "keypoints") if len(first.get(key, ()))
-    )
+    kinds = (key for key in ("caption", "bbox", "segmentation", "keypoints") if _has(first, key))
     kind, copies = next(kinds, "bbox"), []
     for index, record in enumerate(records):
         try:
@@ -30,6 +28,10 @@ def completed(records: list[Record]) -> list[Record]:
     return copies
 
 
+def _has(record: Record, key: str) -> bool:
+    return record.get(key) is not None and len(record[key]) > 0
+
+
 def _additions(record: Record, kind: str) -> Record:
     if kind == "caption":
         return {}
@@ -37,14 +39,14 @@ def _additions(record: Record, kind: str) -> Record:
         mask = record["segmentation"]
         if not isinstance(mask, dict) or isinstance(mask["counts"], list):
             raise ValueError("a segmentation without a bbox must be compressed RLE")
-        box = record["bbox"] if len(record.get("bbox", ())) else rle.toBbox(mask)
+        box = record["bbox"] if _has(record, "bbox") else rle.toBbox(mask)
         return {"area": rle.area(mask), "bbox": box, "iscrowd": 0}
     if kind == "keypoints":
         xs, ys = record["keypoints"][0::3], record["keypoints"][1::3]
         box = [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]
     else:
         box = record["bbox"]
-    x, y, width, height = box
+    x, y, width, height = box[:4]  # detectron2 adds an angle
     if not math.isfinite(x + y + width + height + float(record.get("score", 0))):
         raise ValueError("its box and score must be finite")
     additions = {"area": abs(width * height), "bbox": box, "iscrowd": 0}

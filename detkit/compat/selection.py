@@ -1,7 +1,6 @@
 """What a `COCOeval` scores: from its two `COCO`s, as dicts or as tables."""
 
 import copy
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -37,16 +36,26 @@ def records_of(coco: Any, params: Params) -> list[Record]:
     images, classes = (
         {plain_id(key): key for key in ids} for ids in (params.imgIds, params.catIds)
     )
-    if _is_plain(coco):  # not by their ids, which files repeat
-        records = [
-            each for key, own in coco.imgToAnns.items() if plain_id(key) in images for each in own
-        ]
+    if _is_plain(coco):
+        listed: dict[Any, list[Record]] = {key: [] for key in images}
+        for key, own in coco.imgToAnns.items():
+            listed.get(plain_id(key), []).extend(own)
+        records = coco.as_in_anns(
+            [
+                each
+                for own in listed.values()
+                for each in own
+                if not params.useCats or plain_id(each["category_id"]) in classes
+            ]
+        )
     else:
-        records = coco.loadAnns(coco.getAnnIds(imgIds=params.imgIds, catIds=params.catIds))
+        filters = {"catIds": params.catIds} if params.useCats else {}
+        records = coco.loadAnns(coco.getAnnIds(imgIds=params.imgIds, **filters))
     chosen = []
     for each in records:
-        image, key = images[plain_id(each["image_id"])], classes.get(plain_id(each["category_id"]))
-        if key is not None:
+        image = images.get(plain_id(each["image_id"]))
+        key = classes.get(plain_id(each["category_id"]))
+        if image is not None and key is not None:
             is_alike = image == each["image_id"] and key == each["category_id"]
             chosen.append(each if is_alike else each | {"image_id": image, "category_id": key})
     return chosen
@@ -56,27 +65,32 @@ def frozen(coco: Any, params: Params) -> Any:
     """A stand-in with the chosen annotations as they are now, since details are made later."""
     if not _is_plain(coco):
         return coco
-    stand_in = copy.copy(coco)
-    if coco.table() is None:
-        stand_in.imgToAnns = defaultdict(list)
-        for record in records_of(coco, params):
-            box = {"bbox": list(record["bbox"])} if "bbox" in record else {}
-            stand_in.imgToAnns[record["image_id"]].append(record | box)
-        stand_in.imgs = coco.imgs if params.iouType == "segm" else {}
-    return stand_in
+    if coco.table() is not None:
+        return copy.copy(coco)
+    return coco.holding(
+        [
+            each | {"bbox": copy.copy(each["bbox"])} if "bbox" in each else dict(each)
+            for each in records_of(coco, params)
+        ]
+    )
 
 
 def is_ignored(record: Record, iou_type: str) -> bool:
     """pycocotools overwrites a record's own `ignore`, and published figures depend on that."""
-    if iou_type == "keypoints":
-        is_labelled = any(record["keypoints"][2::3])
-        if not record.get("num_keypoints", is_labelled):
-            return True
-        if not is_labelled and not record.get("iscrowd"):
-            raise InputError(
-                f"annotation {record.get('id')} has num_keypoints, but none is labelled"
-            )
+    if iou_type == "keypoints" and not record.get("num_keypoints", _is_labelled(record)):
+        return True
     return bool(record.get("iscrowd"))
+
+
+def _is_labelled(record: Record) -> bool:
+    return any(visibility > 0 for visibility in record.get("keypoints", ())[2::3])
+
+
+def fits_a_table(coco: Any, params: Params) -> bool:
+    """Tables ignore a person with no labelled keypoint; pycocotools goes by `num_keypoints`."""
+    return params.iouType != "keypoints" or all(
+        _is_labelled(each) or is_ignored(each, "keypoints") for each in records_of(coco, params)
+    )
 
 
 def area_of(record: Record) -> Any:
