@@ -69,7 +69,7 @@ def _flattened(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
 
 def path(text: str) -> Path:
     if not text:  # as from an unset variable; it would mean the current folder
-        raise ValueError("the path is empty")
+        raise click.BadParameter("the path is empty")
     return Path(text)
 
 

@@ -22,9 +22,11 @@ from detkit.compat.params import Params, as_protocol, fits_a_protocol, limits, s
 from detkit.compat.results import Record
 from detkit.compat.selection import (
     area_of,
-    fits_a_table,
+    check_finite,
     frozen,
+    has_hidden_keypoints,
     is_ignored,
+    is_malformed,
     overrides,
     records_of,
     tables_of,
@@ -82,23 +84,35 @@ class COCOeval:
             params.catIds = np.unique(params.catIds).tolist()
 
         self._matches = self._evaluated = None
-        if overrides(self, OWN_HOOKS) or not (
-            fits_a_protocol(params) and fits_a_table(self.cocoGt, params)
-        ):
+        if not self._match_tables():
             self._prepare()
             self._compare_images()
             self._match_images()
-        else:
-            with paused_collector():
-                truth, found = (frozen(coco, params) for coco in (self.cocoGt, self.cocoDt))
-                joined = join(*tables_of(truth, found, params), is_whole=False)
-            self._matches, self.eval = match_tables(joined, as_protocol(params)[0]), {}
-            for name in DETAILS:
-                vars(self).pop(name, None)
-            self._evaluated = copy.copy(self)
-            vars(self._evaluated).update(params=snapshot(params), cocoGt=truth, cocoDt=found)
         self._paramsEval = snapshot(params)
         print(f"DONE (t={time.perf_counter() - started:0.2f}s).")
+
+    def _match_tables(self) -> bool:
+        """False if only the per-image steps can give pycocotools' numbers."""
+        params = self.params
+        if overrides(self, OWN_HOOKS) or not fits_a_protocol(params):
+            return False
+        with paused_collector():
+            truth, found = (frozen(coco, params) for coco in (self.cocoGt, self.cocoDt))
+            if has_hidden_keypoints(truth, params):
+                return False
+            try:
+                tables = tables_of(truth, found, params)
+            except InputError:
+                if any(map(is_malformed, records_of(truth, params))):
+                    return False
+                raise
+            joined = join(*tables, is_whole=False)
+        self._matches, self.eval = match_tables(joined, as_protocol(params)[0]), {}
+        for name in DETAILS:
+            vars(self).pop(name, None)
+        self._evaluated = copy.copy(self)
+        vars(self._evaluated).update(params=snapshot(params), cocoGt=truth, cocoDt=found)
+        return True
 
     def _classes(self) -> list[Any]:
         return self.params.catIds if self.params.useCats else [-1]
@@ -125,11 +139,14 @@ class COCOeval:
         iou_type, self._gts, self._dts = self.params.iouType, defaultdict(list), defaultdict(list)
         for coco, groups in ((self.cocoGt, self._gts), (self.cocoDt, self._dts)):
             for original in records_of(coco, self.params):
+                check_finite(original, iou_type)
                 record = {"iscrowd": 0, **original, "area": area_of(original)}
                 if iou_type == "segm":
                     record["segmentation"] = coco.annToRLE(original)
                 if groups is self._gts:
                     record["ignore"] = is_ignored(original, iou_type)
+                else:  # a false positive of negative size must not vanish
+                    record["area"] = abs(record["area"])
                 groups[record["image_id"], record["category_id"]].append(record)
         self.evalImgs, self.eval, self._matches = defaultdict(list), {}, None
 
@@ -150,7 +167,10 @@ class COCOeval:
             return []
         key = {"segm": "segmentation", "bbox": "bbox"}[self.params.iouType]
         crowds = [int(each["iscrowd"]) for each in objects]
-        return rle.iou([each[key] for each in results], [each[key] for each in objects], crowds)
+        ious = rle.iou([each[key] for each in results], [each[key] for each in objects], crowds)
+        if key == "segmentation" and np.less(ious, 0).any():
+            raise InputError(f"image {imgId!r} has masks of different sizes")
+        return ious
 
     def computeOks(self, imgId: Any, catId: Any) -> Any:
         objects, results = self._group(imgId, catId, self.params.maxDets[-1])

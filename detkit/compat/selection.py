@@ -1,6 +1,8 @@
 """What a `COCOeval` scores: from its two `COCO`s, as dicts or as tables."""
 
 import copy
+import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -86,11 +88,27 @@ def _is_labelled(record: Record) -> bool:
     return any(visibility > 0 for visibility in record.get("keypoints", ())[2::3])
 
 
-def fits_a_table(coco: Any, params: Params) -> bool:
+def has_hidden_keypoints(coco: Any, params: Params) -> bool:
     """Tables ignore a person with no labelled keypoint; pycocotools goes by `num_keypoints`."""
-    return params.iouType != "keypoints" or all(
+    return params.iouType == "keypoints" and not all(
         _is_labelled(each) or is_ignored(each, "keypoints") for each in records_of(coco, params)
     )
+
+
+def is_malformed(record: Record) -> bool:
+    """In a way that tables refuse and pycocotools lets pass: a negative size, or half a corner."""
+    box, outlines = np.ravel(record.get("bbox", ())), record.get("segmentation")
+    sizes = [record.get("area"), *box[2:4]]
+    return any(isinstance(size, Real) and size < 0 for size in sizes) or (
+        isinstance(outlines, list) and any(np.size(each) % 2 for each in outlines)
+    )
+
+
+def check_finite(record: Record, iou_type: str) -> None:
+    box = () if iou_type == "segm" else record.get("bbox", ())
+    points = record.get("keypoints", ()) if iou_type == "keypoints" else ()
+    if not all(map(math.isfinite, [*box, *points, record.get("score") or 0])):
+        raise InputError(f"annotation {record.get('id')}: its shape and score must be finite")
 
 
 def area_of(record: Record) -> Any:
@@ -124,7 +142,12 @@ def _in_order(table: Any, order: dict[Any, int]) -> Any:
 def _untouched(coco: Any, params: Params) -> Any:
     """Its table, if that has all that is to be compared."""
     table = coco.table() if _is_plain(coco) and params.iouType != "keypoints" else None
-    return None if table is None or (params.iouType == "segm" and table.masks is None) else table
+    try:
+        return (
+            None if table is None or (params.iouType == "segm" and table.masks is None) else table
+        )
+    except InputError:  # results with polygons need the sizes of the truth's images
+        return None
 
 
 def _truth_of(coco: Any, params: Params) -> Any:
@@ -151,7 +174,9 @@ def _detections_of(coco: Any, params: Params) -> Any:
     found = Detections(
         **_columns(results, coco, params.iouType), scores=[each["score"] for each in results]
     )
-    return found.replace_unchecked(areas=np.array([area_of(each) for each in results], float))
+    return found.replace_unchecked(
+        areas=np.abs(np.array([area_of(each) for each in results], float))
+    )
 
 
 def _chosen(table: Any, params: Params) -> Any:

@@ -158,7 +158,7 @@ def looking_things_up(library, paths, iou_type):
         truth.loadCats(truth.getCatIds(catNms=[f"class {classes[1]}"])),
         truth.loadImgs(sorted(truth.getImgIds(catIds=classes[:2]))),
         truth.loadRes(rows).anns,
-        truth.loadRes(paths[1]).dataset,
+        {"info": {}} | truth.loadRes(paths[1]).dataset,  # pycocotools 2.0.8 has no info
     )
 
 

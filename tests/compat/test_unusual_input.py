@@ -158,6 +158,15 @@ FIELDS = [
     ("bbox", "annotations", {"segmentation": []}),
     ("bbox", "annotations", {"bbox": [5, 5, 0, 0], "area": 0}),
     ("bbox", "annotations", {"area": -1}),
+    ("bbox", "annotations", {"bbox": [50, 5, -30, 40]}),
+    ("bbox", "annotations", {"bbox": [50, 50, -30, -40], "area": 1200}),
+    ("bbox", "annotations", {"area": 2e9}),
+    ("bbox", "annotations", {"rotation": 30, "attributes": {"rotation": 30}}),
+    ("bbox", "results", {"rotation": 30}),
+    ("segm", "annotations", {"area": -1}),
+    ("keypoints", "annotations", {"keypoints": [9, 9, -1] * 17, "num_keypoints": 17}),
+    ("keypoints", "results", {"keypoints": [9, 9, 0] * 17}),
+    ("keypoints", "results", {"keypoints": [9, 9, -3.5] * 17}),
     ("bbox", "annotations", {"iscrowd": True}),
     ("bbox", "annotations", {"iscrowd": 2}),
     ("bbox", "annotations", {"image_id": 99999}),
@@ -166,7 +175,6 @@ FIELDS = [
     ("bbox", "annotations", {"score": 0.3, "ignore": 1}),
     ("bbox", "results", {"segmentation": None, "keypoints": None}),
     ("bbox", "results", {"score": -7}),
-    ("bbox", "results", {"score": float("inf")}),
     ("bbox", "results", {"category_id": -1}),
     ("bbox", "results", {"category_id": 1.0}),
     ("bbox", "results", {"bbox": [5, 5, 0, 0]}),
@@ -177,7 +185,6 @@ FIELDS = [
     ("keypoints", "annotations", {"keypoints": [0] * 51, "num_keypoints": 3}),
     ("keypoints", "annotations", {"num_keypoints": 0}),
     ("keypoints", "annotations", {"area": 0}),
-    ("keypoints", "annotations", {"area": -1}),
 ]
 
 
@@ -205,6 +212,37 @@ def test_image_ids_as_text(tmp_path, spelling, source):
 def test_an_empty_list(tmp_path, part, source):
     dataset, results = scene()
     assert_alike(tmp_path, (dataset | {part: []}, results), "bbox", source=source)
+
+
+@pytest.mark.parametrize("source", ["file", "memory"])
+@pytest.mark.parametrize("iou_type", ["segm", "keypoints"])
+def test_results_without_boxes(tmp_path, iou_type, source):
+    dataset, results = scene()
+    kept = ("image_id", "category_id", "score", "segmentation" if iou_type == "segm" else iou_type)
+    results = [{key: each[key] for key in kept} for each in results]
+    assert_alike(tmp_path, (dataset, results), iou_type, source=source)
+
+
+def test_masks_are_drawn_at_the_sizes_in_imgs(tmp_path):
+    def shrink(*sides):
+        for side in sides:
+            side.imgs = {key: each | {"height": 40, "width": 50} for key, each in side.imgs.items()}
+
+    dataset, results = coco_scene(2)
+    for record in dataset["annotations"]:
+        x, y, width, height = record["bbox"]
+        record["segmentation"] = [[x, y, x + width, y, x + width, y + height, x, y + height]]
+    assert_alike(tmp_path, (dataset, results), "segm", edit=shrink)
+
+
+def test_a_nan_box_is_refused_on_the_per_image_path_too(tmp_path):
+    paths = save(tmp_path, *scene())
+    truth = compat.COCO(paths[0])
+    truth.dataset["annotations"][0]["bbox"][0] = float("nan")
+    run = compat.COCOeval(truth, truth.loadRes(paths[1]), "bbox")
+    run.params.iouThrs = np.array([0.0])
+    with pytest.raises(InputError, match="finite"):
+        run.evaluate()
 
 
 class ByAngle:
