@@ -69,7 +69,7 @@ def _flattened(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:
 
 def path(text: str) -> Path:
     if not text:  # as from an unset variable; it would mean the current folder
-        raise ValueError("the path is empty")
+        raise click.BadParameter("the path is empty")
     return Path(text)
 
 
@@ -79,7 +79,8 @@ def _as_parameter(parameter: inspect.Parameter) -> click.Parameter:
         (kind,) = set(get_args(kind)) - {NoneType}
     is_list = get_origin(kind) is list
     kind = get_args(kind)[0] if is_list else kind
-    settings: dict[str, Any] = {"type": path if kind is Path else kind}
+    # Given a type, a switch of click 8.2.0 is never on.
+    settings: dict[str, Any] = {} if kind is bool else {"type": path if kind is Path else kind}
     if parameter.default is parameter.empty:
         settings["required"] = True
     elif not is_list:
