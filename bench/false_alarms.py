@@ -1,6 +1,9 @@
-"""How often the check of conventions stops a model that is merely bad: `python
-bench/false_alarms.py`."""
+"""How often the check of conventions stops a model that is merely bad.
 
+python bench/false_alarms.py [FIRST_SEED]
+"""
+
+import sys
 import warnings
 from collections import Counter
 
@@ -85,7 +88,8 @@ def false_alarms(seeds):
 
 
 if __name__ == "__main__":
-    alarms = false_alarms(range(2000))
+    first = int(sys.argv[1]) if sys.argv[1:] else 0
+    alarms = false_alarms(range(first, first + 2000))
     print(
         f"{len(alarms)} false alarms in 2,000 models", dict(Counter(kind for _, kind, _ in alarms))
     )

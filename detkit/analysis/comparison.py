@@ -13,9 +13,11 @@ from detkit._core.errors import InputError, a_few, blaming, counted
 from detkit._core.files import PathLike
 from detkit._core.shown import Shown
 from detkit.analysis import bootstrap
-from detkit.evaluation.evaluate import as_truth, evaluate
+from detkit.evaluation.checks.warnings import show
+from detkit.evaluation.evaluate import as_truth, evaluate_by
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result, state_of
+from detkit.evaluation.rules import Rules
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id, common_spelling, find_ids
 
@@ -73,7 +75,7 @@ def compare(
     truth: GroundTruth | PathLike,
     found_a: Detections | PathLike,
     found_b: Detections | PathLike,
-    protocol: Protocol | str = "coco",
+    protocol: Protocol | str | None = None,
     *,
     iou_type: str | None = None,
     check_conventions: bool = True,
@@ -84,13 +86,16 @@ def compare(
     iou_threshold: float = 0.5,
     score_threshold: float | None = None,
 ) -> Comparison:
-    """`evaluate` both models, and then `compare_results`."""
-    protocol = Protocol.named(protocol, iou_type=iou_type)
-    truth, results = as_truth(truth, protocol), []
+    """`evaluate` both models, and then `compare_results`.
+
+    Where a model's file needs options, pass the table that `read_detections` makes of it.
+    """
+    rules = Rules.of(protocol, iou_type=iou_type)
+    truth, results = as_truth(truth, rules.stated), []
     for name, found in (("model a", found_a), ("model b", found_b)):
         with blaming(name):
-            results.append(evaluate(truth, found, protocol, check_conventions=check_conventions))
-    return compare_results(
+            results.append(evaluate_by(rules, truth, found, check_conventions))
+    comparison = compare_results(
         *results,
         metric=metric,
         confidence=confidence,
@@ -99,6 +104,8 @@ def compare(
         iou_threshold=iou_threshold,
         score_threshold=score_threshold,
     )
+    show(comparison.warnings)
+    return comparison
 
 
 def compare_results(

@@ -103,8 +103,13 @@ class Sweep:
         self.kept_counts[setting] = len(rows)
         return Survivors(kept, scores, seconds)
 
+    def check_conventions(self) -> None:
+        """On what NMS leaves, as an object's many candidates would crowd the others out."""
+        kept = self.suppress(DEFAULT_SETTING).kept
+        conventions.check_conventions(join(self.joined.truth_table, self.joined.found_table[kept]))
+
     def trials(
-        self, settings: list[Setting], protocol: Protocol, match_iou: float, check_conventions: bool
+        self, settings: list[Setting], protocol: Protocol, match_iou: float
     ) -> dict[Setting, Trial]:
         joined, for_ap = self.joined, replace(protocol, area_ranges={})
         index = for_ap.threshold_index(match_iou)
@@ -115,8 +120,6 @@ class Sweep:
             setting, (kept, scores, seconds) = run
             ranking = rank(joined.found.only(kept), scores, len(joined.classes), for_ap)
             matches = {each: match(own, ranking, each)[0] for each, own in problems.items()}
-            if check_conventions and setting == settings[0]:
-                conventions.check_conventions(joined, matches[for_ap])
             ap = mean_of(by_class(matches[for_ap], for_ap.metrics["AP"]))
             curve = matches[for_f1].curve(matches[for_f1].outcomes(index or 0), None)
             threshold, counts = curve.best_f1()

@@ -27,6 +27,7 @@ from detkit.evaluation.evaluate import as_tables, fitted, refuse_crowds_alone
 from detkit.evaluation.join import join
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result, state_of
+from detkit.evaluation.rules import Rules
 from detkit.geometry.ids import number_ids
 from detkit.heads import Head, named
 from detkit.postprocessing.pipeline import DEFAULT_IOU, decode
@@ -62,7 +63,7 @@ class Tuning(Shown):
 def tune_nms(
     truth: GroundTruth | PathLike,
     candidates: Detections | PathLike | ArrayLike,
-    protocol: Protocol | str = "coco",
+    protocol: Protocol | str | None = None,
     *,
     iou_type: str | None = None,
     check_conventions: bool = True,
@@ -87,14 +88,15 @@ def tune_nms(
     `holdout` share. The three options before `head` are `postprocess`'s.
     """
     check_choice("best", best := str(best).upper(), ("AP", "F1"))
-    protocol = Protocol.named(protocol, iou_type=iou_type)
+    rules = Rules.of(protocol, iou_type=iou_type)
     floor = as_fraction(score_threshold, "score_threshold")
     if head is not None:
         check_tunable(head if isinstance(head, Head) else named(head))
         candidates = decode(candidates, head, score_threshold=floor, **decoding)
     elif decoding:
         raise InputError(f"{', '.join(decoding)}: options for raw outputs need a head")
-    truth, found = as_tables(truth, candidates, protocol)
+    truth, found = as_tables(truth, candidates, rules.stated)
+    protocol = rules.for_tables(truth, found)
     found = found if (passes := found.scores > floor).all() else found[passes]
     if not len(found):
         raise InputError(f"no candidate has a score above {floor:g}")
@@ -110,9 +112,9 @@ def tune_nms(
     if not len(sweep.joined.truth_table):
         raise InputError("the tuning split holds no objects: hold fewer out")
 
-    tried = sweep.trials(
-        [*dict.fromkeys([*settings, DEFAULT_SETTING])], protocol, match_iou, check_conventions
-    )
+    if check_conventions:
+        sweep.check_conventions()
+    tried = sweep.trials([*dict.fromkeys([*settings, DEFAULT_SETTING])], protocol, match_iou)
     trials = [tried[setting] for setting in settings]
     winner = max(trials, key=partial(_merit, best))
     checks, results = [], []

@@ -67,8 +67,7 @@ def run(
       detkit tune truth.json outputs/ --head yolov8 --input-shape 640x640 --class-map coco80
     """
     output.check([truth, candidates, *scoring.files])
-    protocol = scoring.as_protocol()
-    objects = scoring.read_truth(truth, protocol.iou_type)
+    objects = scoring.truth(truth)
     if head is None:
         if reading != HeadOptions():
             raise InputError("the options for raw outputs need --head")
@@ -90,7 +89,7 @@ def run(
             resizes,
             score_threshold=score,
         )
-        classes = renumber(found.classes, scoring.class_offset, scoring.class_map)
+        classes = renumber(found.classes, scoring.class_offset, scoring.class_table)
         file = scoring.names_of_detections(objects)
         names = as_class_names(read_class_names(file) if file else None, classes)
         found = found.replace_unchecked(classes=classes, class_names=names)
@@ -98,7 +97,7 @@ def run(
     with step("Trying the settings"):
         tuning = tune_nms(
             *scoring.subset(objects, found),
-            protocol,
+            scoring.as_rules().for_tables(objects, found),
             check_conventions=scoring.check_conventions,
             methods=methods and methods.lower().replace(",", " ").split(),
             iou_thresholds=values.numbers(iou_thresholds, "--iou-thresholds"),

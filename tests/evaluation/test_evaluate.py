@@ -58,7 +58,9 @@ def test_real_files_give_the_bits_of_pycocotools(shared, folder):
         truth, subset = detkit.read_truth(paths[0]), case.get("img_ids")
         result = evaluate(truth.for_images(subset) if subset else truth, paths[1])
         assert_same_bits(result, pycocotools(*paths, **({"imgIds": subset} if subset else {})))
-        assert {name: result.metrics[name] for name in METRICS} == case["stats"]
+        # The stored means were summed by another release of NumPy.
+        stats = pytest.approx(case["stats"], rel=0, abs=1e-15)
+        assert {name: result.metrics[name] for name in METRICS} == stats
         for key, expected in case["per_class_AP"].items():
             assert result.per_class[int(key)]["AP"] == pytest.approx(expected, abs=1e-12)
 

@@ -22,6 +22,7 @@ from detkit.geometry.coordinates import (
 )
 
 # Fits are shares of the most that the sample could reach.
+SOUND_FIT = 0.45  # from here on the boxes are where they belong, though perhaps laid out otherwise
 FAR_BETTER = 1.5  # times the present fit; or the fit must lack only a third of what it lacks now
 GROWTHS = 2 ** np.linspace(-1, 1, 21)  # by which a model's boxes may be too large or too small
 LEAST_GAIN, LEAST_GAINING_BOXES, LEAST_GAINING_IMAGES = 0.12, 2, 3
@@ -104,7 +105,12 @@ class Fitter:
 
     def luck(self, layouts: Array, affines: Array) -> float:
         """The fit to the objects of other images, as if those had each image's own size."""
-        shapes, shift = self.sample.image_shapes, self.sample.image_count // 2
+        count = self.sample.image_count
+        shifts = {max(count * third // 3, 1) for third in (0, 1, 2)}
+        return max(self._fit_elsewhere(layouts, affines, shift) for shift in shifts)
+
+    def _fit_elsewhere(self, layouts: Array, affines: Array, shift: int) -> float:
+        shapes = self.sample.image_shapes
         if shapes.all():
             ratios = np.tile((np.roll(shapes, -shift, axis=0) / shapes)[:, ::-1], 2)
             affines = inverse(inverse(affines) * ratios) if self.is_truth else affines * ratios
@@ -123,10 +129,8 @@ class Fitter:
         return float(fits.sum(axis=1).max())
 
     @property
-    def leaves_room(self) -> bool:
+    def may_hide_a_format(self) -> bool:
         """A good fit can hide a wrong format only where boxes start near the origin."""
-        if FAR_BETTER * self.now.sum() <= self.most:
-            return True
         boxes = self.sample.found.boxes
         is_near_origin = boxes[:, :2].sum() < boxes[:, 2:].sum() / 3
         return bool(is_near_origin and self.now.sum() <= (1 - LEAST_GAIN) * self.most)
@@ -170,6 +174,12 @@ def better_reading(fitter: Fitter, with_undos: bool = True) -> Finding | None:
     own = slice(chosen, chosen + 1)
     luck = fitter.luck(layouts[own], affines[own])
     if not _is_far_better(fits[chosen], fitter, luck):
+        return None
+    # Several changes at once have so many ways to fit by chance that they must explain much.
+    if (
+        _complexity(readings[chosen], present)[0] > 1
+        and totals[chosen] < SOUND_FIT / 2 * fitter.most
+    ):
         return None
     fitter.fits(layouts[own], affines[own])
     return Finding(fitter.is_truth, present, readings[chosen], fitter.partners)

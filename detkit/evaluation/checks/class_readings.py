@@ -173,7 +173,8 @@ def _is_systematic(
         total * labels.total()
     )
     return _evidence(then, total, chance) >= LEAST_EVIDENCE + freedom and (
-        is_foreign or _evidence(then, then + now, WORST_CONFUSION) >= LEAST_EVIDENCE / 2
+        is_foreign
+        or _evidence(then, then + now, WORST_CONFUSION) >= LEAST_EVIDENCE / 2 + freedom / 2
     )
 
 

@@ -12,7 +12,7 @@ from detkit._core.advice import by_interface
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError, option
 from detkit.evaluation.checks import box_readings, class_readings
-from detkit.evaluation.checks.box_readings import Fitter, Reading
+from detkit.evaluation.checks.box_readings import SOUND_FIT, Fitter, Reading
 from detkit.evaluation.checks.sample import Sample, sample_of
 from detkit.evaluation.join import IdIndex, Join
 from detkit.geometry.boxes import LARGEST_FRACTION, convert_boxes, is_inverted
@@ -23,22 +23,20 @@ from detkit.tables.ids import Id, plain_id
 FEWEST_IMAGES, MOST_IMAGES = 48, 128  # of a sample, which is otherwise a twentieth of all
 IMAGES_FOR_ADVICE = 4000  # to see every class, once it is clear that something is wrong
 FAILING, HEALTHY = 0.1, 0.85  # a class's AP, and a mean that no mistake would leave
-SOUND_FIT = 0.45  # from here on the boxes are where they belong, though perhaps laid out otherwise
+SOUND_AP = 0.3  # a mean that needs more than half of the boxes in place
 
 
 def check_conventions(joined: Join, class_ap: Array | None = None) -> None:
     """`class_ap`, where it is known, spares a healthy run the work, and finds failing classes."""
     _refuse_corners_as_sizes(joined.truth_table)
-    failing = None
+    failing, is_sound = None, False
     if class_ap is not None:
         is_failing, defined = class_ap < FAILING, class_ap[~np.isnan(class_ap)]
-        if not is_failing.any() and defined.sum() > HEALTHY * len(defined):
+        if is_failing.any():
+            failing = np.unique(joined.truth.images[is_failing[joined.truth.classes]])
+        elif defined.sum() > HEALTHY * len(defined):
             return
-        failing = (
-            np.unique(joined.truth.images[is_failing[joined.truth.classes]])
-            if is_failing.any()
-            else None
-        )
+        is_sound = bool(defined.sum() > SOUND_AP * len(defined))
     size = min(max(len(joined.images) // 20, FEWEST_IMAGES), MOST_IMAGES)
     check_sample(
         sample_of(joined, size, failing),
@@ -48,6 +46,7 @@ def check_conventions(joined: Join, class_ap: Array | None = None) -> None:
             sample_of(joined, IMAGES_FOR_ADVICE),
             np.unique(joined.found_table.classes).tolist(),
         ),
+        is_sound,
     )
 
 
@@ -56,14 +55,16 @@ def check_sample(
     id_index: IdIndex,
     is_declared: bool,
     look_further: Callable[[], tuple[Sample, Collection[Id]]] | None = None,
+    is_sound: bool = False,
 ) -> None:
     """`is_declared` if the truth lists its classes. `look_further` gives a larger sample, and all
-    the classes of the detections."""
+    the classes of the detections. `is_sound` if AP shows that the boxes are in place."""
     if not sample.image_count:
         return
     fitter = Fitter(sample)
     partners, fit = fitter.partners.copy(), fitter.now.sum() / fitter.most
-    boxes = _box_mistake(sample, fitter) if fitter.leaves_room else None
+    is_sound = is_sound or fit >= SOUND_FIT
+    boxes = _box_mistake(fitter, is_sound) if not is_sound or fitter.may_hide_a_format else None
     names = {plain_id(key): id_index.class_names[key] for key in id_index.listed.tolist()}
 
     def class_mistake(
@@ -87,9 +88,9 @@ def check_sample(
         _refuse_other_coordinates(sample)
 
 
-def _box_mistake(sample: Sample, fitter: Fitter) -> box_readings.Finding | None:
+def _box_mistake(fitter: Fitter, is_sound: bool) -> box_readings.Finding | None:
     """A mistake of one side is the opposite mistake of the other. The images' sizes tell which."""
-    is_sound = fitter.now.sum() >= SOUND_FIT * fitter.most
+    sample = fitter.sample
     if _lies_off(sample, is_truth=True) and not _lies_off(sample, is_truth=False):
         first = box_readings.better_reading(Fitter(sample, is_truth=True))
         return first or box_readings.better_reading(fitter)

@@ -12,7 +12,7 @@ from detkit.evaluation.streaming.evaluator import Evaluator
 
 
 def evaluate_shards(
-    shards: Iterable[tuple[PathLike, PathLike]], client: Any, protocol: Protocol | str = "coco"
+    shards: Iterable[tuple[PathLike, PathLike]], client: Any, protocol: Protocol | str | None = None
 ) -> Result:
     """The result of (truth, detections) files that each hold whole images, under ids of their own.
 
@@ -23,13 +23,13 @@ def evaluate_shards(
     if not pairs or any(not isinstance(pair, tuple | list) or len(pair) != 2 for pair in pairs):
         raise InputError("shards must be one or more pairs of paths: (truth, detections)")
     # Not pure: the same path may hold other detections by the next call.
-    futures = [client.submit(_evaluate_shard, *pair, whole.protocol, pure=False) for pair in pairs]
+    futures = [client.submit(_evaluate_shard, *pair, protocol, pure=False) for pair in pairs]
     for part in client.gather(futures):
         whole.merge(part)
     return whole.compute()
 
 
-def _evaluate_shard(truth: PathLike, found: PathLike, protocol: Protocol) -> Evaluator:
+def _evaluate_shard(truth: PathLike, found: PathLike, protocol: Protocol | str | None) -> Evaluator:
     evaluator = Evaluator(protocol)
-    evaluator.update(*as_tables(truth, found, protocol))
+    evaluator.update(*as_tables(truth, found, evaluator.protocol))
     return evaluator
