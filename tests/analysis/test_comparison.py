@@ -186,7 +186,7 @@ def test_results_must_share_their_truth_and_protocol():
     with pytest.raises(InputError, match="one protocol"):
         detkit.compare_results(a, detkit.evaluate(a.truth, a.found, "voc12"))
     cut = detkit.evaluate(a.truth, a.found[a.found.scores > 0.25])
-    assert "lowest score" in detkit.compare_results(a, cut, draws=20).warnings[0]
+    assert "lowest score" in detkit.compare_results(a, cut, draws=20).warnings[-1]
 
 
 def test_the_gate_fails_only_a_clearly_worse_model(cli, tmp_path):

@@ -165,12 +165,10 @@ def score_warnings(matches: Matches) -> list[str]:
             f"The scores reach {highest:.3g}, and so seem to be in percent. AP does not mind, but "
             "a score threshold must be in percent too."
         ]
+    if not LOWEST_CUT <= lowest < highest <= 1:
+        return []
     # Scores that were cut pile up at the cut, where others thin out.
-    near = (
-        np.count_nonzero(scores < lowest + (highest - lowest) / 10)
-        if LOWEST_CUT <= lowest < highest <= 1
-        else 0
-    )
+    near = np.count_nonzero(scores < lowest + (highest - lowest) / 10)
     cut = math.floor(lowest * 100 + 1e-3) / 100
     is_piled_up = (
         near >= max(5, len(scores) / 50)
