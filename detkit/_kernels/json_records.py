@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detkit._compiling.bits import Word, load_word
 from detkit._core.arrays import Array
-from detkit._kernels.bits import Word, load_word
 from detkit._kernels.jit import helper, kernel
 from detkit._kernels.json_syntax import (
     BACKSLASH,

@@ -5,8 +5,8 @@ The grammar is that of Python's `json`, which adds NaN, Infinity and -Infinity.
 
 import numpy as np
 
+from detkit._compiling.bits import Word, load_word, trailing_zeros
 from detkit._core.arrays import Array
-from detkit._kernels.bits import Word, load_word, trailing_zeros
 from detkit._kernels.jit import helper, kernel
 from detkit._kernels.numbers import (
     HIGH_BITS,

@@ -10,8 +10,7 @@ stops there, and a whole word can be loaded at any place before it.
 
 import numpy as np
 
-from detkit._core.arrays import Array
-from detkit._kernels.bits import (
+from detkit._compiling.bits import (
     Word,
     float_from_bits,
     leading_zeros,
@@ -19,6 +18,7 @@ from detkit._kernels.bits import (
     trailing_zeros,
     wide_product,
 )
+from detkit._core.arrays import Array
 from detkit._kernels.jit import helper
 
 PADDING = 16

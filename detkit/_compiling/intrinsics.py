@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-from detkit._kernels import bits
+from detkit._compiling import bits
 
 WORD, DOUBLE_WORD = ir.IntType(64), ir.IntType(128)
 ZERO_IS_DEFINED = ir.IntType(1)(0)

@@ -1,0 +1,1 @@
+"""From a kernel's Python to machine code, which is stored and runs without Numba."""

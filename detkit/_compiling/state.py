@@ -1,0 +1,30 @@
+"""What the decorators note at import, for compilations that may never come."""
+
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+PACKAGE = Path(__file__).parents[1]
+
+new_helpers: dict[Callable[..., Any], bool] = {}
+"""Those that Numba has not been told of, and whether each allocates."""
+
+lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child forked in mid-compilation would inherit held locks
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
+
+
+def _source_stamps() -> dict[str, int]:
+    entries = [*os.scandir(PACKAGE / "_kernels"), *os.scandir(PACKAGE / "_compiling")]
+    return {each.path: each.stat().st_mtime_ns for each in entries if each.name.endswith(".py")}
+
+
+stamps_at_import = _source_stamps()
+
+
+def is_as_imported() -> bool:
+    return _source_stamps() == stamps_at_import
