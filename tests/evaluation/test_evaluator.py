@@ -215,3 +215,33 @@ def test_dicts_may_differ_in_their_flags_but_not_in_their_ids():
         evaluator.update(targets, outputs[::-1])
     evaluator.update([targets[0] | {"crowd": [1]}, targets[1]], outputs)
     assert evaluator.compute().counts() == Counts(1, 0, 0)
+
+
+@pytest.mark.parametrize("keep_tables", [False, True])
+def test_a_merge_drops_no_other_detections_in_silence(keep_tables):
+    truth = GroundTruth([BOX] * 4, 0, [1, 2, 3, 4])
+    found = Detections([BOX] * 4, [0.9] * 4, 0, [1, 2, 3, 4])
+
+    def fed(images, detections):
+        evaluator = Evaluator(keep_tables=keep_tables)
+        evaluator.update(truth.for_images(images), detections)
+        return evaluator
+
+    first = fed([1, 2, 3, 4], found[:2])
+    with pytest.raises(InputError, match="its own images"):
+        first.merge(fed([1, 2, 3, 4], found[2:]))
+    assert first.compute().warnings == []
+
+    for score, warning_count in ((0.8999, 0), (0.3, 1)):
+        padded = found[[2, 3, 0]].replace(scores=[0.9, 0.9, score])
+        result = fed([1, 2], found[:2]).merge(fed([3, 4, 1], padded)).compute()
+        assert result.counts(score_threshold=0.5) == Counts(4, 0, 0)
+        assert len(result.warnings) == warning_count
+
+
+@pytest.mark.parametrize(("iou_type", "is_mentioned"), [(None, True), ("bbox", False)])
+def test_masks_in_dicts_are_mentioned_if_boxes_are_compared_by_default(iou_type, is_mentioned):
+    target = {"boxes": [BOX], "labels": [0], "masks": np.ones((1, 8, 8), bool)}
+    evaluator = Evaluator(iou_type=iou_type)
+    evaluator.update([target], [target | {"scores": [0.9]}])
+    assert ("Both sides have masks" in "".join(evaluator.compute().warnings)) == is_mentioned

@@ -1,8 +1,9 @@
 """Evaluation a batch at a time, for training loops and clusters."""
 
 import copy
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_ids, as_texts, is_text
-from detkit._core.errors import InputError, option
+from detkit._core.errors import InputError, a_few, option
 from detkit.evaluation.checks.conventions import check_sample
 from detkit.evaluation.checks.sample import Sample, concatenate, sample_of
 from detkit.evaluation.checks.warnings import as_warnings, count_warnings, show
@@ -34,6 +35,11 @@ from detkit.tables.class_names import as_truth_classes, names_of, refuse_case_tw
 from detkit.tables.ids import Id, common_spelling
 
 SAMPLED_IMAGES = 200  # the first ones, for the check of conventions
+SCORE_ROUNDING = 0.05  # relative: several steps of bfloat16, the coarsest type that models run in
+UNLIKE_REPEATS = (
+    "Two evaluators have clearly different detections for the same image. Only the first one's are "
+    "scored."
+)
 
 
 class Batch(NamedTuple):
@@ -124,18 +130,19 @@ class Evaluator:
                 self.update(truth[index : index + 1], found[index : index + 1], ids[index])
         elif truth:
             own_ids = np.arange(len(truth)) if ids is None else ids
-            tables = tables_of(
-                truth, found, own_ids, self._iou_type_of(truth, found), self.box_format
+            offered = set[str]()
+            if not self._rules.is_iou_type_stated:
+                offered = set(truth[0]).intersection(*truth, *found)
+            iou_type = "obb" if "polygons" in offered else self.protocol.iou_type
+            self._update(
+                *tables_of(truth, found, own_ids, iou_type, self.box_format),
+                has_ids=ids is not None,
+                has_unused_masks=iou_type == "bbox" and "masks" in offered,
             )
-            self._update(*tables, has_ids=ids is not None)
 
-    def _iou_type_of(self, targets: Dicts, outputs: Dicts) -> str:
-        are_oriented = all("polygons" in each for each in (*targets, *outputs))
-        return (
-            "obb" if are_oriented and not self._rules.is_iou_type_stated else self.protocol.iou_type
-        )
-
-    def _update(self, truth: GroundTruth, found: Detections, has_ids: bool) -> None:
+    def _update(
+        self, truth: GroundTruth, found: Detections, has_ids: bool, has_unused_masks: bool = False
+    ) -> None:
         if truth.is_normalized:
             raise InputError(
                 f"the ground truth is in fractions: read it with {option('image_sizes')}"
@@ -151,7 +158,11 @@ class Evaluator:
         tables = joined.tables() if self.keep_tables else None
         own_names = None if len(joined.listed) else found.class_names or {}
         counts = count_warnings(joined, self.protocol, self._rules.is_iou_type_stated)
-        self._add([Batch(records, marks, tables, counts, own_names)], is_own=True)
+        if has_unused_masks:
+            counts["masks"] = np.ones(len(joined.images), np.int64)
+        batch = Batch(records, marks, tables, counts, own_names)
+        self._check_own_repeats(batch)
+        self._add([batch])
         if self.check_conventions and (room := self._room_for_samples()) > 0:
             self._samples.append(sample_of(joined, room))
         self._has_sizes = self._has_sizes or not has_no_sizes(truth)
@@ -166,27 +177,46 @@ class Evaluator:
     def _room_for_samples(self) -> int:
         return SAMPLED_IMAGES - sum(each.image_count for each in self._samples)
 
-    def _add(self, batches: list[Batch], is_own: bool = False) -> None:
-        """Keep the images that are new. An error changes nothing.
-
-        Another process gives a padded sampler's repeat other last bits, so from another evaluator
-        only the objects must be the same.
-        """
+    def _repeats(self, batches: list[Batch]) -> Iterator[tuple[Id, Fingerprint, Fingerprint]]:
+        """Each image that was sent before, with its fingerprints then and now."""
         for batch in batches:
-            for image, mark in zip(
-                batch.records.images.tolist(), batch.fingerprints or (), strict=False
-            ):
-                earlier = self._seen.get(image, mark)
-                if earlier[0] != mark[0]:
+            images = batch.records.images.tolist()
+            for image, mark in zip(images, batch.fingerprints or (), strict=False):
+                if (earlier := self._seen.get(image)) is None:
+                    continue
+                if earlier.objects != mark.objects:
                     raise InputError(
                         f"image {image!r} was sent before with other content in its ground truth. "
                         "Send each image's objects together, under image_ids that are its own"
                     )
-                if is_own and earlier != mark:
-                    raise InputError(
-                        f"image {image!r} was sent before with other content in its detections. "
-                        "Call reset() between epochs, and send each image's detections together"
-                    )
+                yield image, earlier, mark
+
+    def _check_own_repeats(self, batch: Batch) -> None:
+        for image, earlier, mark in self._repeats([batch]):
+            if earlier.detections != mark.detections:
+                raise InputError(
+                    f"image {image!r} was sent before with other content in its detections. "
+                    "Call reset() between epochs, and send each image's detections together"
+                )
+
+    def _check_merged_repeats(self, batches: list[Batch]) -> None:
+        """Another process rounds a padded sampler's repeat otherwise, and a model may draw random
+        numbers. But padding is a few images, and never most of them."""
+        unlike = [
+            image
+            for image, earlier, mark in self._repeats(batches)
+            if not math.isclose(earlier.best_score, mark.best_score, rel_tol=SCORE_ROUNDING)
+        ]
+        if len(unlike) > max(1, sum(len(batch.records.images) for batch in batches) / 2):
+            raise InputError(
+                f"two evaluators have other detections for the same images ({a_few(unlike)}). Give "
+                "each only the ground truth of its own images, and call reset() between epochs"
+            )
+        if unlike:
+            self._notes[UNLIKE_REPEATS] = None
+
+    def _add(self, batches: list[Batch]) -> None:
+        """Keep the images that are new."""
         for batch in batches:
             if batch.fingerprints is not None:
                 is_new = np.array(
@@ -213,6 +243,7 @@ class Evaluator:
             raise InputError("only another Evaluator with the same protocol can be merged")
         if self.keep_tables and not other.keep_tables:
             raise InputError(f"the other Evaluator needs {option('keep_tables', True)} too")
+        self._check_merged_repeats(other._batches)
         self._add(
             [each if self.keep_tables else each._replace(tables=None) for each in other._batches]
         )
@@ -275,19 +306,19 @@ class Evaluator:
             classes, {} if self.protocol.class_agnostic else self._names or self._found_names
         )
         id_index = IdIndex(images, classes, listed, names, self._frequencies)
+        joined = None
         if self.keep_tables or not batches:
-            return score(
-                join(*self._tables(id_index, image_indices, own_classes), is_whole=False),
-                self.protocol,
-                self._rules.is_iou_type_stated,
-            )
-        indices = image_indices, [np.searchsorted(classes, each) for each in own_classes]
-        matches = combine(batches, indices, (len(images), len(classes)), self.protocol)
-        matches = matches if self._has_sizes else matches.without_sizes()
+            joined = join(*self._tables(id_index, image_indices, own_classes), is_whole=False)
+            state = state_of(score(joined, self.protocol))
+            matches, id_index = state.matches, state.id_index
+        else:
+            indices = image_indices, [np.searchsorted(classes, each) for each in own_classes]
+            matches = combine(batches, indices, (len(images), len(classes)), self.protocol)
+            matches = matches if self._has_sizes else matches.without_sizes()
         counts = [batch.warning_counts for batch in self._batches]
         warnings = as_warnings(counts, id_index.unlisted, len(matches.truth_classes))
         notes = [*self._notes, *warnings]
-        return Result(MatchState(matches, id_index, None, notes, list(self._inputs)))
+        return Result(MatchState(matches, id_index, joined, notes, list(self._inputs)))
 
     def _classes_of(self, batch: Batch) -> Array:
         if batch.untranslated is None:

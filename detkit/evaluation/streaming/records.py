@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,8 +18,14 @@ from detkit.tables.base import Table
 from detkit.tables.ids import plain_id
 from detkit.tables.shapes import COLUMN_OF
 
-Fingerprint = tuple[int, int]
-"""Of an image's objects, and of its detections."""
+
+class Fingerprint(NamedTuple):
+    """Hashes of an image's two sides, and a number that rounding hardly moves."""
+
+    objects: int
+    detections: int
+    best_score: float
+    """-inf without detections."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +136,9 @@ def fingerprints(joined: Join, iou_type: str) -> list[Fingerprint]:
             if iou_type == "segm" and table.masks is not None:
                 mix_spans(table.masks.spans, table.masks.bounds, row_hashes)
             mix_rows(numbers.view(np.uint64), row_hashes, side.by_image, side.images, hashes)
-    return list(zip(*both.tolist(), strict=True))
+    best_scores = np.full(len(joined.images), -np.inf, found.scores.dtype)
+    np.maximum.at(best_scores, joined.found.images, found.scores)
+    return list(map(Fingerprint, *both.tolist(), best_scores.tolist()))
 
 
 def _label(key: int | str) -> int:
