@@ -23,6 +23,7 @@ from detkit._core.shown import Shown
 from detkit.analysis import bootstrap
 from detkit.analysis.comparison import Comparison, compare_results
 from detkit.analysis.sweep import DEFAULT_SETTING, Setting, Sweep, Trial
+from detkit.evaluation.checks.warnings import show
 from detkit.evaluation.evaluate import as_tables, fitted, refuse_crowds_alone
 from detkit.evaluation.join import join
 from detkit.evaluation.protocols import Protocol
@@ -145,6 +146,7 @@ def tune_nms(
         **{name: decoding[name] for name in ("multi_label", "classes") if name in decoding},
     }
     inputs = truth.origin.inputs + found.origin.inputs
+    show(notes)
     return Tuning(
         trials, winner, held_out, default, gain, recommended, options, sizes, notes, inputs
     )

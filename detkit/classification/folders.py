@@ -1,6 +1,7 @@
 """Score two folders of label maps, a few files at a time."""
 
 import heapq
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detkit._core.advice import by_interface
-from detkit._core.errors import InputError, a_few, blaming, counted, option
+from detkit._core.errors import DetkitWarning, InputError, a_few, blaming, counted, option
 from detkit._core.files import PathLike
 from detkit._core.threads import thread_map
 from detkit.classification.counting import DENSE_UP_TO, confusion_matrix
@@ -86,14 +87,16 @@ def evaluate_label_maps(
     matrix = _interpreted(pooled, is_binary, void)
     size = num_classes or (len(table.names) if table else int(matrix.classes.max(initial=0)) + 1)
     matrix = matrix.over(np.arange(size)) if size <= DENSE_UP_TO or num_classes else matrix
-    warnings = []
+    notes = []
     is_beyond_classes = (num_classes or (len(table.names) if table else np.inf)) <= VOID
     if ignore_index == "auto" and not is_binary and not is_beyond_classes:
-        warnings += _check_void(pooled, bool(palettes[0]))
+        notes += _check_void(pooled, bool(palettes[0]))
     if missed := int(matrix.rejected.sum()):
         pixels = counted(missed, "labeled pixel")
-        warnings.append(f"The ignored label was predicted for {pixels}: they count as missed.")
-    return FolderResult(matrix, len(stems), worst[is_binary], is_binary, warnings)
+        notes.append(f"The ignored label was predicted for {pixels}: they count as missed.")
+    for note in notes:
+        warnings.warn(note, DetkitWarning, stacklevel=2)
+    return FolderResult(matrix, len(stems), worst[is_binary], is_binary, notes)
 
 
 def _check_pairs(truth: dict[str, str], predicted: dict[str, str]) -> None:

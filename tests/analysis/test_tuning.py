@@ -107,3 +107,11 @@ def test_the_command_takes_raw_outputs_or_candidates(cli, tmp_path, scene):
         data = cli("tune", tmp_path / "truth.json", *arguments, *common).json
         assert [each["AP"] for each in data["trials"]] == pytest.approx(expected)
         assert data["held_out"]["iou_threshold"] == data["best"]["iou_threshold"]
+
+
+def test_warnings_are_raised_once_each():
+    boxes, ids = np.tile([0, 0, 40, 10], (20, 1)), np.arange(20)
+    truth, found = GroundTruth(boxes, 0, ids), Detections(boxes, np.full(20, 0.9), 0, ids)
+    with pytest.warns(detkit.DetkitWarning, match="through NMS already") as raised:
+        tuning = detkit.tune_nms(truth, found, methods=["greedy"])
+    assert [str(each.message) for each in raised] == tuning.warnings

@@ -161,3 +161,11 @@ def test_void_that_was_assumed_is_mentioned(score):
     assert "2 pixels, 25% of the truth" in score(*maps).json["warnings"][0]
     assert score(*maps, "--num-classes", 3).json["warnings"] == []
     assert score(*maps, "--ignore-index", 255).json["warnings"] == []
+
+
+def test_void_that_was_assumed_is_a_warning_in_python(tmp_path):
+    for name, last in (("truth", 255), ("predicted", 0)):
+        (tmp_path / name).mkdir()
+        np.save(tmp_path / name / "a.npy", np.uint8([[0, 1, 2, last]] * 2))
+    with pytest.warns(detkit.DetkitWarning, match="left out as void"):
+        detkit.evaluate_label_maps(tmp_path / "truth", tmp_path / "predicted")
