@@ -14,9 +14,7 @@ LARGEST_IN_CELLS = 64.0  # a size cannot exceed its grid, and such grids are far
 LARGEST = {"fractions": SMALLEST_PIXELS, "offsets": LARGEST_OFFSET, "cells": LARGEST_IN_CELLS}
 WHOLE_GRID = 300  # rows: finished detections number up to this, and any grid has more
 OVERHANG = 1.1  # boxes at the edge reach a little past the input
-MOST_OUTSIDE = (
-    0.25  # of the candidates: a model sees nothing there, and a scale of 2 puts most there
-)
+MOST_OUTSIDE = 0.25  # of the candidates: a model puts none there, and a scale of 2 puts most
 
 
 def check_scores(activation: str, least: float, greatest: float, image: int) -> None:
