@@ -30,6 +30,11 @@ def _letterbox(padding: Callable[[Array], Array]) -> Callable[[Array, Array], tu
     return affine
 
 
+def _keep_ratio(image: Array, size: Array) -> tuple[Array, Array]:
+    """The input is turned to lie like the image, as in torchvision, detectron2 and mmdetection."""
+    return (np.sort(image) / np.sort(size)).max(axis=-1, keepdims=True), NOT_SHIFTED
+
+
 def _padding(image: Array) -> Array:
     """That centers it in a square, in its own pixels."""
     return (image.max(axis=-1, keepdims=True) - image) / 2  # type: ignore[no-any-return]
@@ -52,6 +57,7 @@ UNDOS = {
         "still in a rectangular letterbox of {}",
         _letterbox(lambda spare: spare.round() % STRIDE / 2),
     ),
+    "keep-ratio": Undo("still resized so that their short and long sides fit {}", _keep_ratio),
     "padding": Undo(
         "scaled back from a letterbox, but still shifted by its padding",
         lambda image, _: (NOT_SCALED, -_padding(image)),
