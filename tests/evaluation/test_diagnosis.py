@@ -55,6 +55,9 @@ MISTAKES = {
         lambda shape, box: Resize.letterbox(shape, 416, centered=False).to_input(box)
     ),
     "rect:640": per_image(lambda shape, box: Resize.letterbox(shape, 640, stride=32).to_input(box)),
+    "keep-ratio:800x1333": per_image(
+        lambda shape, box: box * min(800 / min(shape), 1333 / max(shape))
+    ),
     "stretch-exchanged": there_and_back(
         Resize.stretch, lambda shape: Resize.stretch(shape[::-1], 640)
     ),
@@ -100,7 +103,18 @@ def test_a_mistake_in_the_boxes_is_named_and_undone(cause, score):
     )
 
 
-@pytest.mark.parametrize("cause", ["normalized", "swapped", "scale:2", "letterbox:640", "xyxy"])
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "normalized",
+        "swapped",
+        "scale:2",
+        "letterbox:640",
+        "top-left:416",
+        "stretch:384x640",
+        "xyxy",
+    ],
+)
 def test_a_mistake_in_the_ground_truth(cause):
     truth, found = scene()
     wrong = (
@@ -110,6 +124,47 @@ def test_a_mistake_in_the_ground_truth(cause):
     )
     options = keywords(advice(lambda: evaluate(wrong, found), f"ground truth seems.*{cause}"))
     assert evaluate(detkit.read_truth(wrong, **options), found).metrics["AP"] > 0.8
+
+
+@pytest.mark.parametrize("score", [evaluate, streamed])
+@pytest.mark.parametrize("is_truth", [False, True])
+def test_a_resize_that_leaves_most_images_alone(score, is_truth):
+    truth, found = scene(90)
+    kept = truth.all_image_ids[truth.image_shapes[:, 1] < 1000]
+    truth, found = truth.for_images(kept), found.for_images(kept)
+    gains = 640 / truth.shapes_of(truth.image_ids).max(axis=1, keepdims=True)
+    if is_truth:
+        truth = truth.replace(boxes=truth.xyxy * gains)
+    else:
+        found = found.replace(boxes=found.xyxy * gains)
+    side = "ground truth seems" if is_truth else "detections seem"
+    assert advice(lambda: score(truth, found), side) == "undo='top-left:640'"
+
+
+def test_a_measured_scale_is_rounded_and_laid_to_the_right_side():
+    truth, found = scene()
+    leaning = found.replace(boxes=found.xyxy * [1.98, 2.02, 1.98, 2.02])
+    assert advice(lambda: evaluate(truth, leaning), "detections seem") == "undo='scale:2'"
+    halved = truth.replace(boxes=truth.xyxy / 2)
+    assert advice(lambda: evaluate(halved, found), "ground truth seems") == "undo='scale:0.5'"
+
+
+@pytest.mark.parametrize("score", [evaluate, streamed])
+def test_another_order_of_many_classes_that_are_each_seen_a_few_times(score):
+    truth, found = scene(48, 80)
+    order = np.random.default_rng(0).permutation(80)
+    with pytest.raises(InputError, match="another order"):
+        score(truth, found.replace(classes=order[found.classes]))
+
+
+def test_ground_truth_with_one_class_or_without_cocos_gaps():
+    truth, found = scene(60, 80)
+    ids = np.setdiff1d(np.arange(1, 91), [12, 26, 29, 30, 45, 66, 68, 69, 71, 83])
+    found = found.replace(classes=ids[found.classes])
+    for classes in (truth.classes + 1, truth.classes * 0):
+        own = truth.replace(classes=classes, class_names=None)
+        options = keywords(advice(lambda own=own: evaluate(own, found), "class_map"))
+        assert detkit.read_detections(found, own, **options).classes.tolist() == classes.tolist()
 
 
 def test_corners_as_sizes_on_both_sides_and_on_large_objects():
@@ -182,7 +237,7 @@ def test_advice_on_the_command_line(tmp_path, cli):
 
 
 def test_a_bad_model_is_scored():
-    assert false_alarms(range(400)) == []
+    assert false_alarms([*range(400), 30602, 31802]) == []
 
 
 def test_sizes_are_undefined_for_fractions():

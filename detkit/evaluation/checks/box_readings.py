@@ -27,6 +27,8 @@ FAR_BETTER = 1.5  # times the present fit; or the fit must lack only a third of 
 GROWTHS = 2 ** np.linspace(-1, 1, 21)  # by which a model's boxes may be too large or too small
 LEAST_GAIN, LEAST_GAINING_BOXES, LEAST_GAINING_IMAGES = 0.12, 2, 3
 BEYOND_DOUBT = 0.75  # otherwise the fit must be twice that to other images' objects, which is luck
+ALIKE = 0.98  # of another fit
+SCALE_ERROR = 0.015  # of a measured scale, as a model's boxes lean one way by a pixel or two
 SCOUTED_IMAGES, FINALISTS = 10, 12
 LAYOUTS = list(product(BOX_FORMATS, (False, True)))
 """A box format, and whether the axes are swapped."""
@@ -36,11 +38,13 @@ OTHER_INPUTS = (
     (640, 384),
     (640, 480),
     (512, 288),
+    (1000, 600),
     (1088, 608),
     (1280, 736),
     (1333, 800),
 )
 INPUT_SIZES = np.array([*((side, side) for side in SQUARE_INPUTS), *OTHER_INPUTS], float)
+INPUT_SIDES = (300, 550, 600, 1333, *range(32, 4097, 32))
 UNMOVED = np.array([1.0, 1, 0, 0])
 
 
@@ -62,6 +66,7 @@ class Finding(NamedTuple):
     better: Reading
     partners: Array
     """Each sampled detection's object under the better reading, or -1."""
+    fit: float
 
 
 class Fitter:
@@ -102,6 +107,13 @@ class Fitter:
         fits = np.empty(affines.shape[:2])
         fit_readings(self.found, self.truth, both, affines, shift, fits, self.partners)
         return fits
+
+    def fit_of(self, reading: Reading) -> float:
+        self.lay_out()
+        shapes, undo = self.sample.image_shapes, reading.undo
+        affines = affine_of(*parse_undo(undo), shapes)[None] if undo else self.unmoved
+        layout = LAYOUTS.index((reading.box_format, reading.swap_axes))
+        return float(self.fits(np.array([layout]), affines).sum())
 
     def luck(self, layouts: Array, affines: Array) -> float:
         """The fit to the objects of other images, as if those had each image's own size."""
@@ -169,11 +181,14 @@ def better_reading(fitter: Fitter, with_undos: bool = True) -> Finding | None:
     # Of readings that fit about alike, the one with the fewest changes, and then the simplest.
     present, totals = Reading.of(fitter.rows), fits.sum(axis=1)
     readings = [Reading(*LAYOUTS[layout], undo) for layout, undo in finalists]
-    near = np.flatnonzero(totals >= 0.98 * totals.max()).tolist()
+    near = np.flatnonzero(totals >= ALIKE * totals.max()).tolist()
     chosen = min(near, key=lambda each: _complexity(readings[each], present))
     own = slice(chosen, chosen + 1)
     luck = fitter.luck(layouts[own], affines[own])
     if not _is_far_better(fits[chosen], fitter, luck):
+        return None
+    # One box for all images fits objects that fill them after a resize, but any image's alike.
+    if readings[chosen].undo and totals[chosen] < luck + (fitter.most - luck) / 10:
         return None
     # Several changes at once have so many ways to fit by chance that they must explain much.
     if (
@@ -182,7 +197,7 @@ def better_reading(fitter: Fitter, with_undos: bool = True) -> Finding | None:
     ):
         return None
     fitter.fits(layouts[own], affines[own])
-    return Finding(fitter.is_truth, present, readings[chosen], fitter.partners)
+    return Finding(fitter.is_truth, present, readings[chosen], fitter.partners, totals[chosen])
 
 
 def _complexity(reading: Reading, present: Reading) -> tuple[int, int]:
@@ -251,26 +266,20 @@ def _measured_undos(fitter: Fitter, corners: Array) -> Iterator[str]:
             votes = votes[:: len(votes) // 100 + 1]
             is_near = (np.abs(votes[:, None] - votes) < 0.03).all(axis=2)
             size = np.exp(np.median(votes[is_near[is_near.sum(axis=1).argmax()]], axis=0))
-            yield spelled(
-                name,
-                np.array(
-                    [
-                        _rounded(each)
-                        for each in (
-                            size if abs(size[0] / size[1] - 1) > 0.01 else [size.mean()] * 2
-                        )
-                    ]
-                ),
-            )
+            if abs(size[0] / size[1] - 1) < 2 * SCALE_ERROR:
+                size[:] = size.mean()
+            yield spelled(name, np.array([_rounded(each) for each in size]))
 
 
 def _rounded(value: float) -> float:
     """To what a person would have chosen, if that is within the error of measuring."""
     inverted = 1 / max(round(1 / value / 32) * 32, round(1 / value) if value > 0.04 else 0, 1)
-    for usual in (inverted, round(value / 32) * 32, float(f"{value:.1g}"), float(f"{value:.2g}")):
-        if abs(usual / value - 1) < 0.006:
-            return usual
-    return float(f"{value:.4g}")
+    if value < 10:
+        usuals = [inverted, float(f"{value:.1g}"), round(value * 4) / 4, float(f"{value:.2g}")]
+    else:  # percent, thousandths, or a network's input
+        usuals = [100, 1000, min(INPUT_SIDES, key=lambda side: abs(side - value))]
+    close = (usual for usual in usuals if abs(usual / value - 1) < SCALE_ERROR)
+    return next(close, float(f"{value:.4g}"))
 
 
 def fits_image_by_image(fitter: Fitter) -> bool:

@@ -17,6 +17,7 @@ LEAST_AGREEMENT = 0.6  # of the pairs that a reading changes; a trained model ha
 MOST_LEFT_RIGHT = 0.25  # pairs that are right as they are, for each that the reading makes right
 WORST_CONFUSION = 0.7  # how often a merely confused model may take one class for the same other
 LEAST_EVIDENCE = math.log(1e4)  # odds against chance
+COCO_WITHOUT_GAPS = {key: index + 1 for key, index in NAMED_MAPS["coco91"].items()}
 
 
 class Pairs(NamedTuple):
@@ -28,6 +29,12 @@ class Pairs(NamedTuple):
     present: dict[Id, Id]
     """What each class of the source is now taken for."""
     is_named: bool
+
+    @property
+    def wrong(self) -> int:
+        return sum(
+            count for (own, label), count in self.counts.items() if self.present[own] != label
+        )
 
 
 class Finding(NamedTuple):
@@ -70,10 +77,7 @@ def better_classes(
     pairs: Pairs, names: Mapping[Id, str], is_declared: bool, every_class: Collection[Id]
 ) -> Finding | None:
     """`names` has the ground truth's classes, and `every_class` the source's."""
-    wrong = sum(
-        count for (own, label), count in pairs.counts.items() if pairs.present[own] != label
-    )
-    if wrong < LEAST_PAIRS:
+    if pairs.wrong < LEAST_PAIRS:
         return None
     votes: dict[Id, Counter[Id]] = {}
     for (own, label), count in pairs.counts.items():
@@ -107,11 +111,12 @@ def better_classes(
     is_one_to_one = all(
         targets[label] == (pairs.present[own] in names) for own, label in moved.items()
     )
-    if not is_one_to_one or not _is_systematic(
-        pairs, table, names, is_declared, len(moved) * math.log(len(names))
+    freedom = len(moved) * math.log(len(names))
+    if (is_one_to_one and _is_systematic(pairs, table, names, is_declared, freedom)) or (
+        len(set(moved.values())) > 1 and _mistakes_repeat(pairs, votes)
     ):
-        return None
-    return _of_other_order(pairs, moved, majority, names, every_class)
+        return _of_other_order(pairs, moved, majority, names, every_class)
+    return None
 
 
 def _rules(
@@ -134,6 +139,7 @@ def _rules(
         ("coco80", NAMED_MAPS["coco80"], 0, "COCO's classes 0 to 79, not 1 to 90"),
         ("coco80", NAMED_MAPS["coco80"], -1, "COCO's classes 1 to 80, not 1 to 90"),
         ("coco91", NAMED_MAPS["coco91"], 0, "COCO's classes 1 to 90, not 0 to 79"),
+        (None, COCO_WITHOUT_GAPS, 0, "COCO's classes 1 to 90, not 1 to 80"),
         (None, dict(enumerate(ids)), 0, "the classes from 0, without the gaps in their ids"),
         (None, dict(enumerate(ids)), -1, "the classes from 1, without the gaps in their ids"),
     ]:
@@ -178,12 +184,36 @@ def _is_systematic(
     )
 
 
-def _evidence(hits: int, trials: int, chance: float) -> float:
+def _mistakes_repeat(pairs: Pairs, votes: Mapping[Id, Counter[Id]]) -> bool:
+    """Whether one wrong pair foretells the others of its class, averaged over which pair it is.
+
+    No table is chosen, so this has the power for many classes that are each seen a few times.
+    """
+    labels = sum(votes.values(), Counter[Id]())
+    repeats = right = trials = lucky = 0.0
+    for own, each in votes.items():
+        others = each.total() - 1
+        for label, count in each.items():
+            if label != pairs.present[own]:
+                share = count / each.total()
+                repeats += share * (count - 1)
+                right += share * each[pairs.present[own]]
+                trials += share * others
+                lucky += share * others * labels[label] / labels.total()
+    return (
+        repeats > LEAST_AGREEMENT * trials
+        and right <= MOST_LEFT_RIGHT * repeats
+        and _evidence(repeats, trials, lucky / trials) >= LEAST_EVIDENCE
+        and _evidence(repeats, repeats + right, WORST_CONFUSION) >= LEAST_EVIDENCE / 2
+    )
+
+
+def _evidence(hits: float, trials: float, chance: float) -> float:
     """Minus the logarithm of Chernoff's bound on that many hits or more."""
     if hits <= chance * trials:
         return 0.0
     outcomes = (hits, chance), (trials - hits, 1 - chance)
-    return sum(count * math.log(count / (trials * odds)) for count, odds in outcomes if count)
+    return sum(count * math.log(count / (trials * odds)) for count, odds in outcomes if count > 0)
 
 
 def _of_other_order(
@@ -198,6 +228,10 @@ def _of_other_order(
     if are_synonyms:
         cause = f"call classes by other names (their {shown})"
         return Finding(cause, {"class_map": {own: names[label] for own, label in moved.items()}})
+    if len(names) == 1 and len(moved) > 1 and 2 * len(majority) > len(pairs.present):
+        ((key, name),) = names.items()
+        table = dict.fromkeys(sorted(every_class), name if pairs.is_named else key)
+        return Finding("tell apart classes that are one in the ground truth", {"class_map": table})
     cause = f"have their classes in another order (their {shown})"
     table = {own: majority[own] for own in sorted(every_class) if own in majority}
     unseen, spare = set(every_class) - table.keys(), names.keys() - table.values()

@@ -13,7 +13,7 @@ from detkit._core.arrays import Array
 from detkit._core.errors import InputError, option
 from detkit.evaluation.checks import box_readings, class_readings
 from detkit.evaluation.checks.box_readings import SOUND_FIT, Fitter, Reading
-from detkit.evaluation.checks.sample import Sample, sample_of
+from detkit.evaluation.checks.sample import Rows, Sample, part_of, sample_of
 from detkit.evaluation.join import IdIndex, Join
 from detkit.geometry.boxes import LARGEST_FRACTION, convert_boxes, is_inverted
 from detkit.geometry.coordinates import FRACTIONS, parse_undo
@@ -23,6 +23,8 @@ from detkit.tables.ids import Id, plain_id
 FEWEST_IMAGES, MOST_IMAGES = 48, 128  # of a sample, which is otherwise a twentieth of all
 IMAGES_FOR_ADVICE = 4000  # to see every class, once it is clear that something is wrong
 FAILING, HEALTHY = 0.1, 0.85  # a class's AP, and a mean that no mistake would leave
+SUSPECT = 0.5  # of well-placed boxes in a wrong class, from which a larger sample is worth its cost
+CLEAR_MISFIT = 0.1  # a side's outermost boxes end about a tenth off their images' edges
 SOUND_AP = 0.3  # a mean that needs more than half of the boxes in place
 
 
@@ -63,25 +65,25 @@ def check_sample(
         return
     fitter = Fitter(sample)
     partners, fit = fitter.partners.copy(), fitter.now.sum() / fitter.most
+    is_placed = not is_sound and fit >= FAILING  # and yet AP is low
     is_sound = is_sound or fit >= SOUND_FIT
     boxes = _box_mistake(fitter, is_sound) if not is_sound or fitter.may_hide_a_format else None
+    boxes = boxes or _mistake_in_resized_images(fitter)
     names = {plain_id(key): id_index.class_names[key] for key in id_index.listed.tolist()}
 
-    def class_mistake(
-        own: Sample, partners: Array, every: Collection[Id]
-    ) -> class_readings.Finding | None:
-        sources = class_readings.source_classes(own, list(every))
-        return class_readings.better_classes(
-            class_readings.pairs_of(own, partners), names, is_declared, sources
-        )
-
-    classes = class_mistake(sample, boxes.partners if boxes else partners, ())
-    if classes:
+    pairs = class_readings.pairs_of(sample, boxes.partners if boxes else partners)
+    classes = class_readings.better_classes(pairs, names, is_declared, ())
+    is_suspect = look_further and is_placed and pairs.wrong > SUSPECT * pairs.counts.total()
+    if classes or is_suspect:
         larger, every = (
             look_further() if look_further else (sample, set(sample.own_classes.tolist()))
         )
         larger, partners = (sample, boxes.partners) if boxes else (larger, Fitter(larger).partners)
-        classes = class_mistake(larger, partners, every) or classes._replace(options={})
+        pairs = class_readings.pairs_of(larger, partners)
+        sources = class_readings.source_classes(larger, list(every))
+        classes = class_readings.better_classes(pairs, names, is_declared, sources) or (
+            classes and classes._replace(options={})
+        )
     if boxes or classes:
         raise InputError(_advice(sample, boxes, classes))
     if fit < FAILING:
@@ -89,23 +91,54 @@ def check_sample(
 
 
 def _box_mistake(fitter: Fitter, is_sound: bool) -> box_readings.Finding | None:
-    """A mistake of one side is the opposite mistake of the other. The images' sizes tell which."""
+    """A mistake of one side is much like the opposite mistake of the other. The better fit tells
+    which it is, or else the images' sizes."""
     sample = fitter.sample
-    if _lies_off(sample, is_truth=True) and not _lies_off(sample, is_truth=False):
-        first = box_readings.better_reading(Fitter(sample, is_truth=True))
-        return first or box_readings.better_reading(fitter)
-    first = box_readings.better_reading(fitter, with_undos=not is_sound)
-    return first or box_readings.better_reading(Fitter(sample, is_truth=True), with_undos=False)
+    has_sizes = bool(sample.image_shapes.all())
+    found = box_readings.better_reading(fitter, with_undos=not is_sound)
+    truth = box_readings.better_reading(
+        Fitter(sample, is_truth=True), with_undos=has_sizes and not is_sound
+    )
+    # Labels that fill their images have too many ways to fit by a resize and a layout together.
+    if truth and truth.better.undo and truth.better[:2] != truth.present[:2]:
+        truth = truth if has_sizes and _misfit(sample, sample.truth) > CLEAR_MISFIT else None
+    if not (found and truth):
+        return found or truth
+    if min(found.fit, truth.fit) < box_readings.ALIKE * max(found.fit, truth.fit):
+        return max(found, truth, key=lambda each: each.fit)
+    lead = _misfit(sample, sample.truth) - _misfit(sample, sample.found) if has_sizes else 0
+    return truth if lead > CLEAR_MISFIT / 2 else found
 
 
-def _lies_off(sample: Sample, is_truth: bool) -> bool:
-    """Whether many of a side's boxes overrun their images, or all of them keep to one corner."""
-    rows = sample.truth if is_truth else sample.found
-    if not sample.image_shapes.all():
-        return False
+def _misfit(sample: Sample, rows: Rows) -> float:
+    """How far a side's outermost boxes overrun their images' far edges, or fall short of them."""
     sizes = sample.image_shapes[:, ::-1].repeat(rows.counts, axis=0)
     reach = (convert_boxes(rows.boxes, rows.box_format, "xyxy")[:, 2:] / sizes).max(axis=1)
-    return bool((reach > 1.1).mean() > 0.05 or reach.max() < 0.3)
+    return float(abs(np.log(max(np.quantile(reach, 0.95), 1e-9))))
+
+
+def _mistake_in_resized_images(fitter: Fitter) -> box_readings.Finding | None:
+    """A resize leaves alone the images that have the input's size, as most of COCO's have at 640.
+    Then only the others show it, however sound the whole looks."""
+    sample = fitter.sample
+    sides = sample.image_shapes.max(axis=1)
+    values, counts = np.unique(sides, return_counts=True)
+    is_other = sides != values[counts.argmax()]
+    if not sides.all() or is_other.sum() < box_readings.LEAST_GAINING_IMAGES:
+        return None
+    most = np.minimum(sample.truth.counts, sample.found.counts)
+    usual, other = (fitter.now[each].sum() / most[each].sum() for each in (~is_other, is_other))
+    if usual <= 2 * other:
+        return None
+    # A few of the usual images tell a resize from a scale, which would move them too.
+    is_kept = is_other | ((~is_other).cumsum() <= is_other.sum() // 3)
+    finding = _box_mistake(Fitter(part_of(sample, is_kept)), is_sound=False)
+    if not finding or not finding.better.undo:
+        return None
+    whole = Fitter(sample, finding.is_truth)
+    fit = whole.fit_of(finding.better)
+    explains_all = fit >= box_readings.ALIKE * (fitter.now[~is_kept].sum() + finding.fit)
+    return finding._replace(partners=whole.partners) if explains_all else None
 
 
 def _refuse_corners_as_sizes(truth: GroundTruth) -> None:
@@ -178,7 +211,8 @@ def _advice(
     if classes and not classes.options:
         sentences.append(
             f"List the model's classes, in its own order, in "
-            f"{option('names', flag='detection-names')}."
+            f"{option('names', flag='detection-names')}, or give each one's class in the ground "
+            f"truth in {option('class_map')}."
         )
     return " ".join([*sentences, _way_out()])
 

@@ -77,6 +77,23 @@ def _spread(images: Array, most: int) -> Array:
     return images[:: (len(images) - 1) // max(most, 1) + 1] if len(images) else images
 
 
+def part_of(sample: Sample, is_kept: Array) -> Sample:
+    """`is_kept` is by image."""
+
+    def part(rows: Rows) -> Rows:
+        own = is_kept.repeat(rows.counts)
+        return rows._replace(
+            boxes=rows.boxes[own], classes=rows.classes[own], counts=rows.counts[is_kept]
+        )
+
+    return sample._replace(
+        truth=part(sample.truth),
+        found=part(sample.found),
+        image_shapes=sample.image_shapes[is_kept],
+        own_classes=sample.own_classes[is_kept.repeat(sample.found.counts)],
+    )
+
+
 def concatenate(samples: Sequence[Sample]) -> Sample:
     """Of those that were read like the first."""
 
