@@ -9,7 +9,7 @@ from detkit._core.errors import DetkitWarning as DetkitWarning
 from detkit._core.errors import InputError as InputError
 from detkit._core.threads import get_num_threads as get_num_threads
 from detkit._core.threads import set_num_threads as set_num_threads
-from detkit._warmup import warmup as warmup
+from detkit._warmup.rehearsals import warmup as warmup
 from detkit.analysis.bootstrap import confidence_interval as confidence_interval
 from detkit.analysis.comparison import Comparison as Comparison
 from detkit.analysis.comparison import compare as compare

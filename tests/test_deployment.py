@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import detkit
+from detkit._compiling import processors
 from test_postprocess import exported
 
 pytestmark = pytest.mark.slow
@@ -118,8 +119,8 @@ def test_python_threads():
 def test_nothing_compiles_after_warmup():
     code = """
 detkit.warmup()
-from detkit._kernels import compiler
-compiler._load = None  # any further signature now fails
+from detkit._compiling import versions
+versions.version_for = None  # any further signature now fails
 from detkit.cli import main
 rows = np.ones((9, 6), "f2")
 detkit.nms(rows[:, :4], rows[:, 4], classes=list("abcabcabc"), max_detections=np.int8(3))
@@ -130,18 +131,75 @@ main(["demo"])
     assert "generated" in finish(start(code))[0]
 
 
-def test_no_kernel_leaks(monkeypatch):
-    monkeypatch.setenv("NUMBA_NRT_STATS", "1")
+def test_a_warm_process_does_not_import_numba():
+    code = "detkit.warmup(); import sys; print('numba' in sys.modules)"
+    finish(start(code))
+    assert finish(start(code)) == ("False", False)
+
+
+def test_the_command_warms_up_one_part_behind_one_line(tmp_path):
+    def run(*arguments):
+        process = start(
+            f"from detkit.cli import main; logging.root.handlers.clear(); main({list(arguments)})",
+            tmp_path / "cache",
+        )
+        out, err = process.communicate(timeout=300)
+        assert process.returncode == 0, err
+        return out, err
+
+    truth = detkit.GroundTruth([[0, 0, 9, 9]], image_shapes={0: (20, 20)})
+    detkit.write_truth(truth, tmp_path / "truth.json", "coco")
+    detkit.write_detections(detkit.Detections([[0, 0, 9, 8]], [0.9]), tmp_path / "found.json")
+    assert "kernels are ready" in run("warmup", "--only", "scoring")[0]
+    assert run("eval", str(tmp_path / "truth.json"), str(tmp_path / "found.json"))[1] == ""
+    assert not list(tmp_path.rglob("nms*"))
+    assert run("demo")[1].count("Compiling") == 1
+
+
+def test_no_kernel_leaks():
     code = """
-detkit.warmup()
+import gc, tracemalloc
 from detkit.benchmark.scenes import nms_scene
-detkit.nms(*nms_scene(3000)[:2])
-import gc; gc.collect()
-from numba.core.runtime import rtsys
-stats = rtsys.get_allocation_stats()
-print(stats.alloc > 100, stats.alloc - stats.free)
+def held_after(rounds):
+    for _ in range(rounds):
+        detkit.warmup()
+        detkit.nms(*nms_scene(3000)[:2])
+    gc.collect()
+    inside = [tracemalloc.Filter(True, "*_kernels/jit.py")]
+    return len(tracemalloc.take_snapshot().filter_traces(inside).traces)
+detkit.warmup()
+tracemalloc.start()
+kept = detkit.nms(*nms_scene(3000)[:2])
+before = held_after(2)
+print(before > 0, held_after(3) - before)
 """
     assert finish(start(code))[0] == "True 0"
+
+
+@pytest.mark.parametrize(
+    "sabotage",
+    [
+        "import sys; sys.modules['detkit._compiling.entry'] = None",
+        "from detkit._compiling import compiler as c; "
+        "c.RUNTIME = c.RUNTIME.replace('PyMem_RawMalloc', 'no_such_symbol')",
+    ],
+    ids=["making", "loading"],
+)
+def test_plain_numba_takes_over_where_storing_fails(tmp_path, sabotage):
+    code = f"{sabotage}\nprint(detkit.box_iou([[0, 0, 4, 4]], [[0, 0, 4, 1]]))"
+    out, err = start(code, tmp_path).communicate(timeout=300)
+    assert out.strip() == "[[0.25]]"
+    assert "WARNING:detkit:pairwise_overlap cannot be stored" in err
+
+
+@pytest.mark.skipif(not processors.IS_X86, reason="other processors have one level")
+def test_code_is_kept_by_level_of_processor(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    assert finish(start(IOU.format("f4"), tmp_path)) == ("0.25", True)
+    monkeypatch.delenv("NUMBA_CPU_NAME")
+    assert finish(start(IOU.format("f4"), tmp_path)) == ("0.25", True)
+    levels = {path.parent.name for path in tmp_path.rglob("*.kernel")}
+    assert levels == {"x86-64", processors.usable_levels()[0]}
 
 
 def test_code_from_before_an_upgrade_is_not_cached(tmp_path):

@@ -11,7 +11,7 @@ from PIL import Image
 
 import detkit
 from conftest import ROOT
-from detkit.cli import COMMANDS
+from detkit.cli.commands import COMMANDS
 from scenes import save
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

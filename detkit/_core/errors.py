@@ -1,7 +1,8 @@
 """The one exception for bad input, and helpers for wording it."""
 
 import shlex
-from collections.abc import Collection, Iterator
+import warnings
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
@@ -12,6 +13,12 @@ class InputError(ValueError):
 
 class DetkitWarning(UserWarning):
     """A metric is right, but could mislead."""
+
+
+def warn(texts: Iterable[str]) -> None:
+    """As Python's own warnings, from the line that called the public function that calls this."""
+    for text in texts:
+        warnings.warn(text, DetkitWarning, stacklevel=3)
 
 
 PER_SIDE_FLAGS = (

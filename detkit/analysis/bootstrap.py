@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from detkit._core.arrays import Array, as_confidence, as_count
-from detkit._core.errors import InputError, check_choice
+from detkit._core.errors import InputError, check_choice, warn
 from detkit._core.threads import thread_map
 from detkit.analysis.bias import floor_of
 from detkit.evaluation.grids import by_class
@@ -39,6 +39,7 @@ def confidence_interval(
     holders, class_holders = images_holding(result, definition)
     is_lone = class_holders[covered] == 1
     if holders < 2 or is_lone.mean() > 1 / 2:
+        warn([f"There are too few images for an interval of {metric}: it could be anything."])
         return NO_INTERVAL
     # Resamples cannot show how a class in one image varies, so it gets the most that it could.
     hidden = LARGEST_VARIANCE * is_lone.sum() / len(is_lone) ** 2

@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from detkit._core.arrays import Array, as_confidence
-from detkit._core.errors import InputError, a_few, blaming, counted
+from detkit._core.errors import InputError, a_few, blaming, counted, warn
 from detkit._core.files import PathLike
 from detkit._core.shown import Shown
 from detkit.analysis import bootstrap
-from detkit.evaluation.checks.warnings import show
 from detkit.evaluation.evaluate import as_truth, evaluate_by
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result, state_of
@@ -104,7 +103,7 @@ def compare(
         iou_threshold=iou_threshold,
         score_threshold=score_threshold,
     )
-    show(comparison.warnings)
+    warn(comparison.warnings)
     return comparison
 
 

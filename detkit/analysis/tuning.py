@@ -17,13 +17,12 @@ from detkit._core.arrays import (
     as_fraction,
     as_positive,
 )
-from detkit._core.errors import InputError, check_choice
+from detkit._core.errors import InputError, check_choice, warn
 from detkit._core.files import PathLike
 from detkit._core.shown import Shown
 from detkit.analysis import bootstrap
 from detkit.analysis.comparison import Comparison, compare_results
 from detkit.analysis.sweep import DEFAULT_SETTING, Setting, Sweep, Trial
-from detkit.evaluation.checks.warnings import show
 from detkit.evaluation.evaluate import as_tables, fitted, refuse_crowds_alone
 from detkit.evaluation.join import join
 from detkit.evaluation.protocols import Protocol
@@ -114,7 +113,7 @@ def tune_nms(
         raise InputError("the tuning split holds no objects: hold fewer out")
 
     if check_conventions:
-        sweep.check_conventions()
+        Sweep(joined, labels, np.ones_like(is_held), rule).check_conventions()
     tried = sweep.trials([*dict.fromkeys([*settings, DEFAULT_SETTING])], protocol, match_iou)
     trials = [tried[setting] for setting in settings]
     winner = max(trials, key=partial(_merit, best))
@@ -146,7 +145,7 @@ def tune_nms(
         **{name: decoding[name] for name in ("multi_label", "classes") if name in decoding},
     }
     inputs = truth.origin.inputs + found.origin.inputs
-    show(notes)
+    warn(notes)
     return Tuning(
         trials, winner, held_out, default, gain, recommended, options, sizes, notes, inputs
     )

@@ -1,7 +1,6 @@
 """Score two folders of label maps, a few files at a time."""
 
 import heapq
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detkit._core.advice import by_interface
-from detkit._core.errors import DetkitWarning, InputError, a_few, blaming, counted, option
+from detkit._core.errors import InputError, a_few, blaming, counted, option, warn
 from detkit._core.files import PathLike
 from detkit._core.threads import thread_map
 from detkit.classification.counting import DENSE_UP_TO, confusion_matrix
@@ -94,8 +93,7 @@ def evaluate_label_maps(
     if missed := int(matrix.rejected.sum()):
         pixels = counted(missed, "labeled pixel")
         notes.append(f"The ignored label was predicted for {pixels}: they count as missed.")
-    for note in notes:
-        warnings.warn(note, DetkitWarning, stacklevel=2)
+    warn(notes)
     return FolderResult(matrix, len(stems), worst[is_binary], is_binary, notes)
 
 

@@ -6,28 +6,11 @@ import os
 import sys
 import traceback
 import warnings
-from importlib import import_module
 from pathlib import Path
 
-from detkit import __version__
 from detkit.cli.streams import write_error
 
 DONE, GATE_FAILED, BAD_INPUT, CRASHED, INTERRUPTED = 0, 1, 2, 3, 130
-
-COMMANDS = {
-    "demo": "demo",
-    "postprocess": "postprocess",
-    "eval": "evaluate",
-    "thresholds": "thresholds",
-    "tune": "tune",
-    "compare": "compare",
-    "errors": "errors",
-    "eval-semantic": "semantic",
-    "roc": "roc",
-    "convert": "convert",
-    "bench": "bench",
-}
-"""The module of each."""
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -65,21 +48,8 @@ def _status_of(arguments: list[str]) -> int:
     import click
 
     from detkit._core.errors import DetkitWarning, InputError, naming_flags
+    from detkit.cli.commands import application
     from detkit.cli.console import GateError, note, show_compilation
-    from detkit.cli.options import as_command
-
-    app = click.Group(
-        help="Post-process detector outputs, score detections and benchmark NMS.",
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    click.version_option(__version__)(app)
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        run = import_module(f"detkit.cli.{COMMANDS[name]}").run
-        if name == "bench":
-            about = "Race detkit against other libraries."
-            app.add_command(click.Group(name, [as_command("nms", run)], help=about))
-        else:
-            app.add_command(as_command(name, run))
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -87,7 +57,7 @@ def _status_of(arguments: list[str]) -> int:
         # A command prints its warnings itself.
         quietly = warnings.catch_warnings(action="ignore", category=DetkitWarning)
         with show_compilation(), naming_flags(), quietly:
-            app(arguments, prog_name="detkit", standalone_mode=False)
+            application()(arguments, prog_name="detkit", standalone_mode=False)
     except GateError:
         return GATE_FAILED
     except InputError as error:

@@ -38,8 +38,7 @@ def run(
     plot: Annotated[Path | None, Option(help="Draw the times to this .png, .svg or .pdf.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Race NMS against a NumPy baseline and whichever other libraries are installed.
-
+    """
     It looks for torchvision, OpenCV, onnxruntime (with onnx), powerboxes and lsnms.
 
     \b

@@ -39,8 +39,7 @@ def run(
     model_a: ModelA,
     model_b: ModelB,
 ) -> None:
-    """Say whether model b is really better or worse than model a.
-
+    """
     \b
     Examples:
       detkit compare truth.json old.json new.json

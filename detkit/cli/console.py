@@ -9,8 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar
 
-import msgspec
-
 from detkit._core.errors import blaming
 from detkit._core.text import printable
 from detkit.cli.options import Option
@@ -19,6 +17,7 @@ from detkit.cli.streams import discard, write_error
 Item = TypeVar("Item")
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 
+COMPILING = "Compiling kernels (first use only) ..."
 PATIENCE = 1.0  # seconds of work before it is worth a word
 
 
@@ -32,6 +31,8 @@ def note(message: str) -> None:
 
 def _as_json(data: dict[str, Any]) -> str:
     """In ASCII, which can also spell the lone surrogates of an undecodable file name."""
+    import msgspec  # --help has no need of it
+
     text = json.dumps(msgspec.to_builtins(data))
     if "NaN" in text or "Infinity" in text:  # JSON has neither, so they become null
         return json.dumps(json.loads(text, parse_constant=lambda _: None))
@@ -59,9 +60,21 @@ def finish(
         raise GateError
 
 
+class _OneLineOfEachKind(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.levels: set[int] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno not in self.levels:
+            self.levels.add(record.levelno)
+            is_progress = record.levelno == logging.INFO
+            note(COMPILING if is_progress else f"Warning: {record.getMessage()}")
+
+
 @contextmanager
 def show_compilation() -> Iterator[None]:
-    log, handler = logging.getLogger("detkit"), logging.StreamHandler()
+    log, handler = logging.getLogger("detkit"), _OneLineOfEachKind()
     level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -22,8 +22,7 @@ def run(
     reading: TruthOptions,
     as_json: Json = False,
 ) -> None:
-    """Convert ground truth to COCO, YOLO, VOC or CSV.
-
+    """
     \b
     Examples:
       detkit convert Annotations/ instances.json

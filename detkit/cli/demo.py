@@ -21,7 +21,6 @@ def run(
     report: Report = None,
     output: Output,
 ) -> None:
-    """Run the whole pipeline on a generated scene. It needs no input."""
     output.check([])
     truth, outputs, head, resize = grid_scene(seed=seed)
     candidates = decode(outputs, head, score_threshold=SCORE_FLOOR)

@@ -22,14 +22,13 @@ def run(
     output: Output,
     scoring: Scoring,
 ) -> None:
-    """Say what goes wrong: kinds of error, mixed-up classes, the worst images, missing labels.
-
+    """
     \b
     Examples:
       detkit errors truth.json found.json --score 0.4
     """
     output.check([truth, detections, *scoring.files])
-    (result,) = scoring.results(truth, detections)
+    result = scoring.result(scoring.truth(truth), detections)
     output.check(with_images([*scoring.files, *result.inputs]))
     with step("Sorting the errors"):
         document = Diagnosis.of(result, scoring.iou, score, top, confident).document(top)

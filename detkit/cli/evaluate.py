@@ -33,8 +33,7 @@ def run(
     output: Output,
     scoring: Scoring,
 ) -> None:
-    """Score detections against ground truth.
-
+    """
     \b
     Examples:
       detkit eval instances_val2017.json results.json
@@ -54,7 +53,7 @@ def run(
         check_output(report, inputs)
     elif photos:
         raise InputError("--photos is for --report")
-    (result,) = scoring.results(truth, detections)
+    result = scoring.result(scoring.truth(truth), detections)
     output.check(with_images([*inputs, *result.inputs]))
     if report:
         check_output(report, with_images([*inputs, *result.inputs]))

@@ -201,7 +201,3 @@ class Scoring(DetectionOptions, TruthOptions, RuleOptions):
         tables = self.subset(truth, self.read_detections(path, truth))
         with step("Scoring"), blaming(path):
             return evaluate_by(self.as_rules(), *tables, self.check_conventions)
-
-    def results(self, truth_path: Path, *paths: Path) -> list[Result]:
-        truth = self.truth(truth_path)
-        return [self.result(truth, path) for path in paths]

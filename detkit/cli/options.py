@@ -32,7 +32,7 @@ class Option:
         self.flags, self.help, self.limits, self.metavar = flags, help, (min, max), metavar
 
 
-def as_command(name: str, run: Callable[..., None]) -> click.Command:
+def as_command(name: str, summary: str, run: Callable[..., None]) -> click.Command:
     """A parameter that is a dataclass stands for an option for each of its fields."""
     own = inspect.signature(run).parameters
     groups: dict[str, Any] = {
@@ -56,9 +56,8 @@ def as_command(name: str, run: Callable[..., None]) -> click.Command:
         for each in flat
         if isinstance(about := get_args(each.annotation)[1], Argument)
     ]
-    summary, _, rest = (inspect.getdoc(run) or "").partition("\n\n")
     listing = "\n".join(["\b", "Arguments:", *arguments]) if arguments else ""
-    text = "\n\n".join(filter(None, [summary, listing, rest]))
+    text = "\n\n".join(filter(None, [summary, listing, inspect.getdoc(run)]))
     return click.Command(name, callback=callback, params=list(map(_as_parameter, flat)), help=text)
 
 

@@ -72,8 +72,7 @@ def run(
     reading: HeadOptions,
     as_json: Json = False,
 ) -> None:
-    """Turn raw output tensors into detections. A file's stem is its image's id or name.
-
+    """
     \b
     Examples:
       detkit postprocess bus.npy --head yolov8

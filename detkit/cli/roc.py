@@ -64,8 +64,7 @@ def run(
     fail_under: gates.FailUnder = None,
     as_json: Json = False,
 ) -> None:
-    """ROC, AUC and equal error rate of scores or distances, and a threshold.
-
+    """
     \b
     Examples:
       detkit roc validation.csv --max-fpr 0.001 --test test.csv

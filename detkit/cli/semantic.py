@@ -64,8 +64,7 @@ def run(
     fail_under: gates.FailUnder = None,
     as_json: Json = False,
 ) -> None:
-    """Score semantic segmentation: per-class IoU beside pixel accuracy, and the worst images.
-
+    """
     \b
     Examples:
       detkit eval-semantic SegmentationClass/ predictions/ --names voc

@@ -32,8 +32,7 @@ def run(
     output: Output,
     scoring: Scoring,
 ) -> None:
-    """Choose the score thresholds to ship; without a goal, for the best F1.
-
+    """
     \b
     Examples:
       detkit thresholds truth.json found.json --overall
@@ -42,7 +41,7 @@ def run(
     """
     level = _confidence(confidence)
     output.check([truth, detections, *scoring.files])
-    (result,) = scoring.results(truth, detections)
+    result = scoring.result(scoring.truth(truth), detections)
     output.check(with_images([*scoring.files, *result.inputs]))
     thresholds = choose_thresholds(
         result,

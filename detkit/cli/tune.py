@@ -59,8 +59,7 @@ def run(
     scoring: Scoring,
     reading: HeadOptions,
 ) -> None:
-    """Find the best NMS method and threshold, and check it on other images.
-
+    """
     \b
     Examples:
       detkit tune truth.json candidates.json --methods greedy --iou-thresholds 0.5,0.6,0.7

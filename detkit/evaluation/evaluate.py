@@ -3,10 +3,10 @@
 import os
 from collections.abc import Sequence
 
-from detkit._core.errors import InputError, option
+from detkit._core.errors import InputError, option, warn
 from detkit._core.files import PathLike
 from detkit.evaluation.checks import conventions
-from detkit.evaluation.checks.warnings import as_warnings, count_warnings, show
+from detkit.evaluation.checks.warnings import as_warnings, count_warnings
 from detkit.evaluation.join import Join, join
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.matching import match_tables
@@ -41,7 +41,7 @@ def evaluate(
     """
     rules = Rules.of(protocol, iou_type=iou_type, class_agnostic=class_agnostic, sigmas=sigmas)
     result = evaluate_by(rules, truth, found, check_conventions)
-    show(result.warnings)
+    warn(result.warnings)
     return result
 
 

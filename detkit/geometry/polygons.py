@@ -58,7 +58,7 @@ def to_rotated_boxes(polygons: ArrayLike) -> Array:
 def measure(corners: Array, name: str = "polygon") -> Shapes:
     boxes, areas = np.empty((len(corners), 4)), np.empty(len(corners))
     edges = np.empty((*corners.shape[:2], 4))
-    kernels.measure_polygons(corners, boxes, areas, edges)
+    kernels.measure_polygons(np.ascontiguousarray(corners), boxes, areas, edges)
     if (crossed := np.isnan(areas)).any():
         raise InputError(
             f"{name} of row {crossed.argmax()} crosses itself: list its corners in order around it"

@@ -9,6 +9,8 @@ import pytest
 
 import detkit
 from detkit import Detections, DetkitWarning, Evaluator, GroundTruth, InputError, Resize, evaluate
+from detkit._core.errors import PER_SIDE_FLAGS
+from detkit.cli.inputs import DetectionOptions
 from false_alarms import false_alarms, jittered, world
 
 
@@ -238,6 +240,36 @@ def test_advice_on_the_command_line(tmp_path, cli):
 
 def test_a_bad_model_is_scored():
     assert false_alarms([*range(400), 30602, 31802]) == []
+
+
+@pytest.mark.slow
+def test_no_false_alarm_on_two_thousand_bad_models():
+    assert false_alarms(range(60_000, 62_000)) == []
+
+
+@pytest.mark.parametrize("factor", [1.05, 0.95])
+def test_a_slight_scale_is_named_though_ap_looks_sound(factor):
+    truth, found = scene(100)
+    found = found.replace(boxes=found.boxes * factor)
+    assert evaluate(truth, found, check_conventions=False).metrics["AP"] > 0.3
+    for score in (evaluate, streamed):
+        with pytest.raises(InputError, match=f"scale:{factor}"):
+            score(truth, found)
+
+
+def test_corners_as_sizes_on_both_sides_show_in_a_few_overruns():
+    truth, found = (
+        each.replace(boxes=each.xyxy * 0.7, box_format="xywh")
+        for each in scene(100, sides=(0.03, 0.1))
+    )
+    for score in (evaluate, streamed):
+        with pytest.raises(InputError, match="xyxy, not xywh"):
+            score(truth, found)
+
+
+def test_each_models_flag_is_named_for_its_side():
+    flags = {name.replace("_", "-") for name in vars(DetectionOptions())}
+    assert flags == set(PER_SIDE_FLAGS)
 
 
 def test_sizes_are_undefined_for_fractions():

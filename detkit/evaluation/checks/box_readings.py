@@ -141,6 +141,20 @@ class Fitter:
         return float(fits.sum(axis=1).max())
 
     @property
+    def is_displaced(self) -> bool:
+        """Whether the detections lie to one side of their objects, as a model's errors do not."""
+        is_paired = self.partners >= 0
+        own, fixed = (
+            self.found.corners[0, is_paired],
+            self.truth.corners[0, self.partners[is_paired]],
+        )
+        gaps = own - fixed
+        sides = np.sign(gaps[:, :2] + gaps[:, 2:]).sum(axis=0)
+        # Three quarters of them, and four standard deviations of a fair coin.
+        is_one_sided = np.abs(sides).max() > max(len(gaps) / 2, 4 * np.sqrt(len(gaps)))
+        return bool(is_one_sided and self.now.sum() <= (1 - LEAST_GAIN) * self.most)
+
+    @property
     def may_hide_a_format(self) -> bool:
         """A good fit can hide a wrong format only where boxes start near the origin."""
         boxes = self.sample.found.boxes

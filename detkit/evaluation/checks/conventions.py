@@ -4,25 +4,24 @@ A merely bad model has no reading that fits far better, and so it is scored.
 """
 
 from collections.abc import Callable, Collection
-from typing import Any
 
 import numpy as np
 
-from detkit._core.advice import by_interface
 from detkit._core.arrays import Array
-from detkit._core.errors import InputError, option
+from detkit._core.errors import InputError
 from detkit.evaluation.checks import box_readings, class_readings
-from detkit.evaluation.checks.box_readings import SOUND_FIT, Fitter, Reading
+from detkit.evaluation.checks.advice import advice, spelled, way_out
+from detkit.evaluation.checks.box_readings import SOUND_FIT, Fitter
 from detkit.evaluation.checks.sample import Rows, Sample, part_of, sample_of
 from detkit.evaluation.join import IdIndex, Join
 from detkit.geometry.boxes import LARGEST_FRACTION, convert_boxes, is_inverted
-from detkit.geometry.coordinates import FRACTIONS, parse_undo
-from detkit.tables import GroundTruth
+from detkit.geometry.coordinates import FRACTIONS
 from detkit.tables.ids import Id, plain_id
 
 FEWEST_IMAGES, MOST_IMAGES = 48, 128  # of a sample, which is otherwise a twentieth of all
 IMAGES_FOR_ADVICE = 4000  # to see every class, once it is clear that something is wrong
 FAILING, HEALTHY = 0.1, 0.85  # a class's AP, and a mean that no mistake would leave
+NO_FIT = 0.1  # about what chance gives
 SUSPECT = 0.5  # of well-placed boxes in a wrong class, from which a larger sample is worth its cost
 CLEAR_MISFIT = 0.1  # a side's outermost boxes end about a tenth off their images' edges
 SOUND_AP = 0.3  # a mean that needs more than half of the boxes in place
@@ -30,7 +29,11 @@ SOUND_AP = 0.3  # a mean that needs more than half of the boxes in place
 
 def check_conventions(joined: Join, class_ap: Array | None = None) -> None:
     """`class_ap`, where it is known, spares a healthy run the work, and finds failing classes."""
-    _refuse_corners_as_sizes(joined.truth_table)
+    truth = joined.truth_table
+    rows = slice(None, None, len(truth) // 200 + 1)
+    _refuse_corners_as_sizes(
+        truth.boxes[rows], truth.box_format, truth.shapes_of(truth.image_ids[rows])
+    )
     failing, is_sound = None, False
     if class_ap is not None:
         is_failing, defined = class_ap < FAILING, class_ap[~np.isnan(class_ap)]
@@ -63,10 +66,13 @@ def check_sample(
     the classes of the detections. `is_sound` if AP shows that the boxes are in place."""
     if not sample.image_count:
         return
+    if not look_further:  # the sample is all that there is
+        shapes = sample.image_shapes.repeat(sample.truth.counts, axis=0)
+        _refuse_corners_as_sizes(sample.truth.boxes, sample.truth.box_format, shapes)
     fitter = Fitter(sample)
     partners, fit = fitter.partners.copy(), fitter.now.sum() / fitter.most
-    is_placed = not is_sound and fit >= FAILING  # and yet AP is low
-    is_sound = is_sound or fit >= SOUND_FIT
+    is_placed = not is_sound and fit >= NO_FIT  # and yet AP is low
+    is_sound = (is_sound or fit >= SOUND_FIT) and not fitter.is_displaced
     boxes = _box_mistake(fitter, is_sound) if not is_sound or fitter.may_hide_a_format else None
     boxes = boxes or _mistake_in_resized_images(fitter)
     names = {plain_id(key): id_index.class_names[key] for key in id_index.listed.tolist()}
@@ -85,8 +91,8 @@ def check_sample(
             classes and classes._replace(options={})
         )
     if boxes or classes:
-        raise InputError(_advice(sample, boxes, classes))
-    if fit < FAILING:
+        raise InputError(advice(sample, boxes, classes))
+    if fit < NO_FIT:
         _refuse_other_coordinates(sample)
 
 
@@ -141,20 +147,23 @@ def _mistake_in_resized_images(fitter: Fitter) -> box_readings.Finding | None:
     return finding._replace(partners=whole.partners) if explains_all else None
 
 
-def _refuse_corners_as_sizes(truth: GroundTruth) -> None:
-    """If both sides have this mistake they match well, and only the images' sizes show it."""
-    rows = slice(None, None, len(truth) // 200 + 1)
-    boxes = truth.boxes[rows]
-    if truth.box_format != "xywh" or len(boxes) < 10 or is_inverted(boxes, "xyxy").any():
+def _refuse_corners_as_sizes(boxes: Array, box_format: str, image_shapes: Array) -> None:
+    """If both sides have this mistake they match well, and only the images' sizes show it.
+
+    Real objects overrun their images too, but not while each is wider than its x and taller than
+    its y, as corners are.
+    """
+    if box_format != "xywh" or len(boxes) < 10 or is_inverted(boxes, "xyxy").any():
         return
-    sizes = truth.shapes_of(truth.image_ids[rows])[:, ::-1]
+    sizes = image_shapes[:, ::-1]
     overruns = (boxes[:, :2] + boxes[:, 2:] > 1.1 * sizes).any(axis=1)
-    if sizes.all() and overruns.mean() > 0.25 and (boxes[:, 2:] <= sizes + 1).all():
+    is_common = overruns.sum() >= max(3, len(boxes) / 50)
+    if sizes.all() and is_common and (boxes[:, 2:] <= sizes + 1).all():
         raise InputError(
             f"the ground truth seems to have boxes in xyxy, not xywh: as read, "
             f"{overruns.mean():.0%} "
             f"of them overrun their image, and that way none. Read it with "
-            f"{_spelled({'box_format': 'xyxy'}, is_truth=True)}. {_way_out()}"
+            f"{spelled({'box_format': 'xyxy'}, is_truth=True)}. {way_out()}"
         )
 
 
@@ -163,94 +172,15 @@ def _refuse_other_coordinates(sample: Sample) -> None:
     sides = {"detections'": sample.found.boxes, "ground truth's": sample.truth.boxes}
     for (side, boxes), other in zip(sides.items(), reversed(sides.values()), strict=True):
         if boxes.max() <= LARGEST_FRACTION and other.max() > 4 * LARGEST_FRACTION:
-            how = _spelled({"undo": FRACTIONS}, is_truth=boxes is sample.truth.boxes)
+            how = spelled({"undo": FRACTIONS}, is_truth=boxes is sample.truth.boxes)
             raise InputError(
                 f"the {side} boxes look normalized, and the others are in pixels. Give the ground "
-                f"truth its images' sizes, and read those boxes with {how}. {_way_out()}"
+                f"truth its images' sizes, and read those boxes with {how}. {way_out()}"
             )
     if sample.image_count > 1 and box_readings.fits_image_by_image(Fitter(sample)):
         raise InputError(
             "each image's detections fit its objects after a scale and a shift of their own, as "
             "when a letterbox, a stretch or a crop is not undone. Map them back to their images, "
             f"or give the ground truth its images' sizes, so that a resize can be named. "
-            f"{_way_out()}"
+            f"{way_out()}"
         )
-
-
-def _advice(
-    sample: Sample, boxes: box_readings.Finding | None, classes: class_readings.Finding | None
-) -> str:
-    sentences, causes, options = [], list[str](), dict[str, Any]()
-    stated = sample.found.origin.options
-    if boxes:
-        causes, options = _box_advice(boxes.present, boxes.better)
-        on_objects = f"{int((boxes.partners >= 0).sum())} of {len(boxes.partners)}"
-        evidence = f"that way {on_objects} confident detections sit on an object"
-    if boxes and boxes.is_truth:
-        sentences.append(
-            f"the ground truth seems to {' and '.join(causes)}: {evidence}. Read it with "
-            f"{_spelled(options, is_truth=True)}."
-        )
-        causes, options, boxes = [], {}, None
-    if classes:
-        causes.append(classes.cause)
-        outdated = {"class_map": None, "class_offset": None} if classes.options else {}
-        options |= {key: None for key in outdated if stated.get(key) is not None} | classes.options
-    if causes:
-        subject = "The" if sentences else "the"
-        sentences.append(
-            f"{subject} detections seem to {' and '.join(causes)}"
-            + (f": {evidence}." if boxes else ".")
-        )
-        if any(value is not None for value in options.values()):
-            sentences.append(f"Read them with {_spelled(options)}.")
-        if dropped := [key for key, value in options.items() if value is None]:
-            sentences.append(
-                f"Leave out {' and '.join(option(key).rstrip('=') for key in dropped)}."
-            )
-    if classes and not classes.options:
-        sentences.append(
-            f"List the model's classes, in its own order, in "
-            f"{option('names', flag='detection-names')}, or give each one's class in the ground "
-            f"truth in {option('class_map')}."
-        )
-    return " ".join([*sentences, _way_out()])
-
-
-def _box_advice(present: Reading, better: Reading) -> tuple[list[str], dict[str, Any]]:
-    """The causes, and the options to give; None for one that is to be left out."""
-    causes, options = [], dict[str, Any]()
-    if better.undo != present.undo:
-        if present.undo:
-            options["normalized" if present.undo == FRACTIONS else "undo"] = None
-        if better.undo == FRACTIONS:
-            causes.append("be normalized to fractions of the image")
-        elif better.undo:
-            size = better.undo.partition(":")[2]
-            causes.append(f"be {parse_undo(better.undo)[0].cause.format(size)}")
-        else:
-            causes.append("be in the image's pixels already")
-    if better.undo:
-        options["undo"] = better.undo
-    if better.box_format != present.box_format:
-        causes.append(f"have boxes in {better.box_format}, not {present.box_format}")
-        options["box_format"] = better.box_format
-    if better.swap_axes != present.swap_axes:
-        causes.append("have x and y swapped, as in yxyx" if better.swap_axes else "have x first")
-        options["swap_axes"] = better.swap_axes or None
-    return causes, options
-
-
-def _spelled(options: dict[str, Any], is_truth: bool = False) -> str:
-    words = []
-    for key, value in options.items():
-        if (key, value) == ("undo", FRACTIONS) and not is_truth:
-            key, value = "normalized", True
-        if value is not None:
-            flag = f"truth-{key.replace('_', '-')}" if is_truth else None
-            words.append(option(key, value, flag=flag))
-    return by_interface(", ", " ").join(words)
-
-
-def _way_out() -> str:
-    return f"To score them as they are, use {option('check_conventions', False)}"

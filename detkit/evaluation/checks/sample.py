@@ -74,7 +74,7 @@ def sample_of(joined: Join, most_images: int, preferred: Array | None = None) ->
 
 
 def _spread(images: Array, most: int) -> Array:
-    return images[:: (len(images) - 1) // max(most, 1) + 1] if len(images) else images
+    return images[:: max(len(images) - 1, 0) // max(most, 1) + 1].copy()
 
 
 def part_of(sample: Sample, is_kept: Array) -> Sample:

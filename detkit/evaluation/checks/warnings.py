@@ -1,14 +1,13 @@
 """Metrics that are right but could mislead. What is counted by image adds up over batches."""
 
 import math
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from detkit._core.advice import by_interface
 from detkit._core.arrays import Array
-from detkit._core.errors import DetkitWarning, a_few, counted, option
+from detkit._core.errors import a_few, counted, option
 from detkit._kernels.diagnosis import repeated_rows
 from detkit.evaluation.join import Join
 from detkit.evaluation.matches import Matches
@@ -180,9 +179,3 @@ def score_warnings(matches: Matches) -> list[str]:
             "scores too, and is lower without them. Keep all from 0.001 up."
         ]
     return []
-
-
-def show(texts: Iterable[str]) -> None:
-    """As Python's own warnings, from the line that called the public function that calls this."""
-    for text in texts:
-        warnings.warn(text, DetkitWarning, stacklevel=3)

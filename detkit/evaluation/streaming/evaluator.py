@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_ids, as_texts, is_text
-from detkit._core.errors import InputError, a_few, option
+from detkit._core.errors import InputError, a_few, option, warn
 from detkit.evaluation.checks.conventions import check_sample
 from detkit.evaluation.checks.sample import Sample, concatenate, sample_of
-from detkit.evaluation.checks.warnings import as_warnings, count_warnings, show
+from detkit.evaluation.checks.warnings import as_warnings, count_warnings
 from detkit.evaluation.evaluate import has_no_sizes, score
 from detkit.evaluation.join import IdIndex, join
 from detkit.evaluation.match_state import MatchState
@@ -286,7 +286,7 @@ class Evaluator:
             check_sample(concatenate(samples), state_of(result).id_index, bool(self._names))
         # Between epochs only the counts in a warning change.
         kinds = {re.sub(r"[\d,.]+", "", text): text for text in result.warnings}
-        show(text for kind, text in kinds.items() if kind not in self._shown)
+        warn(text for kind, text in kinds.items() if kind not in self._shown)
         self._shown.update(kinds)
         return result
 

@@ -1,0 +1,1 @@
+"""Compile ahead of need."""
