@@ -8,6 +8,7 @@ import numpy as np
 from detkit._core.arrays import Array, as_confidence, as_count
 from detkit._core.errors import InputError, check_choice
 from detkit._core.threads import thread_map
+from detkit._kernels.distributions import student_bound
 from detkit.analysis.bias import floor_of
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM
@@ -119,11 +120,9 @@ def margins(values: Array, image_counts: Array, confidence: float) -> Array:
 
 
 def margins_of(variances: Array, image_counts: Array, confidence: float) -> Array:
-    from scipy.special import stdtrit
-
     # Below this, even one model winning on every image could be chance.
     enough = 2.0 ** (1 - image_counts) <= 1 - confidence
     halves, counts = np.full(len(image_counts), np.inf), image_counts[enough]
     deviations = np.sqrt(variances[enough] * counts / (counts - 1))
-    halves[enough] = stdtrit(counts - 1, (1 + confidence) / 2) * deviations
+    halves[enough] = student_bound(counts - 1.0, confidence) * deviations
     return halves

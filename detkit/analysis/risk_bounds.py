@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detkit._core.arrays import Array
+from detkit._kernels.distributions import beta_below, gamma_above
 from detkit._kernels.matching import rank_within_images
 
 BOTH_SAMPLES = 2  # the new images are a sample too, which doubles the variance
@@ -62,26 +63,18 @@ def risk_to_recall(tally: Tally, limit: float) -> Array:
 
 
 def risk_to_false_positives(tally: Tally, limit: float) -> Array:
-    from scipy.special import gammaincc
-
     false, both = tally.moments(~tally.is_true), tally.moments(np.ones_like(tally.is_true))
     images, failures = len(tally.objects), false.total + false.most
     spread = false.squares + false.most**2 - failures**2 / (images + 1)
     effect = _design_effect(spread, failures, both.squares / both.total)
     allowed = limit * (images + 1) / effect
-    risk: Array = gammaincc((failures / effect + 1) / BOTH_SAMPLES, allowed / BOTH_SAMPLES)
-    return risk
+    return gamma_above((failures / effect + 1) / BOTH_SAMPLES, allowed / BOTH_SAMPLES)
 
 
 def _binomial_risk(hits: Array, failures: Array, spread: Array, size: Array, limit: float) -> Array:
     """`spread` sums each image's squared surplus of hits; `size` is a typical image's trials."""
-    from scipy.special import betainc
-
     effect = _design_effect(spread, hits * failures / (hits + failures), size)
-    risk: Array = betainc(
-        hits / effect / BOTH_SAMPLES, (failures / effect + 1) / BOTH_SAMPLES, limit
-    )
-    return risk
+    return beta_below(hits / effect / BOTH_SAMPLES, (failures / effect + 1) / BOTH_SAMPLES, limit)
 
 
 def _design_effect(spread: Array, if_independent: Array, size: Array) -> Array:
