@@ -54,6 +54,21 @@ def one_huge(boxes):
     return np.vstack([np.float32([0, 0, boxes.max(), boxes.max()]), boxes[1:]])
 
 
+def two_sizes(boxes):
+    """Scattered, 85% of 2 pixels and 15% of 100."""
+    rng = np.random.default_rng(SEED)
+    corners = rng.uniform(0, 30 * len(boxes) ** 0.5, (len(boxes), 2))
+    sides = np.where(rng.random((len(boxes), 1)) < 0.15, 100, 2)
+    return np.hstack([corners, corners + sides]).astype(np.float32)
+
+
+def two_sizes_against_one(count):
+    """Most peers would take minutes."""
+    boxes, scores, _ = nms_scene(count, sparse=True, seed=SEED)
+    mixed = two_sizes(boxes)
+    return Race(lambda: detkit.nms(mixed, scores), {"sparse": lambda: detkit.nms(boxes, scores)})
+
+
 def real(name, _):
     return race_of(read_candidates(SHARED / f"tensors/nms_bench/{name}.npz"), 0.7)
 
@@ -141,6 +156,8 @@ ROWS = [
     Row("`nms`, all identical", partial(scenes, change=identical), SIZES, "boxes"),
     Row("`nms`, none overlapping", partial(scenes, change=apart), SIZES, "boxes"),
     Row("`nms`, one huge box", partial(scenes, change=one_huge, sparse=True), SIZES, "boxes"),
+    Row("`nms`, two sizes", partial(scenes, change=two_sizes), SIZES, "boxes"),
+    Row("`nms`, two sizes, many", two_sizes_against_one, (20_000, 200_000), "boxes"),
     *(
         Row(f"`nms` of {name}", partial(given_as, form), (1000, 10_000), "boxes")
         for name, form in FORMS.items()

@@ -35,6 +35,14 @@ def soft(count):
     return Race(lambda: detkit.soft_nms(boxes, scores)[0], peers, same_indices)
 
 
+def soft_in_parts(count):
+    """Long enough to return to Python many times, which should cost nothing for each pair."""
+    boxes, scores, _ = nms_scene(count, sparse=True, seed=SEED)
+    tenth = nms_scene(count // 10, sparse=True, seed=SEED)[:2]
+    baseline = {"100 times a tenth": lambda: [detkit.soft_nms(*tenth) for _ in range(100)]}
+    return Race(lambda: detkit.soft_nms(boxes, scores), baseline)
+
+
 def rotated_scene(count):
     boxes, scores, _ = nms_scene(count, sparse=True, seed=SEED)
     angles = np.random.default_rng(SEED).normal(0.6, 0.15, count)
@@ -42,8 +50,16 @@ def rotated_scene(count):
     return radians, radians * [1, 1, 1, 1, 180 / np.pi], scores.astype(float)
 
 
-def rotated_nms(count, has_huge=False):
-    radians, degrees, scores = rotated_scene(count)
+def diagonal_lines(count):
+    """Their enclosing boxes nearly all overlap, and they themselves hardly do."""
+    rng = np.random.default_rng(SEED)
+    sizes, angles = np.tile([4000, 0.5], (count, 1)), rng.normal(np.pi / 4, 0.1, count)
+    radians = np.column_stack([rng.uniform(0, 4000, (count, 2)), sizes, angles])
+    return radians, radians * [1, 1, 1, 1, 180 / np.pi], rng.random(count)
+
+
+def rotated_nms(count, has_huge=False, scene=rotated_scene):
+    radians, degrees, scores = scene(count)
     if has_huge:
         radians[0, 2:4] = degrees[0, 2:4] = radians.max()
     rectangles = [
@@ -149,9 +165,16 @@ def tiles(count):
 
 ROWS = [
     Row("`soft_nms`", soft, (100, 2000), "boxes"),
+    Row("`soft_nms`, long", soft_in_parts, (20_000,), "boxes"),
     Row("`diou_nms`", diou, (100, 10_000), "boxes"),
     Row("`rotated_nms`", rotated_nms, (100, 10_000), "boxes"),
     Row("`rotated_nms`, one huge box", partial(rotated_nms, has_huge=True), (100, 10_000), "boxes"),
+    Row(
+        "`rotated_nms`, long diagonal lines",
+        partial(rotated_nms, scene=diagonal_lines),
+        (100, 3000),
+        "boxes",
+    ),
     Row("`rotated_iou`", rotated_iou, (100, 1000), "squared"),
     Row("`mask_iou` of dense masks", mask_iou, (10, 100), "squared"),
     Row("`mask_nms` of dense masks", mask_nms, (10, 100), "masks"),

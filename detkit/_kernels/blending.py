@@ -8,6 +8,8 @@ from detkit._core.arrays import Array
 from detkit._kernels.boxes import Box, box_at, iou, share
 from detkit._kernels.jit import helper, kernel
 
+PAIRS_PER_CALL = 20_000_000  # a fraction of a second, after which Python can heed Ctrl-C
+
 
 @helper
 def _set_column(columns: Array, index: int, box: Box) -> None:
@@ -31,21 +33,29 @@ def decay_scores(
     starts: Array,
     rule: tuple[float, float, float],
     cap: int,
-) -> None:
+    current: Array,
+    first_group: int,
+    picked: int,
+) -> tuple[int, int]:
     """Soft-NMS in place, within each group of `rows`. Scores that do not survive become -1.
 
     `rule` is the score threshold, the IoU threshold of the linear form, and the sigma of the
     Gaussian form, which is 0 for the linear.
+
+    A call does only so much, and gives the `first_group` and `picked` with which to go on; both
+    start at 0. In between, `current` holds the scores of the unfinished group.
     """
     floor, iou_threshold, sigma = rule[0], boxes.dtype.type(rule[1]), rule[2]
     columns, ious = np.empty((5, len(rows)), boxes.dtype), np.empty(len(rows), boxes.dtype)
-    current = np.empty(len(rows), np.float64)
-    for group in range(len(starts) - 1):
+    pairs = 0
+    for group in range(first_group, len(starts) - 1):
         own = rows[starts[group] : starts[group + 1]]
         for j in range(len(own)):
             _set_column(columns, j, box_at(boxes, own[j]))
-            current[j], scores[own[j]], ious[j] = scores[own[j]], -1, 0
-        for _ in range(min(len(own), cap)):
+            ious[j] = 0
+            if not picked:
+                current[j], scores[own[j]] = scores[own[j]], -1
+        for turn in range(picked, min(len(own), cap)):
             best, best_score = -1, floor
             for j in range(len(own)):
                 if ious[j] > iou_threshold and current[j] > floor:
@@ -54,8 +64,13 @@ def decay_scores(
                     best, best_score = j, current[j]
             if best < 0:
                 break
+            if turn and pairs > PAIRS_PER_CALL:
+                return group, turn
+            pairs += len(own)
             scores[own[best]], current[best] = best_score, -1
             _ious_with(box_at(boxes, own[best]), columns, ious[: len(own)])
+        picked = 0
+    return len(starts) - 1, 0
 
 
 @kernel

@@ -16,6 +16,8 @@ Edge = tuple[float, float, float, float]
 """x1, y1, x2, y2."""
 Slope = tuple[float, float, float, float]
 """An edge as x1, y1, x2 and its slope."""
+Frame = tuple[float, float, float, float, float, float]
+"""A rectangle at any angle: center, cosine and sine, and half its length and width."""
 
 
 @helper
@@ -57,6 +59,46 @@ def polygon_intersection(a: Array, i: int, b: Array, j: int) -> float:
                 p, (b[j, second, 0], b[j, second, 1] - base, b[j, second, 2], b[j, second, 3])
             )
     return abs(total)
+
+
+@helper
+def frame_of(edges: Array, i: int) -> Frame:
+    """The rectangle around a polygon along its longest edge, a little wide to cover rounding."""
+    longest, across, down = 0.0, 1.0, 0.0
+    for index in range(edges.shape[1]):
+        dx, dy = (
+            edges[i, index, 0] - edges[i, index - 1, 0],
+            edges[i, index, 1] - edges[i, index - 1, 1],
+        )
+        if dx * dx + dy * dy > max(longest, 1e-200):
+            longest, across, down = dx * dx + dy * dy, dx, dy
+    length = math.sqrt(across * across + down * down)
+    cos, sin, x, y = across / length, down / length, edges[i, 0, 0], edges[i, 0, 1]
+    back = front = left = right = 0.0
+    for index in range(1, edges.shape[1]):
+        dx, dy = edges[i, index, 0] - x, edges[i, index, 1] - y
+        back, front = min(back, dx * cos + dy * sin), max(front, dx * cos + dy * sin)
+        left, right = min(left, dy * cos - dx * sin), max(right, dy * cos - dx * sin)
+    along, aside = (back + front) / 2, (left + right) / 2
+    spare = 1e-12 * (abs(x) + abs(y) + front - back + right - left)
+    x, y = x + along * cos - aside * sin, y + along * sin + aside * cos
+    return x, y, cos, sin, front - along + spare, right - aside + spare
+
+
+@helper
+def may_share(a: Frame, b: Frame, area: float) -> bool:
+    """Whether two frames could have so much in common. It has no branches.
+
+    They cannot if one lies beside the other, or if two endless strips of their widths and angles
+    cross in less.
+    """
+    cos, sin = abs(a[2] * b[2] + a[3] * b[3]), abs(a[2] * b[3] - a[3] * b[2])
+    dx, dy = b[0] - a[0], b[1] - a[1]
+    return (
+        (abs(dy * a[2] - dx * a[3]) <= a[5] + b[5] * cos + b[4] * sin)
+        & (abs(dy * b[2] - dx * b[3]) <= b[5] + a[5] * cos + a[4] * sin)
+        & (4 * a[5] * b[5] >= area * sin)
+    )
 
 
 @helper

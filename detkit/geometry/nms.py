@@ -155,7 +155,12 @@ class SoftRule(NamedTuple):
         if len(codes):
             rows, starts = group_rows(rows, codes, class_count)
         decayed, floor = scores.astype(FLOAT64), float(scores.dtype.type(self.score_threshold))
-        decay_scores(corners, decayed, rows, starts, (floor, self.iou_threshold, self.sigma), cap)
+        rule, current = (floor, self.iou_threshold, self.sigma), np.empty(len(rows))
+        group = picked = 0
+        while group < len(starts) - 1:
+            group, picked = decay_scores(
+                corners, decayed, rows, starts, rule, cap, current, group, picked
+            )
         keep = score_order(decayed)[: min(np.count_nonzero(decayed >= 0), cap)].astype(np.int64)
         return keep, decayed[keep].astype(scores.dtype)
 
