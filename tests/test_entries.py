@@ -79,7 +79,8 @@ def test_other_scalars_and_tuples_are_refused_and_no_reference_is_kept():
     with pytest.raises(OverflowError):
         version((pair, True, 2**70))
     version((pair, True, 1))
-    assert sys.getrefcount(pair.rows) == before
+    after = sys.getrefcount(pair.rows)
+    assert after == before
     with pytest.raises(TypeError, match="no kernel takes"):
         kind_of((np.ones(1, np.dtype(float).newbyteorder()),))
 

@@ -9,6 +9,7 @@ import numpy as np
 from detkit import heads
 from detkit._core.arrays import Array
 from detkit._core.errors import DetkitWarning, check_choice
+from detkit._kernels.distributions import beta_below, gamma_above, student_bound
 from detkit.analysis.errors import error_breakdown
 from detkit.classification.counting import confusion_matrix
 from detkit.classification.roc import roc
@@ -52,10 +53,11 @@ def overlap() -> None:
 
 def decode() -> None:
     for dtype in ("float32", "float16", "int8", "uint8", "int16", "uint16"):
-        outputs = [np.zeros((1, 6, 100), dtype), np.ones((1, 1, 2, 2), np.float32)]
-        outputs[0][:, :4], outputs[0][:, 4:, 0] = 50, 1
+        outputs = [np.zeros((1, 9, 100), dtype), np.ones((1, 1, 2, 2), np.float32)]
+        outputs[0][:, :4], outputs[0][:, 4, 0] = 50, 1
         quantization = (1, 0) if "int" in dtype else None
         postprocess(outputs, heads.YoloV8(masks=1), quantization=quantization)
+        postprocess(outputs[0], "yolov8", quantization=quantization)
 
 
 def resize_and_merge() -> None:
@@ -94,6 +96,11 @@ def score_labels() -> None:
         roc([1], np.ones(1, score_type))
 
 
+def judge_chances() -> None:
+    one = np.ones(1)
+    beta_below(one, one, 0.5), gamma_above(one, one), student_bound(one, 0.9)
+
+
 def scan_text() -> None:
     """Without files, since there may be nowhere to write one."""
     text = Text(padded(b'{"records": [{"numbers": [1], "word": "a"}], "other": 0}'))
@@ -105,7 +112,7 @@ def scan_text() -> None:
 
 PARTS: dict[str, list[Callable[[], None]]] = {
     "postprocess": [decode, suppress, resize_and_merge, overlap],
-    "scoring": [score_boxes, scan_text, score_shapes, score_labels, overlap],
+    "scoring": [score_boxes, scan_text, score_shapes, score_labels, overlap, judge_chances],
 }
 
 

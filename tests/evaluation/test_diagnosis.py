@@ -247,7 +247,7 @@ def test_no_false_alarm_on_two_thousand_bad_models():
     assert false_alarms(range(60_000, 62_000)) == []
 
 
-@pytest.mark.parametrize("factor", [1.05, 0.95])
+@pytest.mark.parametrize("factor", [1.04, 0.96])
 def test_a_slight_scale_is_named_though_ap_looks_sound(factor):
     truth, found = scene(100)
     found = found.replace(boxes=found.boxes * factor)
