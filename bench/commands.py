@@ -13,6 +13,7 @@ from harness import SEED, Process, Race, Row, command, new_folder
 from labels import FOLDER_LOOP, folders
 from scoring import PEERS, saved
 
+NUMPY = {"importing NumPy": Process("import numpy")}
 NUMBA = {"importing Numba": Process("import numba")}
 
 
@@ -36,8 +37,8 @@ def same_as(*keys):
     return same
 
 
-def evaluation(detections):
-    paths, ending = saved(detections), "e.accumulate(); e.summarize(); print(e.stats[0])"
+def evaluation(detections, **options):
+    paths, ending = saved(detections, **options), "e.accumulate(); e.summarize(); print(e.stats[0])"
     peers = {name: Process(evaluated(module, paths) + ending) for name, module in PEERS.items()}
     return Race(command("eval", *paths, "--json"), peers, same_as("metrics", "AP"))
 
@@ -136,6 +137,7 @@ def conversion(count):
 SIZES = 10_000, 500_000
 ROWS = [
     Row("`detkit eval`", evaluation, (*SIZES, 5_000_000), "detections"),
+    Row("`detkit eval`, two decimals", partial(evaluation, is_rounded=True), SIZES, "detections"),
     Row("`detkit errors`", errors, SIZES, "detections"),
     Row("`detkit compare`", comparison, (10_000, 100_000), "detections"),
     Row(
@@ -157,4 +159,11 @@ ROWS = [
         "boxes",
     ),
     Row("`warmup`", lambda _: Race(Process("import detkit; detkit.warmup()"), NUMBA), (1,), "call"),
+    Row(
+        "`detkit warmup`, once all is stored",
+        lambda _: Race(command("warmup"), NUMBA),
+        (1,),
+        "call",
+    ),
+    Row("`detkit --help`", lambda _: Race(command("--help"), NUMPY), (1,), "call"),
 ]

@@ -114,8 +114,12 @@ def same(ours, theirs):
 
 
 @cache
-def saved(detections, **options):
-    return save(new_folder(), *data_set(max(detections // 100, 1), **options))
+def saved(detections, is_rounded=False, **options):
+    """With every digit of a float32, or `is_rounded` as Ultralytics and Darknet write them."""
+    truth, found = data_set(max(detections // 100, 1), **options)
+    if is_rounded:
+        found = found.replace(boxes=found.boxes.round(2), scores=found.scores.round(5))
+    return save(new_folder(), truth, found)
 
 
 def in_memory(detections, **options):
@@ -140,15 +144,15 @@ def crowded(objects):
     return in_memory(1000, each=(objects, objects))
 
 
-def from_json(detections):
-    paths = saved(detections)
+def from_json(detections, **options):
+    paths = saved(detections, **options)
     peers = {name: partial(score_files, module, paths) for name, module in PEERS.items()}
     return Race(lambda: figures(detkit.evaluate(*paths)), peers, same)
 
 
-def drop_in(detections):
-    return from_json(detections)._replace(
-        ours=partial(score_files, "detkit.compat", saved(detections))
+def drop_in(detections, **options):
+    return from_json(detections, **options)._replace(
+        ours=partial(score_files, "detkit.compat", saved(detections, **options))
     )
 
 
@@ -191,6 +195,12 @@ ROWS = [
     Row("`evaluate` in memory", in_memory, SIZES, "detections"),
     Row("`evaluate`, with both whole grids", with_grids, SIZES, "detections"),
     Row("`evaluate` from JSON", from_json, SIZES, "detections"),
+    Row(
+        "`evaluate` from JSON, two decimals",
+        partial(from_json, is_rounded=True),
+        SIZES,
+        "detections",
+    ),
     Row("`evaluate`, one class", partial(in_memory, classes=1), SIZES, "detections"),
     Row("`evaluate`, 1,203 classes", partial(in_memory, classes=1203), SIZES, "detections"),
     Row("`evaluate`, 10 crowded images", crowded, (200, 2000), "objects each"),
@@ -210,6 +220,7 @@ ROWS = [
         "detections",
     ),
     Row("`compat` from JSON", drop_in, SIZES, "detections"),
+    Row("`compat` from JSON, two decimals", partial(drop_in, is_rounded=True), SIZES, "detections"),
     Row(
         "`compat` from dicts",
         partial(drop_in_of, lambda path: json.loads(Path(path).read_text())),

@@ -10,10 +10,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from itertools import count
+from itertools import accumulate, count
 from typing import Any, TypeVar
 
-from detkit._core.arrays import as_count
+import numpy as np
+
+from detkit._core.arrays import Array, as_count
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -86,3 +88,15 @@ def thread_map(
     if failures:
         raise failures[min(failures)]  # the same error as one thread would meet first
     return [outcomes[index] for index in range(len(items))]
+
+
+def concatenate(parts: Sequence[Array]) -> Array:
+    """NumPy's, of one dtype, with the copying and the first touch of the memory shared."""
+    ends = list(accumulate(map(len, parts), initial=0))
+    whole = np.empty((ends[-1], *parts[0].shape[1:]), parts[0].dtype)
+
+    def move(index: int) -> None:
+        whole[ends[index] : ends[index + 1]] = parts[index]
+
+    thread_map(move, range(len(parts)), worthwhile=whole.nbytes > 2**22)
+    return whole

@@ -9,9 +9,10 @@ import math
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._kernels.jit import helper, kernel
+from detkit._kernels.jit import allocating_helper, helper, kernel
 from detkit._kernels.sorting import best_first
 
+FEW_CROSSINGS = 32  # of one column, which are then sorted by insertion
 FINE = 5  # COCO traces outlines on a grid this much finer than the pixels
 
 
@@ -34,15 +35,15 @@ def unpack_counts(text: Array, text_ends: Array, counts: Array, ends: Array) -> 
 
 
 @kernel
-def counts_to_edges(counts: Array, ends: Array, pixel_counts: Array, edges: Array) -> int:
-    """Runs of background and foreground in turn. Gives the first mask they do not fill, or -1."""
+def counts_to_edges(counts: Array, ends: Array, pixel_counts: Array) -> int:
+    """In place, from runs of background and foreground. Gives the first mask not filled, or -1."""
     first = total = 0
     for mask in range(len(ends)):
         position, is_sound, stop = 0, True, ends[mask]
         for index in range(first, stop):
             count = counts[np.uint64(index)]
             position, is_sound = position + count, is_sound & (count >= 0)
-            edges[np.uint64(total + index - first)] = position
+            counts[np.uint64(total + index - first)] = position
         if not is_sound or position != pixel_counts[mask]:
             return mask
         total += (stop - first) & ~1  # a last run of background ends no span
@@ -101,6 +102,34 @@ def count_crossings(
                 out[mask] += last - first
 
 
+@allocating_helper
+def _by_place(places: Array, columns: Array) -> Array:
+    """As `best_first`. A column is crossed only a few times, so counting them does most of it."""
+    left, right = 2**31, 0
+    for column in columns:
+        left, right = min(left, column), max(right, column)
+    if not 0 <= right - left <= len(columns):
+        return best_first(places)
+    starts = np.zeros(right - left + 2, np.int32)
+    for column in columns:
+        starts[np.uint64(column - left + 1)] += 1
+    for column in range(1, len(starts)):
+        if starts[column] > FEW_CROSSINGS:
+            return best_first(places)
+        starts[column] += starts[column - 1]
+    order = np.empty(len(columns), np.int32)
+    for crossing in range(len(columns)):
+        slot = np.uint64(columns[crossing] - left)
+        order[np.uint32(starts[slot])] = crossing
+        starts[slot] += 1
+    for done in range(1, len(order)):
+        at, moved = done, order[done]
+        while at and places[np.uint32(order[at - 1])] < places[np.uint32(moved)]:
+            order[at], at = order[at - 1], at - 1
+        order[at] = moved
+    return order
+
+
 @kernel
 def polygons_to_edges(
     points: Array,
@@ -118,6 +147,7 @@ def polygons_to_edges(
     for mask in range(len(ends)):
         height, count = shapes[mask, 0], 0
         places, owners = np.empty(crossings[mask], np.float64), np.empty(crossings[mask], np.int32)
+        columns = np.empty(crossings[mask], np.int32)
         for polygon in range(polygon_ends[mask], polygon_ends[mask + 1]):
             start, stop = point_ends[polygon], point_ends[polygon + 1]
             for at in range(start, stop, 2):
@@ -127,10 +157,10 @@ def polygons_to_edges(
                     y = (_height_at(FINE * column + 2, x0, y0, x1, y1) + 0.5) / FINE - 0.5
                     # Negated, as the sort puts the highest first.
                     places[count] = -(column * height + math.ceil(min(max(y, 0.0), height)))
-                    owners[count] = polygon
+                    owners[count], columns[count] = polygon, column
                     count += 1
         depth, first_edge = 0, total
-        for crossing in best_first(places):
+        for crossing in _by_place(places, columns):
             place, polygon, was_inside = -places[crossing], owners[crossing], depth > 0
             is_inside[polygon] = not is_inside[polygon]
             depth += 1 if is_inside[polygon] else -1

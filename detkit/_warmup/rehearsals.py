@@ -53,7 +53,7 @@ def overlap() -> None:
 
 def decode() -> None:
     for dtype in ("float32", "float16", "int8", "uint8", "int16", "uint16"):
-        outputs = [np.zeros((1, 9, 100), dtype), np.ones((1, 1, 2, 2), np.float32)]
+        outputs = [np.zeros((1, 9, 336), dtype), np.ones((1, 1, 2, 2), np.float32)]
         outputs[0][:, :4], outputs[0][:, 4, 0] = 50, 1
         quantization = (1, 0) if "int" in dtype else None
         postprocess(outputs, heads.YoloV8(masks=1), quantization=quantization)

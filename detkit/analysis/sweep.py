@@ -121,8 +121,7 @@ class Sweep:
             ranking = rank(joined.found.only(kept), scores, len(joined.classes), for_ap)
             matches = {each: match(own, ranking, each)[0] for each, own in problems.items()}
             ap = mean_of(by_class(matches[for_ap], for_ap.metrics["AP"]))
-            curve = matches[for_f1].curve(matches[for_f1].outcomes(index or 0), None)
-            threshold, counts = curve.best_f1()
+            threshold, counts = matches[for_f1].best_f1(matches[for_f1].outcomes(index or 0), None)
             return Trial(setting, ap, counts.f1, threshold, seconds)
 
         trials, is_large = [], len(joined.found_table) >= THREADS_FROM

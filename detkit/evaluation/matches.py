@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from detkit._core.arrays import Array
+from detkit._core.counts import Counts
 from detkit._core.curves import Curve
 from detkit._kernels import matching as kernels
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.ranking import Ranking, places_in_groups
-from detkit.tables.curves import curve_of
+from detkit.tables.curves import best_f1_of, curve_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +59,19 @@ class Matches:
 
     def curve(self, outcomes: tuple[Array, Array], class_index: int | None) -> Curve:
         """Of one class, or of all pooled."""
+        return curve_of(*self._scored(outcomes, class_index))
+
+    def best_f1(
+        self, outcomes: tuple[Array, Array], class_index: int | None
+    ) -> tuple[float, Counts]:
+        return best_f1_of(*self._scored(outcomes, class_index))
+
+    def _scored(
+        self, outcomes: tuple[Array, Array], class_index: int | None
+    ) -> tuple[Array, Array, Array, int]:
         part, counts = self.class_slice(class_index), self.object_counts[0]
         objects = counts.sum() if class_index is None else counts[class_index]
-        return curve_of(
-            self.ranking.scores[part], outcomes[0][part], outcomes[1][part], int(objects)
-        )
+        return self.ranking.scores[part], outcomes[0][part], outcomes[1][part], int(objects)
 
     def class_slice(self, class_index: int | None) -> slice:
         starts = self.ranking.class_starts

@@ -119,7 +119,8 @@ class Result(Shown):
         self, iou_threshold: float = 0.5, class_id: Id | None = None
     ) -> tuple[float, Counts]:
         """The score threshold with the best F1 on this data, and the counts there."""
-        return self.curve(iou_threshold, class_id).best_f1()
+        index = None if class_id is None else self._state.class_index(class_id)
+        return self._state.matches.best_f1(self._state.outcomes(iou_threshold), index)
 
     def matching(self, iou_threshold: float = 0.5, score_threshold: float = 0.25) -> Matching:
         """The rows behind `counts`."""

@@ -78,7 +78,9 @@ class Request:
     def has_keys(self, *keys: str) -> bool:
         """Whether the files are JSON that starts with all of these keys in it."""
         is_json = self.start.startswith(("{", "["))
-        return is_json and all(re.search(rf'"{key}"\s*:', self.start) for key in keys)
+        return is_json and all(
+            f'"{key}"' in self.start and re.search(rf'"{key}"\s*:', self.start) for key in keys
+        )
 
     @property
     def root_tag(self) -> str | None:

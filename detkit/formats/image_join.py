@@ -120,6 +120,8 @@ def _by_ids(record: Annotations, used: Array, truth: GroundTruth, by: str | None
         return by_id
     # Ultralytics, and many scripts, make an id of a file's stem.
     stems = [str(plain_id(stem_of(name))) for name in _truth_names(truth)]
+    if by is None and not set(stems).issuperset(map(str, ids.tolist())):
+        return by_id
     by_stem = find_names([str(each) for each in ids.tolist()], stems)
     if by == "name" or ((by_stem >= 0).all() and (by_id < 0).any()):
         return by_stem

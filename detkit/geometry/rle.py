@@ -118,21 +118,27 @@ def _as_spans(edges: Array, ends: Array) -> Ragged:
 
 def from_compressed(texts: Ragged, shapes: Array) -> Ragged:
     texts = texts.packed()
-    counts, ends = np.empty(len(texts.values), np.int32), np.empty(len(texts), np.int64)
-    characters = np.frombuffer(texts.values.data.toreadonly(), np.uint8)
-    kernels.unpack_counts(characters, texts.ends[1:], counts, ends)
-    return _from_runs(counts, ends, shapes)
+    characters, text_ends = np.frombuffer(texts.values.data.toreadonly(), np.uint8), texts.ends
+
+    def unpack(start: int) -> Ragged:
+        own = text_ends[start : start + MASKS_PER_TASK + 1]
+        counts, ends = np.empty(own[-1] - own[0], np.int32), np.empty(len(own) - 1, np.int64)
+        kernels.unpack_counts(characters[own[0] :], own[1:] - own[0], counts, ends)
+        return _from_runs(counts, ends, shapes[start : start + MASKS_PER_TASK], start)
+
+    return Ragged.concatenate(thread_map(unpack, range(0, len(texts), MASKS_PER_TASK)))
 
 
 def from_counts(counts: Ragged, shapes: Array) -> Ragged:
-    return _from_runs(counts.packed().values, counts.ends[1:], shapes)
+    return _from_runs(counts.packed().values.copy(), counts.ends[1:], shapes)
 
 
-def _from_runs(counts: Array, ends: Array, shapes: Array) -> Ragged:
-    edges = np.empty(ends[-1], np.int32)
-    if (bad := kernels.counts_to_edges(counts, ends, shapes.prod(axis=1), edges)) >= 0:
-        raise _BadMaskError(bad, f"its counts do not add up to its size, {shapes[bad].tolist()}")
-    return _as_spans(edges, ends)
+def _from_runs(counts: Array, ends: Array, shapes: Array, first: int = 0) -> Ragged:
+    """Turns the `counts` into edges where they are."""
+    if (bad := kernels.counts_to_edges(counts, ends, shapes.prod(axis=1))) >= 0:
+        problem = f"its counts do not add up to its size, {shapes[bad].tolist()}"
+        raise _BadMaskError(first + bad, problem)
+    return _as_spans(counts, ends)
 
 
 def from_outlines(outlines: Outlines, shapes: Array) -> Ragged:

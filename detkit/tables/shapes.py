@@ -65,11 +65,11 @@ def shape_columns(
     if polygons is not None:
         columns["polygons"] = to_polygons(polygons, "polygons").copy()
     if keypoints is not None:
-        columns["keypoints"] = _as_keypoints(keypoints)
+        columns["keypoints"] = as_keypoints(keypoints).copy()
     return columns
 
 
-def _as_keypoints(values: ArrayLike) -> Array:
+def as_keypoints(values: ArrayLike) -> Array:
     points = as_floats(values, "keypoints")
     if points.shape == (0,) or (points.ndim == 2 and points.shape[1] % 3 == 0):  # as COCO has them
         points = points.reshape(len(points), points.shape[-1] // 3, 3)
@@ -77,7 +77,7 @@ def _as_keypoints(values: ArrayLike) -> Array:
         raise InputError(f"keypoints must have shape (N, K, 3) or (N, K, 2), not {points.shape}")
     check_finite(points, "keypoints", MAX_COORDINATE)
     if points.shape[2] == 3:
-        return points.copy()
+        return points
     return np.dstack([points, (points != 0).any(axis=2)])  # labels put a missing point at (0, 0)
 
 

@@ -224,3 +224,19 @@ def test_the_documented_gain_from_fusing_real_models(shared):
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_many_masks_and_columns_that_are_crossed_often():
+    from pycocotools import mask as reference
+
+    rng, side = np.random.default_rng(0), 40
+    corners = [200, *rng.integers(3, 9, 4200)]  # more than two threads' shares
+    polygons = [[rng.uniform(-3, side + 3, 2 * count).tolist()] for count in corners]
+    coded = [reference.frPyObjects(each, side, side)[0] for each in polygons]
+    expected, shapes = reference.decode(coded).transpose(2, 0, 1), np.full((len(coded), 2), side)
+    for form in (polygons, coded):
+        masks = detkit.Masks.from_coco(form, shapes)
+        np.testing.assert_array_equal([masks[row] for row in range(len(masks))], expected)
+    coded[4100] = {"size": [side, side], "counts": "04"}
+    with pytest.raises(detkit.InputError, match="record 4100"):
+        detkit.Masks.from_coco(coded, shapes)

@@ -129,6 +129,7 @@ def test_json_gives_the_same_columns_or_a_refusal(monkeypatch, tmp_path):
             start = rng.randrange(len(content) + 1)
             content[start : start + rng.choice([0, 1, 1, 5, 10**4])] = rng.choice(DAMAGE)
         # Pieces this small put a cut between threads at every kind of place.
+        monkeypatch.setattr(json_scanner, "PIECES_AT_ONCE", rng.choice([1, 8]))
         monkeypatch.setattr(
             json_scanner, "PIECE_BYTES", rng.choice([rng.randrange(20, 300), 10**6])
         )

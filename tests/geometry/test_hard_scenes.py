@@ -10,7 +10,13 @@ from detkit._kernels.nms import suppress_by_tree
 from detkit.geometry import nms as nms_module
 from detkit.geometry.polygons import measure
 
-by_tree = kernel(suppress_by_tree)  # which otherwise only very large scenes reach
+
+@kernel
+def by_tree(boxes, order, classes, threshold, cap):
+    """Which otherwise only very large scenes reach."""
+    return suppress_by_tree(boxes, None, order, classes, 4, threshold, cap)
+
+
 SIZES = {
     "two sizes": lambda rng, n: np.where(rng.random((n, 1)) < 0.3, [100, 100], [1, 1]),
     "bars": lambda rng, n: np.where(rng.random((n, 1)) < 0.5, [2000, 0.1], [0.1, 2000]),
@@ -44,7 +50,7 @@ def test_the_tree_agrees_with_its_twin(sizes, threshold, dtype):
     scores, classes = rng.random(3000), rng.choice(4, 3000, p=[0.02, 0.9, 0, 0.08]).astype("i4")
     expected = naive.nms(boxes, scores, threshold, classes)
     for cap in (3000, 100):
-        keep = by_tree(boxes, None, ranked(scores), classes, 4, float(threshold), cap)
+        keep = by_tree(boxes, ranked(scores), classes, float(threshold), cap)
         assert keep.tolist() == expected[:cap]
 
 

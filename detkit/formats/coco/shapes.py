@@ -14,7 +14,7 @@ from detkit.formats.parsing.json_values import first_bytes, number_lists, scanna
 from detkit.geometry import rle
 from detkit.geometry.masks import Masks
 from detkit.geometry.outlines import Outlines
-from detkit.tables.shapes import shape_columns
+from detkit.tables.shapes import as_keypoints, shape_columns
 
 LIST, OBJECT, STRING = b'[{"'
 RLE = Schema(size=PAIR, counts=SPAN)
@@ -92,7 +92,7 @@ def _equal_lists(values: Ragged, numbers: Array, key: str, may_lack: bool) -> Ar
 def keypoints(values: Ragged, numbers: Array) -> Array | None:
     """Objects of a class without keypoints have none labelled."""
     points = _equal_lists(values, numbers, "keypoints", may_lack=True)
-    return shape_columns(None, points, None).get("keypoints")
+    return None if points is None else as_keypoints(points)
 
 
 def polygons(values: Ragged, numbers: Array) -> Array | None:

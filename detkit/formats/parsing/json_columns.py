@@ -96,33 +96,46 @@ def _finish_floats(column: Column, text: Array) -> None:
 class Records:
     """A list's wanted fields. Numbers may be spelled as text, and whole numbers as floats."""
 
-    def __init__(
-        self, schema: Schema, pieces: Sequence[Piece], text: Array | None, noun: str
-    ) -> None:
+    def __init__(self, schema: Schema, text: Array | None, noun: str) -> None:
         self.schema, self.text, self.noun = schema, text, noun
-        self.sizes = [piece.size for piece in pieces]
-        self.count = sum(self.sizes)
-        self._records = [] if text is None else [piece.records for piece in pieces]
-        keys = [key for key in schema.wanted if any(key in piece.columns for piece in pieces)]
-        keys.sort(key=lambda key: -schema.wanted[key][1])  # the widest takes longest
-        columns = thread_map(
-            lambda key: self._joined(key, [piece.columns.pop(key, None) for piece in pieces]),
-            keys,
-            worthwhile=self.count >= THREADS_FROM,
-        )
-        self._columns = dict(zip(keys, columns, strict=True))
+        self.count, self._capacity = 0, 0
+        self._records: list[Array] = []
+        self._columns: dict[str, Column] = {}
 
-    def _joined(self, key: str, parts: list[Column | None]) -> Column:
-        width, others = self.schema.wanted[key][1], list[Any]()
-        cells, kinds = [np.empty((0, width), np.int64)], [np.empty(0, np.uint8)]
-        for size, part in zip(self.sizes, parts, strict=True):
-            part = part or Column(np.zeros((size, width), np.int64), np.zeros(size, np.uint8), [])
-            if others and part.others:
-                part.cells[part.kinds == OTHER] += len(others)
-            others += part.others
-            cells.append(part.cells)
-            kinds.append(part.kinds)
-        return Column(np.concatenate(cells), np.concatenate(kinds), others)
+    def extend(self, pieces: Sequence[Piece], share: float = 1) -> None:
+        """With these, that `share` of the list has been seen, which says how much room to make.
+
+        Memory costs most when it is first touched, so pieces are moved here as they come.
+        """
+        starts = np.cumsum([self.count, *(piece.size for piece in pieces)]).tolist()
+        if starts[-1] > self._capacity:
+            self._capacity = starts[-1] if share == 1 else int(starts[-1] / share * 1.2)
+            self._columns = {key: self._with_room(key) for key in self._columns}
+        for piece in pieces:
+            if self.text is not None:
+                self._records.append(piece.records.copy())
+            for key, part in piece.columns.items():
+                if key not in self._columns:
+                    self._columns[key] = self._with_room(key)
+                if (others := self._columns[key].others) and part.others:
+                    part.cells[part.kinds == OTHER] += len(others)
+                others += part.others
+
+        def move(index: int) -> None:
+            rows = slice(starts[index], starts[index + 1])
+            for key, part in pieces[index].columns.items():
+                self._columns[key].cells[rows], self._columns[key].kinds[rows] = part[:2]
+
+        thread_map(move, range(len(pieces)), worthwhile=starts[-1] - starts[0] >= THREADS_FROM)
+        self.count = starts[-1]
+
+    def _with_room(self, key: str) -> Column:
+        cells = np.zeros((self._capacity, self.schema.wanted[key][1]), np.int64)
+        kinds = np.zeros(self._capacity, np.uint8)
+        if not (old := self._columns.get(key)):
+            return Column(cells, kinds, [])
+        cells[: self.count], kinds[: self.count] = old.cells[: self.count], old.kinds[: self.count]
+        return Column(cells, kinds, old.others)
 
     def __len__(self) -> int:
         return self.count
@@ -135,7 +148,8 @@ class Records:
         return self._column(key).kinds != ABSENT  # type: ignore[no-any-return]
 
     def _column(self, key: str, is_needed: bool = False) -> Column:
-        column = self._columns.get(key) or self._joined(key, [None] * len(self.sizes))
+        cells, kinds, others = self._columns.get(key) or self._with_room(key)
+        column = Column(cells[: self.count], kinds[: self.count], others)
         if is_needed and not column.kinds.all():
             raise InputError(f"{self.noun} {column.kinds.argmin()} has no {key}")
         return column

@@ -16,7 +16,7 @@ import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
-from detkit._core.threads import thread_map
+from detkit._core.threads import get_num_threads, thread_map
 from detkit._kernels import json_records as kernels
 from detkit._kernels.json_records import ENDED, FAILED, MORE
 from detkit._kernels.json_syntax import end_of_value
@@ -27,6 +27,7 @@ from detkit.formats.parsing.padded import new_text, padded
 from detkit.formats.sources import Entry
 
 PIECE_BYTES = 1 << 20  # a piece and its columns then stay in the processor's cache
+PIECES_AT_ONCE = 8  # for each thread; their memory then serves the next ones
 OVERLAP_BYTES = 1 << 14  # read beyond a piece, for the record that its end cuts
 SMALLEST_RECORD = 48  # bytes, as a guess: a piece of smaller ones takes several calls
 _BETWEEN_RECORDS = re.compile(rb"\}[ \t\n\r]*,[ \t\n\r]*\{")
@@ -124,7 +125,9 @@ def scan_at(text: Array, starts: Array, schema: Schema) -> Records:
     """Objects in valid JSON, one at each start."""
     cells = schema.new_cells(len(starts))
     kernels.scan_records(text, 0, len(text), np.ascontiguousarray(starts), schema.fields, cells)
-    return Records(schema, [schema.piece(cells, len(starts), text)], text, "record")
+    records = Records(schema, text, "record")
+    records.extend([schema.piece(cells, len(starts), text)])
+    return records
 
 
 def _token(text: Text, at: int) -> tuple[bytes, int]:
@@ -160,7 +163,7 @@ def _refuse(text: Text, otherwise: str = "the JSON is nested too deeply") -> NoR
 def _scan_list(text: Text, at: int, schema: Schema, noun: str) -> tuple[Records, int]:
     """From just inside its bracket. Also gives where it ends."""
     token, at = _token(text, at)
-    pieces: list[Piece] = []
+    records, pieces, first = Records(schema, getattr(text, "text", None), noun), list[Piece](), at
     outcome, at = (ENDED, at + 1) if token == b"]" else (MORE, at)
     guesses = _guesses(text, at, schema) if outcome == MORE else iter(())
     while outcome == MORE:
@@ -178,11 +181,15 @@ def _scan_list(text: Text, at: int, schema: Schema, noun: str) -> tuple[Records,
             # The window may have ended within a long record.
             scanned = _scan_piece(*text.window(at, stop + overlap), at, stop, schema)
             overlap *= 8
+        if outcome == MORE and len(pieces) >= PIECES_AT_ONCE * get_num_threads():
+            records.extend(pieces, (at - first) / (text.size + 1 - first))
+            pieces.clear()
+    records.extend(pieces)
     if outcome == FAILED:
         is_object = _token(text, at)[0] == b"{"
         problem = "is nested too deeply" if is_object else "is not an object"
-        _refuse(text, f"{noun} {sum(piece.size for piece in pieces)} {problem}")
-    return Records(schema, pieces, getattr(text, "text", None), noun), at
+        _refuse(text, f"{noun} {len(records)} {problem}")
+    return records, at
 
 
 Scanned = tuple[list[Piece], int, int]
@@ -210,7 +217,9 @@ def _guesses(text: Text, first: int, schema: Schema) -> Iterator[tuple[int, int,
         is_over |= scanned[1] == ENDED and not isinstance(text, FileText)
         return stop, start, scanned
 
-    return iter(thread_map(guess, range(first, text.size, PIECE_BYTES)))
+    starts, step = range(first, text.size, PIECE_BYTES), PIECES_AT_ONCE * get_num_threads()
+    for index in range(0, len(starts), step):
+        yield from thread_map(guess, starts[index : index + step])
 
 
 def _scan_piece(window: Array, offset: int, at: int, stop: int, schema: Schema) -> Scanned:

@@ -7,7 +7,7 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
 from detkit._core.ragged import Ragged
-from detkit._core.threads import get_num_threads, thread_map
+from detkit._core.threads import concatenate, get_num_threads, thread_map
 from detkit._kernels import json_records as kernels
 from detkit._kernels.numbers import PADDING
 from detkit.formats.parsing.json_documents import parse_json
@@ -50,7 +50,7 @@ def number_lists(spans: Ragged, numbers: Array, key: str) -> tuple[Array, Ragged
     shares = get_num_threads() if ends[-1] >= THREADS_FROM else 1
     cuts = [0, *np.searchsorted(ends, np.linspace(0, ends[-1], shares + 1)[1:-1]), len(spans)]
     values, lengths = zip(*thread_map(scan, [slice(*each) for each in pairwise(cuts)]), strict=True)
-    return np.concatenate(values), Ragged.concatenate(lengths)
+    return concatenate(values), Ragged.concatenate(lengths)
 
 
 def strings(spans: Ragged) -> Ragged:
