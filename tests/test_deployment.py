@@ -192,6 +192,50 @@ def test_plain_numba_takes_over_where_storing_fails(tmp_path, sabotage):
     assert "WARNING:detkit:pairwise_overlap cannot be stored" in err
 
 
+def test_an_interrupted_or_failed_compilation_harms_no_later_one(tmp_path):
+    code = f"""
+from detkit._compiling import compiler
+real, runtime = compiler.object_file, compiler.RUNTIME
+def interrupted(*_):
+    raise KeyboardInterrupt
+compiler.object_file = interrupted
+try:
+    {IOU.format("f4")}
+except KeyboardInterrupt:
+    compiler.object_file = real
+compiler.RUNTIME = runtime.replace("PyMem_RawMalloc", "no_such_symbol")
+detkit.box_iou([[0, 0, 4, 4]], [[0, 0, 4, 1]])
+compiler.RUNTIME = runtime
+{IOU.format("f4")}
+"""
+    assert finish(start(code, tmp_path)) == ("0.25", True)
+    assert [path.name.split("-")[0] for path in tmp_path.rglob("*.kernel")] == [
+        "boxes.paired_overlap"
+    ]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
+def test_a_fork_in_the_middle_of_a_compilation(tmp_path):
+    code = f"""
+import detkit._compiling.state as state
+import os, threading, time, numpy as np, detkit
+def work():
+    with state.lock:
+        began.set()
+        time.sleep(0.5)
+        {IOU.format("f4")}
+began = threading.Event()
+threading.Thread(target=work).start()
+began.wait()
+if not os.fork():
+    os._exit(int(detkit.box_iou(*np.ones((2, 1, 4), "f4") * [0, 0, 1, 1], paired=True)[0] != 1))
+assert os.wait()[1] == 0
+"""
+    environment = os.environ | {"DETKIT_CACHE_DIR": str(tmp_path)}
+    # Without the preamble, which imports logging first.
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True, timeout=120)
+
+
 @pytest.mark.skipif(not processors.IS_X86, reason="other processors have one level")
 def test_code_is_kept_by_level_of_processor(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CPU_NAME", "generic")

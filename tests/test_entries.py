@@ -69,6 +69,7 @@ def test_other_scalars_and_tuples_are_refused_and_no_reference_is_kept():
         (pair, True),
         (pair, True, 1, 1),
         (pair, 1, 1),
+        (pair, True, True),
         (pair, True, 1.0),
         (pair, True, "1"),
         (tuple(pair), True, 1),

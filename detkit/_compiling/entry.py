@@ -109,6 +109,10 @@ class Entry:
         if kind == "boolean":
             return self.code.trunc(self.call("PyObject_IsTrue", value, gives=INT), ir.IntType(1))
         if kind == "int64":
+            own = self.field(value, HEAD, "type")
+            self.require(
+                self.call("PyType_IsSubtype", own, self.constant(bool), gives=INT), "==", 0
+            )
             return self.call("PyLong_AsLongLong", value, gives=SIZE)
         number = self.call("PyFloat_AsDouble", value, gives=ir.DoubleType())
         return self.context.cast(self.code, number, types.float64, own_type)

@@ -4,6 +4,7 @@ import ctypes
 import pickle
 from collections.abc import Callable
 from functools import cache
+from itertools import count
 from typing import Any, NamedTuple, NoReturn
 
 from llvmlite import binding
@@ -20,6 +21,7 @@ METHOD = "detkit_method"
 _new_function = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )(("PyCFunction_NewEx", ctypes.pythonapi))
+_links = count()  # one that fails uses up its name too
 _libraries: list[object] = []  # never unloaded: an array is freed by the code that made it
 
 
@@ -48,7 +50,7 @@ def _linker() -> Any:
 def load(code: bytes, signature: Kind) -> Version:
     """Raises if a symbol does not resolve, where the linker that Numba uses would abort."""
     builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
-    library = builder.export_symbol(METHOD).link(_linker(), f"kernel{len(_libraries)}")
+    library = builder.export_symbol(METHOD).link(_linker(), f"kernel{next(_links)}")
     _libraries.append(library)
     version: Version = _new_function(library[METHOD], (*Constants(), *classes_in(signature)), None)
     return version

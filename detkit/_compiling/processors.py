@@ -13,7 +13,7 @@ X86_LEVELS = {  # what each adds, by the x86-64 psABI
     "x86-64-v4": "avx512bw avx512cd avx512dq avx512f avx512vl",
 }
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
-LEVELS_IN_USE = list(X86_LEVELS)[1:] if IS_X86 else ["generic"]
+LEVELS_IN_USE = list(X86_LEVELS) if IS_X86 else ["generic"]
 
 
 @cache
@@ -23,6 +23,8 @@ def usable_levels() -> list[str]:
         return LEVELS_IN_USE
     features, levels = binding.get_host_cpu_features(), list[str]()
     highest = os.environ.get("NUMBA_CPU_NAME", "").replace("generic", "x86-64")
+    if not highest and os.environ.get("NUMBA_ENABLE_AVX") == "0":
+        highest = "x86-64-v2"
     for level, added in X86_LEVELS.items():
         if highest in levels or not all(map(features.get, added.split())):
             break

@@ -47,4 +47,4 @@ def classes_in(kind: Kind) -> list[type]:
     if isinstance(kind, TupleKind):
         inner = [each for item in kind.items for each in classes_in(item)]
         return list(dict.fromkeys([kind.own_class, *inner]))
-    return [np.ndarray] if isinstance(kind, ArrayKind) else list(SCALARS[kind])
+    return [np.ndarray] if isinstance(kind, ArrayKind) else [*SCALARS[kind], bool]

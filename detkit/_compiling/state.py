@@ -1,5 +1,6 @@
 """What the decorators note at import, for compilations that may never come."""
 
+import logging
 import os
 import threading
 from collections.abc import Callable
@@ -11,6 +12,9 @@ PACKAGE = Path(__file__).parents[1]
 new_helpers: dict[Callable[..., Any], bool] = {}
 """Those that Numba has not been told of, and whether each allocates."""
 
+# Imported before the hook below is set, logging takes its own lock after this one at a fork. The
+# other way round, a compilation that logs would never end.
+log = logging.getLogger("detkit")
 lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child forked in mid-compilation would inherit held locks
     os.register_at_fork(
@@ -18,9 +22,10 @@ if hasattr(os, "register_at_fork"):  # a child forked in mid-compilation would i
     )
 
 
-def _source_stamps() -> dict[str, int]:
-    entries = [*os.scandir(PACKAGE / "_kernels"), *os.scandir(PACKAGE / "_compiling")]
-    return {each.path: each.stat().st_mtime_ns for each in entries if each.name.endswith(".py")}
+def _source_stamps() -> dict[Path, int]:
+    sources = [*PACKAGE.glob("_kernels/*.py"), *PACKAGE.glob("_compiling/*.py")]
+    sources.append(PACKAGE / "_core/arrays.py")  # its limits are compiled in
+    return {each: each.stat().st_mtime_ns for each in sources}
 
 
 stamps_at_import = _source_stamps()

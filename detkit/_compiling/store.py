@@ -5,7 +5,6 @@ named after all that the code depends on, which the releases of Python and Numba
 """
 
 import hashlib
-import logging
 import os
 import platform
 import sys
@@ -18,7 +17,7 @@ import numpy as np
 import platformdirs
 
 from detkit._compiling.signatures import Kind
-from detkit._compiling.state import PACKAGE, stamps_at_import
+from detkit._compiling.state import PACKAGE, log, stamps_at_import
 from detkit._core.files import atomic_write
 
 PRECOMPILED = PACKAGE / "_precompiled"
@@ -45,7 +44,7 @@ def write(name: str, signature: Kind, level: str, code: bytes) -> None:
         with atomic_write(path) as file:
             file.write(hashlib.sha256(code).digest() + code)
     except Exception as error:
-        logging.getLogger("detkit").debug("cannot save %s: %r", path, error)
+        log.debug("cannot save %s: %r", path, error)
 
 
 @cache
@@ -63,11 +62,9 @@ def _place(name: str, signature: Kind, level: str) -> Path:
 
 @cache
 def _edition() -> str:
-    # The limits in arrays.py are compiled in.
-    sources = [*map(Path, sorted(stamps_at_import)), PACKAGE / "_core/arrays.py"]
     layouts = sys.platform, platform.machine(), object.__basicsize__, np.__version__.split(".")[0]
     facts = repr((layouts, [os.environ.get(each) for each in SETTINGS])).encode()
-    return _digest([facts, *(path.read_bytes() for path in sources)])
+    return _digest([facts, *(path.read_bytes() for path in sorted(stamps_at_import))])
 
 
 def _digest(parts: list[bytes]) -> str:

@@ -1,16 +1,16 @@
 """A kernel's version for some arguments: stored, else compiled, else left to plain Numba."""
 
-import logging
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, cast
 
 from detkit._compiling import state, store
 from detkit._compiling.loader import Version, load
 from detkit._compiling.processors import usable_levels
 from detkit._compiling.signatures import TupleKind, kind_of
+from detkit._compiling.state import log
 
-log = logging.getLogger("detkit")
 in_use: list[tuple[Callable[..., Any], TupleKind]] = []
 """Each kernel and signature that this process has called."""
 
@@ -21,31 +21,40 @@ def version_for(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Ver
     signature = cast(TupleKind, kind_of(arguments))
     if (function, signature) in in_use:
         raise TypeError(f"{function.__name__} refuses the arguments that it was compiled for")
-    in_use.append((function, signature))
     try:
-        return load(machine_code(function, signature, usable_levels()), signature)
+        version = stored_version(function, signature, usable_levels())
     except Exception as error:
         log.warning(
             "%s cannot be stored as machine code here (%s), so Numba compiles it in each process",
             function.__name__,
             error,
         )
-        return _left_to_numba(function)
+        version = _left_to_numba(function)
+    in_use.append((function, signature))
+    return version
 
 
-def machine_code(function: Callable[..., Any], signature: TupleKind, levels: list[str]) -> bytes:
+def name_of(function: Callable[..., Any]) -> str:
+    return f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+
+
+def stored_version(
+    function: Callable[..., Any], signature: TupleKind, levels: list[str]
+) -> Version:
     # After an upgrade under a running program, the files are not of the code that it imported.
-    name, can_store = function.__name__, state.is_as_imported()
+    name, can_store = name_of(function), state.is_as_imported()
     if can_store and (stored := store.read(name, signature, levels)):
-        return stored
-    log.info("compiling %s (first use only)", name)
+        with suppress(RuntimeError):  # another machine's may need a symbol that this one lacks
+            return load(stored, signature)
+    log.info("compiling %s (first use only)", function.__name__)
     from detkit._compiling import compiler
 
     compiler.register(state.new_helpers)
-    code: bytes = compiler.object_file(function, signature, levels[0])
+    code = compiler.object_file(function, signature, levels[0])
+    version = load(code, signature)  # only what links is stored
     if can_store and state.is_as_imported():
         store.write(name, signature, levels[0], code)
-    return code
+    return version
 
 
 def _left_to_numba(function: Callable[..., Any]) -> Version:

@@ -34,7 +34,7 @@ COMMANDS = {
         "bench",
         "Race NMS against a NumPy baseline and whichever other libraries are installed.",
     ),
-    "warmup": ("warmup", "Compile every kernel now, on all cores, so that no later run has to."),
+    "warmup": ("warmup", "Compile every kernel now, so that no later run has to."),
 }
 """The module of each, and what it does."""
 

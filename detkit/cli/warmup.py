@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from detkit._compiling import processors, store
-from detkit._core.errors import InputError
+from detkit._compiling import store
 from detkit._warmup.workers import fill_cache
 from detkit.cli.console import Json, finish, step
 from detkit.cli.options import Option
@@ -24,12 +23,6 @@ def run(
       detkit warmup --only scoring --portable
     """
     with step("Compiling kernels"):
-        wanted, levels = fill_cache(only, portable)
-    folder = store.cache_folder()
-    if not all(store.read(name, kind, processors.usable_levels()) for _, name, kind in wanted):
-        raise InputError(f"{folder}: the kernels could not be stored. Set $DETKIT_CACHE_DIR")
-    finish(
-        {"kernels": len(wanted), "levels": levels, "cache": str(folder)},
-        f"{len(wanted)} kernels are ready for {', '.join(levels)}. The cache is {folder}",
-        as_json,
-    )
+        count, folder = fill_cache(only, portable), store.cache_folder()
+    text = f"{count} kernels are ready. The cache is {folder}"
+    finish({"kernels": count, "cache": str(folder)}, text, as_json)

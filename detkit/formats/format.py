@@ -79,7 +79,7 @@ class Request:
         """Whether the files are JSON that starts with all of these keys in it."""
         is_json = self.start.startswith(("{", "["))
         return is_json and all(
-            f'"{key}"' in self.start and re.search(rf'"{key}"\s*:', self.start) for key in keys
+            key in self.start and re.search(rf'"{key}"\s*:', self.start) for key in keys
         )
 
     @property

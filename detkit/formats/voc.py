@@ -86,17 +86,18 @@ def _keep_image_set(request: Request) -> None:
         raise InputError(f"{listing.name} lists no image")
 
 
-def _object(element: Any) -> tuple[str, list[float], bool, float]:
+def _object(element: Any) -> tuple[str, tuple[float, ...], bool, float]:
     name, box = (element.findtext("name") or "").strip(), element.find("bndbox")
     if not name or box is None:
         raise InputError(f"{'bndbox' if name else 'name'}: it is missing")
     if len(element.findall("bndbox")) > 1:
         raise InputError("bndbox: there are several")
     degrees = 0.0
-    for attribute in element.find("attributes") if element.find("attributes") is not None else ():
-        if attribute.findtext("name") == "rotation":  # CVAT's
-            degrees = number(attribute.findtext("value"), "rotation")
-    corners = [number(box.findtext(corner), corner) for corner in CORNERS]
+    if (attributes := element.find("attributes")) is not None:
+        for attribute in attributes:
+            if attribute.findtext("name") == "rotation":  # CVAT's
+                degrees = number(attribute.findtext("value"), "rotation")
+    corners = tuple(map(number, map(box.findtext, CORNERS), CORNERS))
     return name, corners, as_flag(element.findtext("difficult"), "difficult"), degrees
 
 

@@ -12,6 +12,11 @@ from detkit.geometry.polygons import measure
 
 
 @kernel
+def shapes_by_tree(shapes, order, classes, threshold, cap):
+    return suppress_by_tree(shapes.boxes, shapes, order, classes, 2, threshold, cap)
+
+
+@kernel
 def by_tree(boxes, order, classes, threshold, cap):
     """Which otherwise only very large scenes reach."""
     return suppress_by_tree(boxes, None, order, classes, 4, threshold, cap)
@@ -84,7 +89,7 @@ def test_frames_change_no_answer(scene, threshold):
     expected = greedy(detkit.rotated_iou(polygons, polygons), scores, threshold, classes)
     assert detkit.rotated_nms(polygons, scores, threshold, classes=classes).tolist() == expected
     shapes, codes = measure(polygons), classes.astype("i4")
-    keep = by_tree(shapes.boxes, shapes, ranked(scores), codes, 2, float(threshold), 1200)
+    keep = shapes_by_tree(shapes, ranked(scores), codes, float(threshold), 1200)
     assert keep.tolist() == expected
 
 

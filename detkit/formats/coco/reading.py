@@ -246,6 +246,8 @@ def _images(images: Records) -> Annotations:
 
 def _file_names(images: Records) -> list[str]:
     names = images.values("file_name")
+    if set(map(type, names)) == {str} and "".join(names).isascii():
+        return names
     return ["" if each is None else as_valid_text(str(each)) for each in names]
 
 

@@ -19,6 +19,7 @@ from detkit.geometry.ids import number_ids
 from detkit.tables.ids import respell
 
 THREADS_FROM = 50_000  # records
+SHORT_VALUE = 40  # bytes; up to here, gathering byte by byte beats a slice for each
 Wanted = tuple[int, int]
 """The kind of value, and how many cells it takes."""
 ID, NUMBER, VALUE, SPAN = (
@@ -82,7 +83,14 @@ def _decode_others(column: Column, text: Array) -> None:
     rows = np.flatnonzero(column.kinds == OTHER)
     spans = column.cells[rows, 0]
     is_new = np.append(True, spans[1:] != spans[:-1])
-    values = b",".join(Ragged(text, _bounds(spans[is_new])).byte_rows())
+    starts, stops = _bounds(spans[is_new]).T
+    ends = (lengths := stops + 1 - starts).cumsum()  # each with a byte for its comma
+    if ends[-1] < SHORT_VALUE * len(ends):
+        listed = text[(starts - (ends - lengths)).repeat(lengths) + np.arange(ends[-1])]
+        listed[ends - 1] = ord(",")
+        values = listed[:-1].tobytes()
+    else:
+        values = b",".join(Ragged(text, np.column_stack([starts, stops])).byte_rows())
     column.others.extend(parse_json(b"[" + values + b"]"))
     column.cells[rows] = is_new.cumsum()[:, None] - 1
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from detkit._core.errors import InputError
 
@@ -43,6 +44,7 @@ def is_number(word: str) -> bool:
     return not math.isnan(float_or_nan(word))
 
 
+@lru_cache(64)  # a file has a few spellings, many times over
 def as_flag(text: str | None, name: str) -> bool:
     """Open Images has -1 for unknown."""
     word = (text or "").strip().lower().removesuffix(".0").removesuffix(",0")
