@@ -99,7 +99,11 @@ def as_ids(values: ArrayLike, name: str) -> Array:
         ids = as_array(ids.tolist(), name)
     kind = ids.dtype.kind
     if kind in "US" and ids.size:
-        return ids.astype(str, order="C")
+        return (
+            ids
+            if kind == "U" and ids.flags.carray and ids.dtype.isnative
+            else ids.astype(str, order="C")
+        )
     if kind in "ib" or not ids.size or (kind == "u" and ids.max() < 2**63):
         return ids.astype(INT64, order="C")
     if kind == "f":

@@ -72,8 +72,7 @@ class Request:
     @cached_property
     def start(self) -> str:
         """Of the first file that holds anything."""
-        starts = (_as_text(file.start(START_BYTES)).lstrip() for file in self.files)
-        return next(filter(None, starts), "")
+        return next(filter(None, map(_start_of, self.files)), "")
 
     def has_keys(self, *keys: str) -> bool:
         """Whether the files are JSON that starts with all of these keys in it."""
@@ -134,6 +133,16 @@ class Request:
         for name in folders:
             files = photos_in(files) or (self.folder.parent / name).walk()
         return photos_in(files)
+
+
+def _start_of(file: Entry) -> str:
+    """Reaching further, where it is nearly all white space."""
+    length = START_BYTES
+    while len(start := file.start(length)) == length:
+        if len(start.translate(None, b" \t\r\n\0")) >= START_BYTES // 64:
+            break
+        length *= 8
+    return _as_text(start).lstrip()
 
 
 def _as_text(start: bytes) -> str:

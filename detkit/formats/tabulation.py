@@ -45,13 +45,14 @@ def to_truth(
     truth = GroundTruth(
         columns.pop("boxes"),
         classes,
-        ids[image_of],
+        image_of,  # the ids may be long text, which the table would copy
         box_format=columns.pop("box_format"),
         class_names=class_names,
         **{name: further.pop(name) for name in CHECKED_BY_TABLE if name in further},
     )
     warnings = record.warnings + (_repeats(record, truth) if record.image_ids is None else [])
     truth = truth.replace_unchecked(
+        image_ids=ids[image_of],
         all_image_ids=ids,
         image_shapes=shapes,
         image_names=as_texts(file_names),

@@ -129,3 +129,10 @@ def test_results_with_their_own_categories_are_joined_by_name(tmp_path):
         for id in (1, 0)
     ]
     assert detkit.evaluate(*save(tmp_path, *sides)).counts().tp == 1
+
+
+@pytest.mark.parametrize("form", ["{space}[{record}]", "[{space}{record}]"])
+def test_any_amount_of_white_space_before_the_first_record(tmp_path, form):
+    record = '{"image_id": 1, "category_id": 1, "bbox": [1, 1, 2, 2], "score": 0.5}'
+    (path := tmp_path / "found.json").write_text(form.format(space=" " * 700_000, record=record))
+    assert detkit.read_detections(path).xywh.tolist() == [[1, 1, 2, 2]]

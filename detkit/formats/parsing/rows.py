@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
@@ -89,11 +90,16 @@ class Rows:
 
     def numbers(self, first: int | Array, fields: Sequence[str]) -> Array:
         """(row, field), from each row's word `first` on. The rows must be that wide."""
-        words = (self.starts + first)[:, None] + np.arange(len(fields))
-        if not np.isfinite(values := self.values[words]).all():
+        if not len(self) or not fields:
+            return np.empty((len(self), len(fields)))
+        firsts: Array = self.starts + first
+        runs = sliding_window_view(self.values, len(fields))
+        values: Array = runs[firsts]
+        if not np.isfinite(values).all():
             rows, places = np.nonzero(~np.isfinite(values))
-            self._read_slowly(words[rows, places], [fields[each] for each in places.tolist()])
-        return self.values[words]
+            self._read_slowly(firsts[rows] + places, [fields[each] for each in places.tolist()])
+            values = runs[firsts]
+        return values
 
     def check_all_numbers(self, fields: Sequence[str]) -> None:
         """For rows of numbers alone. The last of the `fields` stands for any further words."""
