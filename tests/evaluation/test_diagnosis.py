@@ -272,6 +272,30 @@ def test_each_models_flag_is_named_for_its_side():
     assert flags == set(PER_SIDE_FLAGS)
 
 
+def test_a_good_models_mistakes_may_repeat_in_every_frame():
+    truth, found = scene(12, class_count=30)
+    is_wrong = np.isin(found.classes, range(8, 30))
+    found = found.replace(classes=np.where(is_wrong, found.classes % 3, found.classes))
+    assert 0.15 < is_wrong.mean() < 0.45
+    truths, founds = (
+        [
+            type(each)(each.boxes, *scores, each.classes, each.image_ids + 100 * frame)
+            for frame in range(20)
+        ]
+        for each, scores in ((truth, ()), (found, (found.scores,)))
+    )
+    result = evaluate(GroundTruth.concatenate(truths), Detections.concatenate(founds))
+    assert result.metrics["AP"] > 0.1
+
+
+def test_a_mistake_is_named_in_crowded_images():
+    rng = np.random.default_rng(0)
+    truth = world(rng, 10, 5, 200, (0.02, 0.06))
+    boxes = MISTAKES["stretch:1000"](truth, jittered(rng, truth.xyxy, 0.02))
+    with pytest.raises(InputError, match="stretch:1000"):
+        evaluate(truth, Detections(boxes, rng.random(len(truth)), truth.classes, truth.image_ids))
+
+
 def test_sizes_are_undefined_for_fractions():
     truth, found = (each.replace(boxes=each.boxes / 2000) for each in scene())
     for score in (evaluate, streamed):

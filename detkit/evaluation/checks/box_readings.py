@@ -8,7 +8,7 @@ import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._kernels.diagnosis import Boxes, fit_readings
-from detkit.evaluation.checks.sample import Rows, Sample
+from detkit.evaluation.checks.sample import MOST_PAIRS, Rows, Sample
 from detkit.geometry.boxes import BOX_FORMATS, convert_boxes
 from detkit.geometry.coordinates import (
     FRACTIONS,
@@ -167,7 +167,9 @@ def better_reading(fitter: Fitter, with_undos: bool = True) -> Finding | None:
     shapes = sample.image_shapes
     # A layout that turns many boxes inside out is not theirs.
     layouts = np.flatnonzero((corners[..., 2:] >= corners[..., :2]).all(axis=2).mean(axis=1) > 0.9)
-    names, affines = _usual_undos(shapes[:SCOUTED_IMAGES], with_undos and bool(shapes.all()))
+    pairs = (sample.found.counts * sample.truth.counts)[:SCOUTED_IMAGES].cumsum()
+    scouts = max(np.count_nonzero(pairs <= 3 * MOST_PAIRS), 2)
+    names, affines = _usual_undos(shapes[:scouts], with_undos and bool(shapes.all()))
     scouted = fitter.fits(layouts.repeat(len(affines)), np.tile(affines, (len(layouts), 1, 1)))
     best = np.argsort(-scouted.sum(axis=1), kind="stable")[:FINALISTS]
     finalists: list[tuple[int, str | None]] = [(layout, None) for layout in layouts.tolist()]
@@ -261,7 +263,9 @@ def _pairs(fitter: Fitter, most_detections: int, most_objects: int) -> tuple[Arr
 
 def _measured_undos(fitter: Fitter, corners: Array) -> Iterator[str]:
     """A scale moves a box's far corner and its size alike, which few wrong pairs do."""
-    images, detections, objects = _pairs(fitter, 3, 16)
+    images, detections, objects = _pairs(
+        fitter, 3, min(fitter.sample.truth.counts.max(), MOST_PAIRS // 3)
+    )
     own, fixed = (
         (corners[objects], fitter.found.corners[0, detections])
         if fitter.is_truth

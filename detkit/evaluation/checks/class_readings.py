@@ -112,8 +112,10 @@ def better_classes(
         targets[label] == (pairs.present[own] in names) for own, label in moved.items()
     )
     freedom = len(moved) * math.log(len(names))
+    # In the frames of a video a good model's mistakes repeat too, but they are the fewer.
+    may_be_shuffled = len(set(moved.values())) > 1 and 2 * pairs.wrong > pairs.counts.total()
     if (is_one_to_one and _is_systematic(pairs, table, names, is_declared, freedom)) or (
-        len(set(moved.values())) > 1 and _mistakes_repeat(pairs, votes)
+        may_be_shuffled and _mistakes_repeat(pairs, votes)
     ):
         return _of_other_order(pairs, moved, majority, names, every_class)
     return None

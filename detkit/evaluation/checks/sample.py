@@ -12,6 +12,7 @@ from detkit.tables.ids import Id, common_spelling
 from detkit.tables.origin import Origin
 
 MOST_DETECTIONS = 24  # of an image: its best say enough
+MOST_PAIRS = 1200  # of an image, each of which is measured under hundreds of readings
 
 
 class Rows(NamedTuple):
@@ -50,7 +51,8 @@ def sample_of(joined: Join, most_images: int, preferred: Array | None = None) ->
     if preferred is not None and len(images) < has_both.sum():
         images = np.union1d(images[::2], _spread(preferred[has_both[preferred]], most_images // 2))
     objects = objects[images].astype(np.int64)
-    counts = np.minimum(np.minimum(objects + 1, detections[images]), MOST_DETECTIONS)
+    affordable = (MOST_PAIRS // objects).clip(MOST_DETECTIONS // 4, MOST_DETECTIONS)
+    counts = np.minimum(np.minimum(objects + 1, detections[images]), affordable)
     truth, found, ends = joined.truth_table, joined.found_table, np.append(0, counts.cumsum())
     rows = np.empty(ends[-1], np.int32)
     best_rows(joined.found.by_image, joined.found.image_starts, found.scores, images, ends, rows)
