@@ -239,7 +239,7 @@ def test_advice_on_the_command_line(tmp_path, cli):
 
 
 def test_a_bad_model_is_scored():
-    assert false_alarms([*range(400), 30602, 31802]) == []
+    assert false_alarms([*range(400), 30602, 31802, 70282, 71474]) == []
 
 
 @pytest.mark.slow

@@ -122,11 +122,12 @@ class Fitter:
         return max(self._fit_elsewhere(layouts, affines, shift) for shift in shifts)
 
     def _fit_elsewhere(self, layouts: Array, affines: Array, shift: int) -> float:
-        shapes = self.sample.image_shapes
+        # An untrained head gives every image one box, in fractions or in pixels.
+        shapes, in_pixels = self.sample.image_shapes, self.fits(layouts, affines, shift).sum()
         if shapes.all():
             ratios = np.tile((np.roll(shapes, -shift, axis=0) / shapes)[:, ::-1], 2)
             affines = inverse(inverse(affines) * ratios) if self.is_truth else affines * ratios
-        return float(self.fits(layouts, affines, shift).sum())
+        return float(max(in_pixels, self.fits(layouts, affines, shift).sum()))
 
     def fit_of_loose_boxes(self) -> float:
         """The best that growing or shrinking each detection about its center gives. That is a
