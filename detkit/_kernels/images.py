@@ -1,44 +1,172 @@
-"""Bilinear resampling."""
+"""Bilinear resampling: of bytes in OpenCV's fixed-point arithmetic, and of floats."""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from detkit._compiling.bits import load_word
 from detkit._core.arrays import Array
 from detkit._kernels.jit import helper, kernel
 
+WEIGHT_ONE = 2048
+BYTES_PER_PIXEL = 4
+"""A pixel is fetched whole, so its channels must lie within this many bytes."""
+FILL = 256
+"""Where a table holds the value of the padding, after those of the 256 pixel values."""
+LUMA = (9798, 19235, 3735)  # the shares of red, green and blue in gray (BT.601), out of 2**15
+
+
+class Taps(NamedTuple):
+    """How one axis is sampled, from the first output position that the image covers."""
+
+    first: int
+    offsets: Array
+    """(2, N): where in the flat image the two neighbors of each position are."""
+    weights: Array
+    """(2, N)."""
+
+
+class Steps(NamedTuple):
+    """From one value of a flat image to the next, along each axis."""
+
+    row: int
+    column: int
+    channel: int
+
 
 @helper
-def _sample_line(line: Array, taps: Array, weights: Array, out: Array) -> None:
-    for x in range(len(out)):
-        left, right = np.float32(line[taps[0, x]]), np.float32(line[taps[1, x]])
-        out[x] = left + (right - left) * weights[x]
+def _fetch(source: Array, start: int, offsets: Array, pixels: Array) -> None:
+    """One neighbor of every column. With these side by side, all later loops vectorize."""
+    if start + np.int64(max(offsets[0], offsets[-1])) + 8 <= len(source):
+        for x in range(len(pixels)):
+            pixels[x] = load_word(source, start + np.int64(offsets[x]))
+        return
+    for x in range(len(pixels)):  # a word could reach beyond the image
+        pixel, place = 0, start + np.int64(offsets[x])
+        for byte in range(min(BYTES_PER_PIXEL, len(source) - place)):
+            pixel |= np.int64(source[place + byte]) << 8 * byte
+        pixels[x] = pixel
+
+
+@helper
+def _byte(pixel: int, shift: int) -> np.uint32:
+    return np.uint32(np.uint32(pixel >> (shift & 31)) & 255)
+
+
+@helper
+def _make_gray(pixels: Array, shifts: Array) -> None:
+    red, green, blue = shifts[0], shifts[1], shifts[2]
+    for x in range(len(pixels)):
+        pixel = pixels[x]
+        total = _byte(pixel, red) * LUMA[0] + _byte(pixel, green) * LUMA[1]
+        pixels[x] = np.uint32(total + _byte(pixel, blue) * LUMA[2] + 2**14) >> 15
+
+
+@helper
+def _mix_columns(left: Array, right: Array, shift: int, weights: Array, line: Array) -> None:
+    """Keeps 7 bits of each fraction."""
+    for x in range(len(line)):
+        total = _byte(left[x], shift) * weights[0, x] + _byte(right[x], shift) * weights[1, x]
+        line[x] = np.uint32(total) >> 4
+
+
+@helper
+def _mix_rows(upper: Array, lower: Array, above: int, below: int, line: Array) -> None:
+    """Each product is cut to 2 bits of fraction before the sum is rounded, as in OpenCV."""
+    for x in range(len(line)):
+        line[x] = np.uint16((upper[x] * above >> 16) + (lower[x] * below >> 16) + 2) >> 2
+
+
+@helper
+def _look_up(lines: Array, tables: Array, steps: Steps, out: Array) -> None:
+    if len(lines) == 3 and steps.column == 3:  # a third of the passes over an interleaved row
+        for x in range(lines.shape[1]):
+            for channel in range(3):
+                out[np.uint64(3 * x + channel)] = tables[channel, lines[channel, x]]
+        return
+    for channel in range(len(lines)):
+        line, table, values = lines[channel], tables[channel], out[channel * steps.channel :]
+        for x in range(len(line)):
+            values[np.uint64(x * steps.column)] = table[line[x]]
+
+
+@helper
+def _pad(count: int, tables: Array, steps: Steps, out: Array) -> None:
+    for channel in range(len(tables)):
+        fill, values = tables[channel, FILL], out[channel * steps.channel :]
+        for x in range(count):
+            values[np.uint64(x * steps.column)] = fill
 
 
 @kernel
-def resample(
+def resample_bytes(
     source: Array,
-    y_taps: Array,
-    y_weights: Array,
-    x_taps: Array,
-    x_weights: Array,
-    rounding: float,
+    shifts: Array,
+    rows: Taps,
+    columns: Taps,
+    tables: Array,
     out: Array,
-    left: int,
+    steps: Steps,
+    width: int,
+    band: tuple[int, int],
 ) -> None:
-    """Fill `out` from column `left` on. Each value mixes two taps on each axis.
+    """Write a `band` of the rows of the flat `out`: resized, padded and looked up in `tables`.
 
-    Channels are folded into the second axis of both images, and into `x_taps`.
+    `shifts` has the first bit of each channel in a pixel. Three of them for one table are red,
+    green and blue, to be mixed to gray.
     """
-    upper, lower = np.empty(len(x_weights), np.float32), np.empty(len(x_weights), np.float32)
-    upper_row = lower_row = -1
-    for y in range(len(y_weights)):
-        if y_taps[0, y] == lower_row:  # when enlarging, source lines serve several times
-            upper, lower, upper_row, lower_row = lower, upper, lower_row, upper_row
-        if y_taps[0, y] != upper_row:
-            upper_row = int(y_taps[0, y])
-            _sample_line(source[upper_row], x_taps, x_weights, upper)
-        if y_taps[1, y] != lower_row:
-            lower_row = int(y_taps[1, y])
-            _sample_line(source[lower_row], x_taps, x_weights, lower)
-        line, weight = out[y, left:], y_weights[y]
-        for x in range(len(upper)):
-            line[x] = upper[x] + (lower[x] - upper[x]) * weight + np.float32(rounding)
+    channels, covered = len(tables), columns.offsets.shape[1]
+    makes_gray, end = len(shifts) > channels, columns.first + covered
+    neighbors = np.empty((2, covered), np.uint32)
+    # When enlarging, a source row serves several times. The two latest are kept.
+    sampled, starts = np.empty((2, channels, covered), np.uint16), np.full(2, -1)
+    lines = np.empty((channels, covered), np.uint8)
+    for y in range(band[0], band[1]):
+        row, values = y - rows.first, out[y * steps.row :]
+        if not covered or not 0 <= row < rows.offsets.shape[1]:
+            _pad(width, tables, steps, values)
+            continue
+        upper = 1 if starts[1] == np.int64(rows.offsets[0, row]) else 0
+        lower = upper if rows.offsets[0, row] == rows.offsets[1, row] else 1 - upper
+        for side in range(2):
+            slot, start = lower if side else upper, np.int64(rows.offsets[side, row])
+            if starts[slot] == start:
+                continue
+            starts[slot] = start
+            for each in range(2):
+                _fetch(source, start, columns.offsets[each], neighbors[each])
+                if makes_gray:
+                    _make_gray(neighbors[each], shifts)
+            for channel in range(channels):
+                shift, line = 0 if makes_gray else shifts[channel], sampled[slot, channel]
+                _mix_columns(neighbors[0], neighbors[1], shift, columns.weights, line)
+        above, below = rows.weights[0, row], rows.weights[1, row]
+        for channel in range(channels):
+            _mix_rows(
+                sampled[upper, channel], sampled[lower, channel], above, below, lines[channel]
+            )
+        _pad(columns.first, tables, steps, values)
+        _look_up(lines, tables, steps, values[columns.first * steps.column :])
+        _pad(width - end, tables, steps, values[end * steps.column :])
+
+
+@helper
+def _mix_floats(line: Array, columns: Taps, x: int) -> np.float32:
+    left, right = line[columns.offsets[0, x]], line[columns.offsets[1, x]]
+    return np.float32(left + (right - left) * columns.weights[1, x])
+
+
+@kernel
+def resample_floats(
+    source: Array, rows: Taps, columns: Taps, out: Array, band: tuple[int, int]
+) -> None:
+    """Write what the flat `source` covers in a `band` of the rows of `out`, (H, W, channels)."""
+    for y in range(max(band[0], rows.first), min(band[1], rows.first + rows.offsets.shape[1])):
+        row = y - rows.first
+        for channel in range(out.shape[2]):
+            upper = source[np.int64(rows.offsets[0, row]) + channel :]
+            lower = source[np.int64(rows.offsets[1, row]) + channel :]
+            line, weight = out[y, columns.first :, channel], rows.weights[1, row]
+            for x in range(columns.offsets.shape[1]):
+                above, below = _mix_floats(upper, columns, x), _mix_floats(lower, columns, x)
+                line[x] = above + (below - above) * weight

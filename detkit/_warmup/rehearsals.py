@@ -63,6 +63,8 @@ def decode() -> None:
 def resize_and_merge() -> None:
     for pixel_type in (np.uint8, np.float32):
         Resize.stretch(1, 2).apply(np.zeros((1, 1), pixel_type))
+    for tensor_type in (np.float16, np.float32, np.float64):
+        Resize.stretch(1, 2).to_tensor(np.zeros((1, 1), np.uint8), dtype=tensor_type)
     fuse_boxes([detect_tiled(np.zeros((8, 12)), lambda _: Detections([[0, 0, 8, 8]], [1]), 8)])
     oriented = Detections(None, [1], polygons=np.reshape(SQUARE, (1, 4, 2)) * 4)
     detect_tiled(np.zeros((8, 12)), lambda _: oriented, 8)

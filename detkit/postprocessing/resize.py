@@ -1,10 +1,11 @@
 """How an image was fitted to a network's input, and the way back."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from detkit._core.arrays import (
     FLOAT32,
@@ -17,11 +18,13 @@ from detkit._core.arrays import (
     as_floats,
     as_shape,
 )
-from detkit._core.errors import InputError
-from detkit._core.threads import thread_map
-from detkit._kernels.images import resample
+from detkit._core.errors import InputError, check_choice
+from detkit._kernels.images import BYTES_PER_PIXEL
+from detkit.postprocessing.normalization import value_tables
+from detkit.postprocessing.resampling import Axis, paste_bytes, paste_floats
 
-VALUES_PER_TASK = 180_000
+CHANNEL_ORDERS = ("rgb", "bgr", "gray")
+LAYOUTS = ("nchw", "nhwc")
 
 
 @dataclass(frozen=True, init=False)
@@ -96,54 +99,126 @@ class Resize:
         limits = [(-np.inf, -np.inf), (np.inf, np.inf)], [(0, 0), self.image_shape[::-1]]
         return [np.array([[self.pad[::-1], self.scale[::-1], *limit]], float) for limit in limits]
 
-    def apply(self, image: ArrayLike, fill: float = 114) -> Array:
+    def apply(self, image: ArrayLike, fill: ArrayLike = 114) -> Array:
         """The network's input: the (height, width[, channels]) image, resized and padded.
 
         Sampling is bilinear without smoothing, like OpenCV's default, on which most detectors were
         trained. The dtype is kept. Pass a `fill` that suits an image scaled to 0..1.
         """
-        pixels = as_array(image, "image")
+        given = as_array(image, "image")
+        pixels = self._with_channels(given)
+        shape = (*self.input_shape, pixels.shape[2])
+        if pixels.dtype == np.uint8:
+            canvas = self._apply_to_bytes(pixels, value_tables(shape[2], np.uint8, fill))
+        else:
+            canvas = np.full(shape, fill, FLOAT32)
+            paste_floats(as_floats(pixels, "image"), self._axes, canvas)
+            canvas = canvas if pixels.dtype.kind == "f" else canvas.round()
+        return canvas.astype(pixels.dtype, copy=False).reshape(shape[: given.ndim])
+
+    def to_tensor(
+        self,
+        image: ArrayLike,
+        out: Array | None = None,
+        *,
+        fill: ArrayLike = 114,
+        channel_order: str = "rgb",
+        scale: ArrayLike = 1 / 255,
+        mean: ArrayLike = 0,
+        std: ArrayLike = 1,
+        layout: str = "nchw",
+        dtype: DTypeLike | None = None,
+        quantization: tuple[float, int] | None = None,
+        threads: bool = True,
+    ) -> Array:
+        """The network's input tensor, in one pass: (pixel * `scale` - `mean`) / `std`.
+
+        The pixels are those of `apply`, padding included. `fill`, `scale`, `mean` and `std` are
+        each a number, or one for each channel in the tensor's order.
+
+        Args:
+            image: uint8 RGB (height, width, 3), or gray. Views such as `bgr[..., ::-1]` and tiles
+                of a larger image are read in place.
+            out: A NumPy array to write to, of the result's shape or without its first axis, such
+                as `batch[i]`.
+            fill: The padding's pixel value, before scaling.
+            channel_order: The tensor's: "rgb", "bgr", or "gray" for one channel.
+            scale: What pixels are multiplied by.
+            mean: What is then subtracted.
+            std: What the difference is divided by.
+            layout: "nchw" or "nhwc".
+            dtype: A float or integer type. The default is that of `out`, or float32.
+            quantization: The (scale, zero point) of an integer input. The tensor then holds
+                round(value / scale) + zero point, clipped to its dtype.
+            threads: False keeps the work on the calling thread.
+
+        Returns:
+            (1, channels, height, width) or (1, height, width, channels); a view of `out`, if given.
+
+        Raises:
+            InputError: If the image or `out` has another shape or dtype, or if the dtype cannot
+                hold the values.
+        """
+        check_choice("channel_order", channel_order, CHANNEL_ORDERS)
+        check_choice("layout", layout, LAYOUTS)
+        pixels = _in_order(self._with_channels(as_array(image, "image")), channel_order)
+        channels, is_planar = 1 if channel_order == "gray" else 3, layout == "nchw"
+        shape = (1, channels, *self.input_shape) if is_planar else (1, *self.input_shape, channels)
+        if out is not None:
+            out = _as_buffer(out, shape)
+        if dtype is None:
+            dtype = FLOAT32 if out is None else out.dtype
+        tables = value_tables(channels, dtype, fill, scale, mean, std, quantization)
+        if out is None:
+            out = np.empty(shape, tables.dtype)
+        elif out.dtype != tables.dtype:
+            raise InputError(f"out is {out.dtype}, but dtype is {tables.dtype}")
+        is_direct = out.flags.carray and not np.may_share_memory(out, pixels)
+        target = out if is_direct else np.empty(shape, out.dtype)
+        paste_bytes(pixels, self._axes, tables, target, channels_first=is_planar, threads=threads)
+        if not is_direct:
+            out[...] = target
+        return out
+
+    @cached_property
+    def _axes(self) -> list[Axis]:
+        return list(map(Axis, self.image_shape, self.input_shape, self.scale, self.pad))
+
+    def _with_channels(self, pixels: Array) -> Array:
         if pixels.ndim not in (2, 3) or pixels.shape[:2] != self.image_shape or not pixels.size:
             raise InputError(
                 f"this Resize is for images of (height, width) {self.image_shape}, with channels "
                 f"last; got shape {pixels.shape}"
             )
-        source = pixels if pixels.dtype == np.uint8 else as_floats(pixels, "image")
-        source = np.require(
-            source, np.uint8 if source.dtype == np.uint8 else FLOAT32, ["C", "W", "A"]
+        return pixels if pixels.ndim == 3 else pixels[..., None]
+
+    def _apply_to_bytes(self, pixels: Array, tables: Array) -> Array:
+        parts = []
+        for first in range(0, len(tables), BYTES_PER_PIXEL):
+            channels = slice(first, first + BYTES_PER_PIXEL)
+            parts.append(np.empty((*self.input_shape, len(tables[channels])), np.uint8))
+            paste_bytes(pixels[..., channels], self._axes, tables[channels], parts[-1])
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+
+
+def _in_order(pixels: Array, channel_order: str) -> Array:
+    """A view with the tensor's channels, or with RGB that is yet to turn gray."""
+    if pixels.dtype != np.uint8 or pixels.shape[2] not in (1, 3):
+        raise InputError(
+            f"image must be uint8, in RGB or gray; got {pixels.dtype} {pixels.shape}. "
+            "For RGBA, pass image[..., :3]"
         )
-        channels = source[0, 0].size
-        top, y_taps, y_weights = _taps(self, 0, 1)
-        left, x_taps, x_weights = _taps(self, 1, channels)
-        canvas = np.full((*self.input_shape, *source.shape[2:]), fill, source.dtype)
-        rounding = 0.0 if source.dtype == FLOAT32 else 0.5
-        lines, out = source.reshape(len(source), -1), canvas.reshape(len(canvas), -1)
-
-        def fill_from(first: int) -> None:
-            rows = slice(first, first + step)
-            taps = y_taps[:, rows].copy()
-            resample(
-                lines, taps, y_weights[rows], x_taps, x_weights, rounding, out[top + first :], left
-            )
-
-        step = VALUES_PER_TASK // max(len(x_weights), 1) + 1
-        thread_map(fill_from, range(0, len(y_weights), step))
-        if canvas.dtype != pixels.dtype and pixels.dtype.kind != "f":
-            canvas = canvas.round()
-        return canvas.astype(pixels.dtype, copy=False)
+    if pixels.shape[2] == 1 and channel_order != "gray":
+        return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
+    return pixels[..., ::-1] if channel_order == "bgr" else pixels
 
 
-@lru_cache(16)  # frames come in few sizes
-def _taps(resize: Resize, axis: int, channels: int) -> tuple[int, Array, Array]:
-    """The first input value that the image covers, and the taps and weights from there on."""
-    size = resize.image_shape[axis]
-    centers = (np.arange(resize.input_shape[axis]) + 0.5 - resize.pad[axis]) / resize.scale[axis]
-    covered = (centers >= 0) & (centers < size)
-    position = (centers[covered] - 0.5).clip(0, size - 1)
-    taps = np.stack([np.floor(position), np.ceil(position)])
-    folded = (taps[..., None] * channels + np.arange(channels)).reshape(2, -1)
-    weights = (position - taps[0]).repeat(channels)
-    return int(covered.argmax()) * channels, folded.astype(np.uint32), weights.astype(FLOAT32)
+def _as_buffer(out: object, shape: tuple[int, ...]) -> Array:
+    if not isinstance(out, np.ndarray) or not out.flags.writeable:
+        raise InputError("out must be a writable NumPy array; for a torch tensor, pass .numpy()")
+    if out.shape not in (shape, shape[1:]):
+        raise InputError(f"out must have shape {shape} or {shape[1:]}; got {out.shape}")
+    return out if out.shape == shape else out[None]
 
 
 def as_image_shape(shape: ArrayLike) -> Shape:
