@@ -78,7 +78,8 @@ def race_of(output, settings=DEPLOY, convert=np.asarray):
     return Race(ours, peers, same_rows)
 
 
-def letterbox(width):
+def frame(width):
+    """With its `Resize`, and the same steps in OpenCV."""
     shape = width * 9 // 16, width
     image = np.random.default_rng(SEED).integers(256, size=(*shape, 3), dtype=np.uint8)
     resize = detkit.Resize.letterbox(shape, 640)
@@ -89,10 +90,18 @@ def letterbox(width):
         border = cv2.BORDER_CONSTANT
         return cv2.copyMakeBorder(resized, top, 640 - height - top, 0, 0, border, value=[114] * 3)
 
-    def same(ours, theirs):
-        return np.abs(ours.astype(int) - theirs).max() <= 1
+    return image, resize, opencv
 
-    return Race(lambda: resize.apply(image), {"OpenCV": opencv}, same)
+
+def letterbox(width):
+    image, resize, opencv = frame(width)
+    return Race(lambda: resize.apply(image), {"OpenCV": opencv}, np.array_equal)
+
+
+def input_tensor(width):
+    image, resize, opencv = frame(width)
+    peers = {"OpenCV": lambda: cv2.dnn.blobFromImage(opencv(), 1 / 255)}
+    return Race(lambda: resize.to_tensor(image), peers, np.allclose)
 
 
 def candidates(batch):
@@ -153,4 +162,5 @@ ROWS = [
     ),
     Row("`decode` YOLOv8", candidates, BATCHES, "images", True),
     Row("`Resize.apply`, to 640", letterbox, (800, 3200), "pixels wide"),
+    Row("`Resize.to_tensor`, to 640", input_tensor, (800, 1920), "pixels wide"),
 ]

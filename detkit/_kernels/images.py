@@ -10,7 +10,7 @@ from detkit._kernels.jit import helper, kernel
 
 WEIGHT_ONE = 2048
 BYTES_PER_PIXEL = 4
-"""A pixel is fetched whole, so its channels must lie within this many bytes."""
+"""The most, since two neighboring pixels are fetched as one word."""
 FILL = 256
 """Where a table holds the value of the padding, after those of the 256 pixel values."""
 LUMA = (9798, 19235, 3735)  # the shares of red, green and blue in gray (BT.601), out of 2**15
@@ -35,38 +35,46 @@ class Steps(NamedTuple):
 
 
 @helper
-def _fetch(source: Array, start: int, offsets: Array, pixels: Array) -> None:
-    """One neighbor of every column. With these side by side, all later loops vectorize."""
-    if start + np.int64(max(offsets[0], offsets[-1])) + 8 <= len(source):
-        for x in range(len(pixels)):
-            pixels[x] = load_word(source, start + np.int64(offsets[x]))
+def _fetch(source: Array, start: int, offsets: Array, pairs: Array) -> None:
+    """Both neighbors of each column in one word. With these in a row, later loops vectorize."""
+    row = source[start:]
+    if max(offsets[0], offsets[-1]) + 8 <= len(row):
+        for x in range(len(pairs)):
+            pairs[x] = load_word(row, offsets[x])
         return
-    for x in range(len(pixels)):  # a word could reach beyond the image
-        pixel, place = 0, start + np.int64(offsets[x])
-        for byte in range(min(BYTES_PER_PIXEL, len(source) - place)):
-            pixel |= np.int64(source[place + byte]) << 8 * byte
-        pixels[x] = pixel
+    for x in range(len(pairs)):  # a word could reach beyond the image
+        rest, pairs[x] = row[offsets[x] :], 0
+        for byte in range(min(8, len(rest))):
+            pairs[x] |= np.uint64(rest[byte]) << np.uint64(8 * byte)
 
 
 @helper
-def _byte(pixel: int, shift: int) -> np.uint32:
-    return np.uint32(np.uint32(pixel >> (shift & 31)) & 255)
+def _split(pairs: Array, pixel_bits: int, left: Array, right: Array) -> None:
+    for x in range(len(pairs)):
+        left[x], right[x] = np.uint32(pairs[x]), np.uint32(pairs[x] >> np.uint64(pixel_bits))
 
 
 @helper
-def _make_gray(pixels: Array, shifts: Array) -> None:
-    red, green, blue = shifts[0], shifts[1], shifts[2]
+def _byte(pixel: int, lift: np.uint32) -> np.uint32:
+    """Numba would shift by a variable in 64 bits, which halves the pixels in each vector."""
+    return np.uint32(np.uint32(pixel * lift) >> 24)
+
+
+@helper
+def _make_gray(pixels: Array, lifts: Array) -> None:
+    """In the top byte."""
+    red, green, blue = lifts[0], lifts[1], lifts[2]
     for x in range(len(pixels)):
         pixel = pixels[x]
         total = _byte(pixel, red) * LUMA[0] + _byte(pixel, green) * LUMA[1]
-        pixels[x] = np.uint32(total + _byte(pixel, blue) * LUMA[2] + 2**14) >> 15
+        pixels[x] = np.uint32(total + _byte(pixel, blue) * LUMA[2] + 2**14) << 9
 
 
 @helper
-def _mix_columns(left: Array, right: Array, shift: int, weights: Array, line: Array) -> None:
+def _mix_columns(left: Array, right: Array, lift: np.uint32, weights: Array, line: Array) -> None:
     """Keeps 7 bits of each fraction."""
     for x in range(len(line)):
-        total = _byte(left[x], shift) * weights[0, x] + _byte(right[x], shift) * weights[1, x]
+        total = _byte(left[x], lift) * weights[0, x] + _byte(right[x], lift) * weights[1, x]
         line[x] = np.uint32(total) >> 4
 
 
@@ -78,12 +86,23 @@ def _mix_rows(upper: Array, lower: Array, above: int, below: int, line: Array) -
 
 
 @helper
+def _interleave(lines: Array, out: Array) -> None:
+    for x in range(lines.shape[1]):
+        for channel in range(3):
+            out[np.uint64(3 * x + channel)] = lines[channel, x]
+
+
+@helper
+def _changes_nothing(tables: Array) -> bool:
+    for channel in range(len(tables)):
+        for value in range(FILL):
+            if tables[channel, value] != value:
+                return False
+    return True
+
+
+@helper
 def _look_up(lines: Array, tables: Array, steps: Steps, out: Array) -> None:
-    if len(lines) == 3 and steps.column == 3:  # a third of the passes over an interleaved row
-        for x in range(lines.shape[1]):
-            for channel in range(3):
-                out[np.uint64(3 * x + channel)] = tables[channel, lines[channel, x]]
-        return
     for channel in range(len(lines)):
         line, table, values = lines[channel], tables[channel], out[channel * steps.channel :]
         for x in range(len(line)):
@@ -92,6 +111,11 @@ def _look_up(lines: Array, tables: Array, steps: Steps, out: Array) -> None:
 
 @helper
 def _pad(count: int, tables: Array, steps: Steps, out: Array) -> None:
+    if steps.column == 3:  # only with a known step does the loop vectorize
+        first, second, third = tables[0, FILL], tables[1, FILL], tables[2, FILL]
+        for x in range(count):
+            out[3 * x], out[3 * x + 1], out[3 * x + 2] = first, second, third
+        return
     for channel in range(len(tables)):
         fill, values = tables[channel, FILL], out[channel * steps.channel :]
         for x in range(count):
@@ -101,7 +125,8 @@ def _pad(count: int, tables: Array, steps: Steps, out: Array) -> None:
 @kernel
 def resample_bytes(
     source: Array,
-    shifts: Array,
+    pixel_bits: int,
+    lifts: Array,
     rows: Taps,
     columns: Taps,
     tables: Array,
@@ -112,12 +137,14 @@ def resample_bytes(
 ) -> None:
     """Write a `band` of the rows of the flat `out`: resized, padded and looked up in `tables`.
 
-    `shifts` has the first bit of each channel in a pixel. Three of them for one table are red,
-    green and blue, to be mixed to gray.
+    A column's second neighbor lies `pixel_bits` after its first. Each of `lifts` is the factor that
+    moves a channel to a pixel's top byte. Three for one table are RGB, to be mixed to gray.
     """
     channels, covered = len(tables), columns.offsets.shape[1]
-    makes_gray, end = len(shifts) > channels, columns.first + covered
-    neighbors = np.empty((2, covered), np.uint32)
+    makes_gray, end = len(lifts) > channels, columns.first + covered
+    is_plain_rgb = steps.column == 3 and _changes_nothing(tables)
+    pairs = np.empty(covered, np.uint64)
+    left, right = np.empty(covered, np.uint32), np.empty(covered, np.uint32)
     # When enlarging, a source row serves several times. The two latest are kept.
     sampled, starts = np.empty((2, channels, covered), np.uint16), np.full(2, -1)
     lines = np.empty((channels, covered), np.uint8)
@@ -126,33 +153,37 @@ def resample_bytes(
         if not covered or not 0 <= row < rows.offsets.shape[1]:
             _pad(width, tables, steps, values)
             continue
-        upper = 1 if starts[1] == np.int64(rows.offsets[0, row]) else 0
+        upper = 1 if starts[1] == rows.offsets[0, row] else 0
         lower = upper if rows.offsets[0, row] == rows.offsets[1, row] else 1 - upper
         for side in range(2):
-            slot, start = lower if side else upper, np.int64(rows.offsets[side, row])
+            slot, start = lower if side else upper, rows.offsets[side, row]
             if starts[slot] == start:
                 continue
             starts[slot] = start
-            for each in range(2):
-                _fetch(source, start, columns.offsets[each], neighbors[each])
-                if makes_gray:
-                    _make_gray(neighbors[each], shifts)
+            _fetch(source, start, columns.offsets[0], pairs)
+            _split(pairs, pixel_bits, left, right)
+            if makes_gray:
+                _make_gray(left, lifts)
+                _make_gray(right, lifts)
             for channel in range(channels):
-                shift, line = 0 if makes_gray else shifts[channel], sampled[slot, channel]
-                _mix_columns(neighbors[0], neighbors[1], shift, columns.weights, line)
+                lift = np.uint32(1 if makes_gray else lifts[channel])
+                _mix_columns(left, right, lift, columns.weights, sampled[slot, channel])
         above, below = rows.weights[0, row], rows.weights[1, row]
         for channel in range(channels):
             _mix_rows(
                 sampled[upper, channel], sampled[lower, channel], above, below, lines[channel]
             )
         _pad(columns.first, tables, steps, values)
-        _look_up(lines, tables, steps, values[columns.first * steps.column :])
+        if is_plain_rgb:
+            _interleave(lines, values[columns.first * steps.column :])
+        else:
+            _look_up(lines, tables, steps, values[columns.first * steps.column :])
         _pad(width - end, tables, steps, values[end * steps.column :])
 
 
 @helper
 def _mix_floats(line: Array, columns: Taps, x: int) -> np.float32:
-    left, right = line[columns.offsets[0, x]], line[columns.offsets[1, x]]
+    left, right = line[np.uint64(columns.offsets[0, x])], line[np.uint64(columns.offsets[1, x])]
     return np.float32(left + (right - left) * columns.weights[1, x])
 
 
@@ -164,8 +195,8 @@ def resample_floats(
     for y in range(max(band[0], rows.first), min(band[1], rows.first + rows.offsets.shape[1])):
         row = y - rows.first
         for channel in range(out.shape[2]):
-            upper = source[np.int64(rows.offsets[0, row]) + channel :]
-            lower = source[np.int64(rows.offsets[1, row]) + channel :]
+            upper = source[rows.offsets[0, row] + channel :]
+            lower = source[rows.offsets[1, row] + channel :]
             line, weight = out[y, columns.first :, channel], rows.weights[1, row]
             for x in range(columns.offsets.shape[1]):
                 above, below = _mix_floats(upper, columns, x), _mix_floats(lower, columns, x)

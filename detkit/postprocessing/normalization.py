@@ -39,6 +39,8 @@ def as_tensor_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 
 
 def _per_channel(value: ArrayLike, name: str, channels: int) -> Numbers:
+    if isinstance(value, int | float) and abs(value) < np.inf:  # spares each frame four arrays
+        return (float(value),)
     numbers = as_floats(value, name)
     if numbers.size not in (1, channels) or not np.isfinite(numbers).all():
         raise InputError(
@@ -81,7 +83,8 @@ def _tables(
         values = values.round()
     if not fits:
         raise InputError(
-            f"{dtype} cannot hold (pixel * scale - mean) / std: give {option('scale', 1)} for plain "
+            f"{dtype} cannot hold (pixel * scale - mean) / std: give {option('scale', 1)} for "
+            f"plain "
             f"pixels, or the model's {option('quantization')}"
         )
     return values.astype(dtype)

@@ -44,19 +44,20 @@ def paste_bytes(
     `tables` is (channels, 257): what to write for each pixel value, and then for the padding.
     With a single table, RGB turns gray.
     """
-    if abs(pixels.strides[2]) * (pixels.shape[2] - 1) >= BYTES_PER_PIXEL:
-        pixels = np.ascontiguousarray(pixels)
-    rows, columns = map(_byte_taps, axes, pixels.strides)
-    shifts = 8 * _offsets(np.arange(pixels.shape[2]), pixels.shape[2], pixels.strides[2])
+    pixel_bytes = abs(pixels.strides[2]) * (pixels.shape[2] - 1) + 1
+    if max(pixel_bytes, abs(pixels.strides[1])) > BYTES_PER_PIXEL:  # transposed or thinned out
+        pixels = pixels.copy()
+    rows, columns = _byte_taps(axes[0], pixels.strides[0]), _paired_taps(axes[1], pixels.strides[1])
+    places = _offsets(np.arange(pixels.shape[2]), pixels.shape[2], pixels.strides[2])
+    lifts = (256 ** (BYTES_PER_PIXEL - 1 - places)).astype(np.uint32)
     height, width, channels = axes[0].input_size, axes[1].input_size, len(tables)
     steps = (
         Steps(width, 1, height * width) if channels_first else Steps(width * channels, channels, 1)
     )
     bits = f"u{out.itemsize}"  # values are only copied, so one kernel serves all types of a size
-    arguments = _memory_of(pixels), shifts, rows, columns, tables.view(bits), out.ravel().view(bits)
-    _in_bands(
-        lambda band: resample_bytes(*arguments, steps, width, band), height, out.size, threads
-    )
+    source = _memory_of(pixels), 8 * abs(pixels.strides[1]), lifts, rows, columns
+    target = tables.view(bits), out.ravel().view(bits), steps, width
+    _in_bands(lambda band: resample_bytes(*source, *target, band), height, out.size, threads)
 
 
 def paste_floats(pixels: Array, axes: Sequence[Axis], out: Array) -> None:
@@ -95,7 +96,7 @@ def _positions(axis: Axis) -> tuple[int, Array]:
 def _taps(axis: Axis, stride: int, first: int, before: Array, weights: Array) -> Taps:
     # A neighbor without weight is not read, which saves whole rows at whole ratios.
     indices = np.stack([before, before + (weights[1] > 0)]).clip(0, axis.image_size - 1)
-    return Taps(first, _offsets(indices, axis.image_size, stride).astype(np.uint64), weights)
+    return Taps(first, _offsets(indices, axis.image_size, stride), weights)
 
 
 @lru_cache(64)  # frames come in few sizes
@@ -104,6 +105,16 @@ def _byte_taps(axis: Axis, stride: int) -> Taps:
     before, share = np.divmod(positions.astype(FLOAT32), 1)  # OpenCV's precision decides ties
     weights = np.rint(np.stack([1 - share, share]) * WEIGHT_ONE).astype(np.uint16)
     return _taps(axis, stride, first, before, weights)
+
+
+@lru_cache(64)
+def _paired_taps(axis: Axis, stride: int) -> Taps:
+    """In the order of memory, and with all weight on the first neighbor where they are one."""
+    first, offsets, weights = _byte_taps(axis, stride)
+    if stride < 0:
+        offsets, weights = offsets[::-1].copy(), weights[::-1]
+    alone = np.array([[WEIGHT_ONE], [0]], np.uint16)
+    return Taps(first, offsets, np.where(offsets[0] == offsets[1], alone, weights))
 
 
 @lru_cache(16)

@@ -20,6 +20,7 @@ from detkit._core.arrays import (
 )
 from detkit._core.errors import InputError, check_choice
 from detkit._kernels.images import BYTES_PER_PIXEL
+from detkit.geometry.image_shapes import as_image_shape
 from detkit.postprocessing.normalization import value_tables
 from detkit.postprocessing.resampling import Axis, paste_bytes, paste_floats
 
@@ -219,12 +220,6 @@ def _as_buffer(out: object, shape: tuple[int, ...]) -> Array:
     if out.shape not in (shape, shape[1:]):
         raise InputError(f"out must have shape {shape} or {shape[1:]}; got {out.shape}")
     return out if out.shape == shape else out[None]
-
-
-def as_image_shape(shape: ArrayLike) -> Shape:
-    """Also from an image's own `.shape`, with its channels."""
-    has_channels = isinstance(shape, tuple | list) and len(shape) == 3 and shape[2] in (1, 3, 4)
-    return as_shape(shape[:2] if has_channels else shape, "image_shape")
 
 
 def _pair(value: ArrayLike, name: str) -> tuple[float, float]:
