@@ -10,6 +10,7 @@ from detkit import heads
 from detkit._core.arrays import Array
 from detkit._core.errors import DetkitWarning, check_choice
 from detkit._kernels.distributions import beta_below, gamma_above, student_bound
+from detkit._kernels.painting import paint_labels
 from detkit.analysis.errors import error_breakdown
 from detkit.classification.counting import confusion_matrix
 from detkit.classification.roc import roc
@@ -27,6 +28,7 @@ from detkit.postprocessing.fusion import fuse_boxes
 from detkit.postprocessing.pipeline import postprocess
 from detkit.postprocessing.resize import Resize
 from detkit.postprocessing.tiling.tiles import detect_tiled
+from detkit.report.pictures import draw_detections
 from detkit.tables import Detections, GroundTruth
 
 FLOATS = np.float32, np.float64
@@ -68,6 +70,13 @@ def resize_and_merge() -> None:
     fuse_boxes([detect_tiled(np.zeros((8, 12)), lambda _: Detections([[0, 0, 8, 8]], [1]), 8)])
     oriented = Detections(None, [1], polygons=np.reshape(SQUARE, (1, 4, 2)) * 4)
     detect_tiled(np.zeros((8, 12)), lambda _: oriented, 8)
+
+
+def draw() -> None:
+    pixels, one = np.zeros((2, 2, 3), np.uint8), np.ones((1, 2, 2), np.int64)
+    found = Detections(None, [1], masks=one, keypoints=one)
+    draw_detections(pixels, found, labels=False)
+    paint_labels(pixels, np.zeros((0, 4), np.int64), pixels[0], pixels[0], one)  # without a font
 
 
 def score_boxes() -> None:
@@ -113,8 +122,8 @@ def scan_text() -> None:
 
 
 PARTS: dict[str, list[Callable[[], None]]] = {
-    "postprocess": [decode, suppress, resize_and_merge, overlap],
-    "scoring": [score_boxes, scan_text, score_shapes, score_labels, overlap, judge_chances],
+    "postprocess": [decode, suppress, resize_and_merge, overlap, draw],
+    "scoring": [score_boxes, scan_text, score_shapes, score_labels, overlap, judge_chances, draw],
 }
 
 

@@ -3,22 +3,20 @@
 import colorsys
 import zlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from functools import lru_cache
 
 import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_array
 from detkit._core.errors import InputError
-from detkit._core.text import printable
+from detkit._kernels.painting import paint_boxes, paint_labels, paint_strokes, tint_masks
 from detkit.evaluation.result import Result, state_of
+from detkit.report.lettering import set_words
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.base import Table
 from detkit.tables.class_names import names_of
 from detkit.tables.ids import ClassNames, Id, as_class_names
 from detkit.tables.shapes import COLUMN_OF
-
-if TYPE_CHECKING:
-    from PIL.ImageDraw import ImageDraw
 
 Color = tuple[int, int, int]
 COCO_SKELETON = (
@@ -42,10 +40,23 @@ def draw_detections(
 ) -> Array:
     """A new uint8 RGB image with one image's boxes or polygons, masks, keypoints and labels on it.
 
-    `image` is a Pillow image, or a uint8 array in gray, RGB or RGBA. `skeleton` lists the pairs of
-    keypoints to connect; for 17 keypoints it defaults to COCO's.
+    Labels are in DejaVu Sans, or in any installed font for a script that it lacks. A character that
+    no font has is spelled as its code.
+
+    Args:
+        image: A Pillow image, or a uint8 array in gray, RGB or RGBA.
+        found: The rows of one image, in its pixels.
+        class_names: To use instead of the table's.
+        labels: Whether to write each class and score.
+        skeleton: The pairs of keypoints to connect; for 17 keypoints it defaults to COCO's.
+
+    Returns:
+        A (height, width, 3) array.
+
+    Raises:
+        InputError: If the rows are of several images, or their masks of another shape.
     """
-    if len(np.unique(found.image_ids)) > 1:
+    if (found.image_ids != found.image_ids[:1]).any():
         raise InputError("these rows are of several images: pick one with .for_image(image_id)")
     if isinstance(found, Detections):
         found = found[np.argsort(found.scores, kind="stable")]
@@ -53,7 +64,9 @@ def draw_detections(
     names = names_of(found.classes, names)
     texts = _texts(found, [names[key] for key in found.classes.tolist()]) if labels else None
     colors = [_color_of(key) for key in found.classes.tolist()]
-    return _draw(_as_rgb(image), found, colors, texts, skeleton)
+    pixels = _as_rgb(image)
+    _draw(pixels, found, colors, texts, skeleton)
+    return pixels
 
 
 def draw_errors(
@@ -86,66 +99,75 @@ def draw_errors(
         # Right answers need no words, and among very many errors words would hide the picture.
         is_labeled = outcome != "TP" and len(part) <= MOST_LABELS
         colors = [OUTCOME_COLORS[outcome]] * len(part)
-        pixels = _draw(pixels, part, colors, texts if is_labeled else None, None, boldness=1.5)
+        _draw(pixels, part, colors, texts if is_labeled else None, None, boldness=1.5)
     return pixels
 
 
-def _texts(table: Table, names: list[str]) -> list[str]:
-    scores = (
-        [f" {each:.2f}" for each in table.scores]
-        if isinstance(table, Detections)
-        else [""] * len(names)
-    )
-    return [printable(name) + score for name, score in zip(names, scores, strict=True)]
+def _texts(table: Table, names: list[str]) -> list[list[str]]:
+    """The labels' words, by column."""
+    if isinstance(table, Detections):
+        return [names, [f"{score:.2f}" for score in table.scores.tolist()]]
+    return [names]
 
 
 def _draw(
     pixels: Array,
     found: Table,
-    colors: list[Color],
-    texts: list[str] | None,
+    row_colors: list[Color],
+    texts: list[list[str]] | None,
     skeleton: Sequence[tuple[int, int]] | None,
     boldness: float = 1,
-) -> Array:
-    from PIL import Image, ImageDraw
-
+) -> None:
+    if not len(found):
+        return
+    colors, side = np.array(row_colors, np.uint8), max(pixels.shape[:2])
+    width = max(round(boldness * side / 400), 1)
+    boxes = found.xyxy.clip(-side, 2 * side).astype(np.int64)
     if found.masks is not None:
         if (found.masks.shapes != pixels.shape[:2]).any():
             raise InputError(
                 f"the masks are not of the image's shape, {pixels.shape[:2]}: give "
                 "postprocess a resize"
             )
-        for mask, box, color in zip(
-            found.masks, found.masks.boxes.astype(int), colors, strict=True
-        ):
-            crop = np.s_[box[1] : box[3], box[0] : box[2]]
-            np.copyto(
-                pixels[crop],
-                pixels[crop] // 2 + np.array(color, np.uint8) // 2,
-                where=mask[crop][..., None],
-            )
-
-    picture = Image.fromarray(pixels)
-    pen, width = ImageDraw.Draw(picture), max(round(boldness * max(picture.size) / 400), 1)
-    reach = 4 * max(picture.size)  # Pillow's coordinates are 32-bit
-    boxes = found.xyxy.clip(-reach, reach)
-    outlines = (
-        boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
-        if found.polygons is None
-        else found.polygons
-    )
-    for outline, color in zip(outlines.clip(-reach, reach).tolist(), colors, strict=True):
-        pen.line([tuple(point) for point in outline + outline[:2]], color, width, joint="curve")
+        tint_masks(pixels, found.masks.spans, found.masks.bounds, colors)
+    if found.polygons is None:
+        paint_boxes(pixels, boxes, colors, width)
+    else:
+        edges = np.dstack([found.polygons, np.roll(found.polygons, 1, axis=1)])
+        _draw_strokes(pixels, edges, np.ones(edges.shape[:2], bool), colors, width / 2)
     if found.keypoints is not None:
-        count = found.keypoints.shape[1]
-        bones = (COCO_SKELETON if count == 17 else ()) if skeleton is None else skeleton
-        if not all(len(bone) == 2 and 0 <= min(bone) <= max(bone) < count for bone in bones):
-            raise InputError(f"skeleton must hold pairs of keypoints from 0 to {count - 1}")
-        for points, color in zip(found.keypoints.clip(-reach, reach), colors, strict=True):
-            _draw_pose(pen, points, bones, color, width)
+        _draw_poses(pixels, found.keypoints, skeleton, colors, width)
     if texts:
-        _draw_labels(pen, texts, boxes, colors, picture.size)
-    return np.array(picture)
+        ink, words = set_words(texts, max(round(side / 55), 11))
+        paint_labels(pixels, boxes - width // 2, colors, ink, words)
+
+
+def _draw_poses(
+    pixels: Array,
+    keypoints: Array,
+    skeleton: Sequence[tuple[int, int]] | None,
+    colors: Array,
+    width: int,
+) -> None:
+    count = keypoints.shape[1]
+    pairs = (COCO_SKELETON if count == 17 else ()) if skeleton is None else skeleton
+    if not all(len(pair) == 2 and 0 <= min(pair) <= max(pair) < count for pair in pairs):
+        raise InputError(f"skeleton must hold pairs of keypoints from 0 to {count - 1}")
+    bones = np.array(pairs, np.int64).reshape(-1, 2)
+    points, visible = keypoints[..., :2], keypoints[..., 2] > VISIBLE_ABOVE
+    lines, dots = points[:, bones].reshape(len(points), len(bones), 4), np.tile(points, 2)
+    _draw_strokes(
+        pixels, lines, visible[:, bones[:, 0]] & visible[:, bones[:, 1]], colors, width / 2
+    )
+    _draw_strokes(pixels, dots, visible, colors, 1.5 * width + 1.5)
+    _draw_strokes(pixels, dots, visible, np.full_like(colors, 255), 1.5 * width + 0.5)
+
+
+def _draw_strokes(pixels: Array, ends: Array, shown: Array, colors: Array, radius: float) -> None:
+    """`ends` is (row, stroke, 4), and `shown` picks from those."""
+    reach = 1000 * max(pixels.shape)  # from further away, rounding would bend a line
+    strokes = np.ascontiguousarray(ends[shown].clip(-reach, reach), np.float64)
+    paint_strokes(pixels, strokes, colors[shown.nonzero()[0]], radius)
 
 
 def _as_rgb(image: ArrayLike) -> Array:
@@ -165,34 +187,9 @@ def _as_rgb(image: ArrayLike) -> Array:
     return np.broadcast_to(pixels[..., :3], (*pixels.shape[:2], 3)).copy()
 
 
+@lru_cache(4096)
 def _color_of(key: Id) -> Color:
     """The golden angle keeps the hues of neighboring classes apart."""
     number = zlib.crc32(key.encode(errors="replace")) if isinstance(key, str) else key
     red, green, blue = colorsys.hls_to_rgb((0.33 + number * 0.618034) % 1, 0.62, 0.95)
     return round(red * 255), round(green * 255), round(blue * 255)
-
-
-def _draw_pose(
-    pen: "ImageDraw", points: Array, bones: Sequence[tuple[int, int]], color: Color, width: int
-) -> None:
-    visible = points[:, 2] > VISIBLE_ABOVE
-    for first, second in bones:
-        if visible[first] and visible[second]:
-            pen.line(points[[first, second], :2].ravel().tolist(), color, width)
-    for x, y in points[visible, :2].tolist():
-        pen.circle((x, y), 1.5 * width + 1, "white", color)
-
-
-def _draw_labels(
-    pen: "ImageDraw", texts: list[str], boxes: Array, colors: list[Color], size: tuple[int, int]
-) -> None:
-    """Above each box, but always within the picture."""
-    from PIL import ImageFont
-
-    height = max(round(max(size) / 55), 11)
-    font = ImageFont.load_default(height)
-    for text, (x, y), color in zip(texts, boxes[:, :2].tolist(), colors, strict=True):
-        length = pen.textlength(text, font) + 4
-        left, top = max(min(x, size[0] - length), 0), max(y - height - 4, 0)
-        pen.rectangle((left, top, left + length, top + height + 3), color)
-        pen.text((left + 2, top), text, "black", font)
