@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 
@@ -127,3 +129,57 @@ def test_every_parked_truck_comes_out_once(shared, side, stride):
     merged = detkit.merge_tiles(parts, tiles).polygons
     assert len(merged) == len(trucks) == 158
     assert detkit.rotated_iou(trucks, merged).max(axis=1).min() > 0.7
+
+
+def as_list(tiles):
+    return [perfect_detector(tile) for tile in tiles]
+
+
+def as_one_table(tiles):
+    parts = [part.replace(image_ids=place) for place, part in enumerate(as_list(tiles))]
+    return Detections.concatenate(parts[::-1])
+
+
+@pytest.mark.parametrize("detector", [as_list, as_one_table])
+@pytest.mark.parametrize("batch_size", [1, 7, 100])
+def test_batches_change_nothing(detector, batch_size):
+    labels = label_map(0)
+    labels[:110, :130] = 0  # a tile with nothing on it
+    expected = detkit.detect_tiled(labels, perfect_detector, (100, 120))
+    found = detkit.detect_tiled(labels, detector, (100, 120), batch_size=batch_size)
+    assert found.xyxy.tolist() == expected.xyxy.tolist()
+    assert found.masks.to_rle() == expected.masks.to_rle()
+
+
+def test_a_sliceable_image_is_held_one_batch_at_a_time():
+    alive, sizes = [], []
+
+    class Slide:
+        shape = (3000, 2000, 3)
+
+        def __getitem__(self, window):
+            tile = np.zeros([side.stop - side.start for side in window] + [3], np.uint8)
+            alive.append(weakref.ref(tile))
+            assert sum(each() is not None for each in alive) <= 5
+            return tile
+
+    def detector(tiles):
+        sizes.append(len(tiles))
+        return [Detections([[300, 300, 310, 310]], [1])] * len(tiles)
+
+    assert len(detkit.detect_tiled(Slide(), detector, batch_size=5)) == 24
+    assert sizes == [5, 5, 5, 5, 4]
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (Detections([[0, 0, 1, 1]], [1], image_ids=2), "0 to 1; got 2"),
+        (Detections([[0, 0, 1, 1]], [1], image_ids="a.jpg"), "places in the batch"),
+        ([Detections([], [])], "for each tile"),
+        (None, "for each tile"),
+    ],
+)
+def test_an_answer_that_does_not_fit_the_batch_is_refused(answer, message):
+    with pytest.raises(InputError, match=message):
+        detkit.detect_tiled(np.zeros((30, 30)), lambda _: answer, 10, batch_size=2)

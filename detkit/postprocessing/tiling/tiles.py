@@ -12,10 +12,11 @@ from detkit._core.arrays import (
     Shape,
     as_array,
     as_boxes,
+    as_count,
     as_fraction,
     as_shape,
 )
-from detkit._core.errors import InputError
+from detkit._core.errors import InputError, a_few, option
 from detkit._kernels.seams import EDGE_MARGIN, link_pairs, seam_pairs
 from detkit._kernels.sorting import score_order
 from detkit.geometry.boxes import check_corners
@@ -31,29 +32,71 @@ from detkit.tables.ids import Id, id_column
 
 def detect_tiled(
     image: ArrayLike,
-    detector: Callable[[Array], Detections],
+    detector: Callable[[Any], Detections | Sequence[Detections]],
     tile_shape: ArrayLike = 640,
     *,
     overlap: float = 0.2,
+    batch_size: int | None = None,
     iou_threshold: float = 0.5,
     image_id: Id = 0,
 ) -> Detections:
-    """Detections on a (height, width[, channels]) image, best score first.
+    """Run a detector on each tile of an image, and join the results as `merge_tiles` does.
 
-    `detector` gets a view of each tile, and returns `Detections` in that tile's pixels. Neighbors
-    share `overlap` of a tile's side. `merge_tiles` says how their detections are joined.
+    Args:
+        image: (height, width[, channels]). Anything with `.shape` and `[y0:y1, x0:x1]`, such as a
+            memmap or a zarr or h5py array, is read one batch of tiles at a time.
+        detector: Gets a tile as a NumPy array, and returns `Detections` in that tile's pixels.
+        tile_shape: (height, width), or one number. Tiles are no larger than the image.
+        overlap: The share of a tile's side that its neighbor sees too.
+        batch_size: If given, `detector` gets a list of up to this many tiles of one shape. It
+            returns a list of `Detections`, or one whose `image_ids` are the places in the list.
+        iou_threshold: Above this, two tiles' detections are of the same object.
+        image_id: The result's.
+
+    Returns:
+        Detections in the image's pixels, best score first.
+
+    Raises:
+        InputError: If the channels come first, or `detector` returns something else.
     """
-    pixels, shape = as_array(image, "image"), as_shape(tile_shape, "tile_shape")
-    if pixels.ndim not in (2, 3) or (pixels.ndim == 3 and len(pixels) <= 4 < pixels.shape[2]):
-        raise InputError(f"image must be (height, width[, channels]), not {pixels.shape}")
+    is_sliceable = hasattr(image, "shape") and hasattr(image, "__getitem__")
+    source = image if is_sliceable else as_array(image, "image")
+    sides, shape = tuple(source.shape), as_shape(tile_shape, "tile_shape")
+    if len(sides) not in (2, 3) or (len(sides) == 3 and sides[0] <= 4 < sides[2]):
+        raise InputError(f"image must be (height, width[, channels]), not {sides}")
     shared = [round(side * as_fraction(overlap, "overlap")) for side in shape]
     if not all(0 < part < side for part, side in zip(shared, shape, strict=True)):
         raise InputError(f"overlap must leave tiles both a shared part and a stride; got {overlap}")
-    tiles = sliding_windows(pixels.shape[:2], shape, np.subtract(shape, shared))
-    parts = [
-        detector(pixels[top:bottom, left:right]) for left, top, right, bottom in tiles.tolist()
-    ]
-    return merge_tiles(parts, tiles, iou_threshold=iou_threshold, image_id=image_id)
+    threshold = as_fraction(iou_threshold, "iou_threshold")
+    step = 1 if batch_size is None else as_count(batch_size, "batch_size", least=1)
+    tiles = sliding_windows(sides[:2], shape, np.subtract(shape, shared))
+
+    def detect(windows: Array) -> list[Detections]:
+        batch = [as_array(source[y0:y1, x0:x1], "image") for x0, y0, x1, y1 in windows.tolist()]
+        found = _by_tile(
+            [detector(batch[0])] if batch_size is None else detector(batch), len(batch)
+        )
+        if any(len(part) and part.has("masks") for part in found):
+            check_mask_shape(sides[:2])  # now, not after hours of tiles
+        return found
+
+    batches = (tiles[first : first + step] for first in range(0, len(tiles), step))
+    parts = [part for windows in batches for part in detect(windows)]
+    return merge_tiles(parts, tiles, iou_threshold=threshold, image_id=image_id)
+
+
+def _by_tile(found: object, count: int) -> list[Detections]:
+    if isinstance(found, Detections):
+        if strays := set(found.image_ids.tolist()) - set(range(count)):
+            raise InputError(
+                f"with {option('batch_size')}, the detector's image_ids must be the tiles' places "
+                f"in the batch, 0 to {count - 1}; got {a_few(sorted(strays))}"
+            )
+        return [found[found.image_ids == place] for place in range(count)]
+    parts = list(found) if isinstance(found, Sequence) else []
+    if len(parts) != count or not all(isinstance(part, Detections) for part in parts):
+        raise InputError("the detector must return one Detections for each tile, empty if need be")
+    return parts
 
 
 def merge_tiles(
