@@ -60,6 +60,19 @@ def tiled(count):
     )
 
 
+def flipping(count):
+    found = data_set(count // 100)[1]
+
+    def in_numpy():
+        return found.xyxy[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [640, 0, 640, 0]
+
+    return Race(
+        lambda: found.flip((480, 640)),
+        {"NumPy": in_numpy},
+        lambda a, b: np.allclose(a.xyxy, b, atol=1e-3),
+    )
+
+
 def anchors(count):
     sizes = data_set(count // 7)[0].xywh[:, 2:]
     return Race(
@@ -121,6 +134,7 @@ ROWS = [
     Row("`to_rotated_boxes`", rotated_boxes, (100, 10_000), "polygons"),
     Row("`sliding_windows`", windows, (4, 10_000), "windows"),
     Row("`detect_tiled`", tiled, (4, 144), "tiles"),
+    Row("`Detections.flip`", flipping, (100, 100_000), "boxes"),
     Row("`fit_anchors`", anchors, (1000, 100_000), "boxes"),
     Row("`encode_targets`", targets, (1, 32), "images"),
     Row("`localization_loss`", loss, (1, 32), "images"),

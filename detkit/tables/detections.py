@@ -1,12 +1,18 @@
 """What a detector found."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
-from detkit._core.arrays import Array, ArrayLike, as_floats, check_column, check_finite
+import numpy as np
+
+from detkit._core.arrays import Array, ArrayLike, as_floats, as_ids, check_column, check_finite
+from detkit._core.errors import InputError
+from detkit.geometry.boxes import convert_boxes
+from detkit.geometry.flips import Flip
+from detkit.geometry.image_shapes import as_image_shape
 from detkit.tables.base import Table
-from detkit.tables.ids import ClassNames
+from detkit.tables.ids import ClassNames, Id, find_ids
 from detkit.tables.shapes import shape_columns
 
 
@@ -49,6 +55,56 @@ class Detections(Table):
         """One table with the rows of all the parts, in turn."""
         return cls._stack(list(parts) or [cls([], [])])
 
+    def flip(
+        self,
+        image_shape: ArrayLike | Mapping[Id, ArrayLike],
+        horizontal: bool = True,
+        vertical: bool = False,
+        keypoint_order: str | Sequence[int] | None = None,
+    ) -> Self:
+        """The detections as they lie on the flipped image. Flipping again undoes it.
+
+        Args:
+            image_shape: The (height, width) of all the images, or a mapping from image id to that.
+                For normalized boxes it is (1, 1).
+            horizontal: Swap left and right, as `image[:, ::-1]` does.
+            vertical: Swap top and bottom, as `image[::-1]` does.
+            keypoint_order: For each keypoint, the index of its mirror image (Ultralytics'
+                `flip_idx`), or "coco". Keypoints need it, unless both flips make a half turn.
+
+        Returns:
+            A table of the same rows, with boxes, masks, polygons and keypoints flipped.
+
+        Raises:
+            InputError: If an image has no shape, a mask has another, or `keypoint_order` is missing
+                or does not swap in pairs.
+        """
+        flip = Flip(_shapes_of(self.image_ids, image_shape), bool(horizontal), bool(vertical))
+        return self.replace_unchecked(**self._flipped_fields(flip, keypoint_order))
+
+    def _flipped_fields(self, flip: Flip, keypoint_order: ArrayLike | None) -> dict[str, Any]:
+        columns: dict[str, Any] = {
+            "boxes": convert_boxes(flip.boxes(self.xyxy), "xyxy", self.box_format)
+        }
+        if self.keypoints is not None:
+            columns["keypoints"] = flip.keypoints(self.keypoints, keypoint_order)
+        if self.polygons is not None:
+            columns["polygons"] = flip.polygons(self.polygons)
+        if self.masks is not None:
+            columns["masks"] = flip.masks(self.masks)
+        origin = self.origin._replace(options={})  # the boxes are no longer as they were read
+        return columns | self._outdated_by(columns) | {"origin": origin}
+
+
+def _shapes_of(image_ids: Array, image_shape: ArrayLike | Mapping[Id, ArrayLike]) -> Array:
+    if not isinstance(image_shape, Mapping):
+        return np.broadcast_to(as_image_shape(image_shape), (len(image_ids), 2))
+    places = find_ids(image_ids, as_ids(list(image_shape), "image_shape"), "image_ids")
+    if (places < 0).any():
+        raise InputError(f"image_shape lacks image {image_ids[places < 0].tolist()[0]!r}")
+    shapes = np.array(list(map(as_image_shape, image_shape.values())), np.int64).reshape(-1, 2)
+    return shapes.take(places, axis=0)
+
 
 class DecodedDetections(Detections):
     """Candidates that have not been through NMS yet."""
@@ -60,6 +116,10 @@ class DecodedDetections(Detections):
 
     def _outdated_by(self, changes: dict[str, Any]) -> dict[str, Any]:
         return super()._outdated_by(changes) | ({"unclipped": None} if "boxes" in changes else {})
+
+    def _flipped_fields(self, flip: Flip, keypoint_order: ArrayLike | None) -> dict[str, Any]:
+        unclipped = None if self.unclipped is None else flip.boxes(self.unclipped)
+        return super()._flipped_fields(flip, keypoint_order) | {"unclipped": unclipped}
 
     def _stand_in(self, name: str) -> Any:
         return self.xyxy if name == "unclipped" else super()._stand_in(name)
