@@ -23,14 +23,25 @@ class Flip(NamedTuple):
         """Two flips make a half turn, in which left stays left."""
         return self.horizontal != self.vertical
 
+    @property
+    def _sides(self) -> dict[int, Array]:
+        """Each row's width under 0 (x) and height under 1 (y), for the axes that flip."""
+        flips = self.horizontal, self.vertical
+        return {axis: self.shapes[:, 1 - axis] for axis in range(2) if flips[axis]}
+
     def points(self, points: Array) -> Array:
         """(N, K, 2)."""
-        mirrored = self.shapes[:, None, ::-1].astype(points.dtype) - points
-        return np.where([self.horizontal, self.vertical], mirrored, points)
+        flipped = points.copy()
+        for axis, side in self._sides.items():
+            flipped[..., axis] = side[:, None] - points[..., axis]
+        return flipped
 
     def boxes(self, corners: Array) -> Array:
-        ends = self.points(corners.reshape(-1, 2, 2))
-        return np.where([self.horizontal, self.vertical], ends[:, ::-1], ends).reshape(-1, 4)
+        flipped = corners.copy()
+        for axis, side in self._sides.items():
+            flipped[:, axis] = side - corners[:, axis + 2]
+            flipped[:, axis + 2] = side - corners[:, axis]
+        return flipped
 
     def polygons(self, corners: Array) -> Array:
         """They keep their winding, and their first edge, which gives an oriented box its angle."""
