@@ -10,7 +10,12 @@ def by_interface(in_python: str, in_command: str) -> str:
 
 def head_option(keyword: str, value: object) -> str:
     """A head's setting that has no flag of its own."""
-    return by_interface(option(keyword, value), f"--set {keyword}={value}")
+    text = ",".join(map(str, value)) if isinstance(value, tuple) else value
+    return by_interface(option(keyword, value), f"--set {keyword}={text}")
+
+
+def quantization_option() -> str:
+    return by_interface("quantization=(scale, zero_point)", "--quantization SCALE,ZERO_POINT")
 
 
 def layout_option(channels_last: bool) -> str:

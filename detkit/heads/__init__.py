@@ -6,17 +6,49 @@ from typing import Any
 from detkit._core.errors import InputError, check_choice
 from detkit.heads.anchor_based import YoloV2, YoloV3, YoloV5, YoloV5Raw, YoloV7, YoloV7Raw
 from detkit.heads.anchor_free import YoloV6, YoloV6Raw, YoloV8, YoloV8Raw, YoloX
-from detkit.heads.base import AngleBranch, Head, Level, MaskBranch, PoseBranch
-from detkit.heads.end_to_end import Detr, EndToEnd, EndToEndRaw, RtDetr, YoloV7Nms
+from detkit.heads.base import (
+    AngleBranch,
+    Head,
+    LayoutCheck,
+    Level,
+    MaskBranch,
+    OptionalNms,
+    PackingHead,
+    PoseBranch,
+    Screen,
+)
+from detkit.heads.end_to_end import (
+    Detr,
+    EndToEnd,
+    EndToEndRaw,
+    RtDetr,
+    UltralyticsRtDetr,
+    Yolo26,
+    YoloV7Nms,
+)
+from detkit.heads.finished import Finished
+from detkit.heads.plain import BoxesAndScores
 from detkit.heads.priors import RetinaNet, ScoreMap, Ssd
+from detkit.heads.split_levels import Fcos, NanoDet, RetinaFace, Scrfd, YuNet
 from detkit.heads.volumes import Volume, YoloV1
 
+_TASKS: dict[str, dict[str, Any]] = {
+    "": {},
+    "-seg": {"masks": 32},
+    "-pose": {"keypoints": (17, 3)},
+    "-obb": {"oriented": True},
+}
+
 NAMED: dict[str, tuple[type[Head], dict[str, Any]]] = {
-    "yolov8": (YoloV8, {}),
-    "yolov8-seg": (YoloV8, {"masks": 32}),
-    "yolov8-pose": (YoloV8, {"keypoints": (17, 3)}),
-    "yolov8-obb": (YoloV8, {"oriented": True}),
+    **{f"yolov8{task}": (YoloV8, options) for task, options in _TASKS.items()},
     "yolov8-raw": (YoloV8Raw, {}),
+    "yolov8-split": (YoloV8Raw, {"logits": False}),
+    **{f"yolo11{task}": (YoloV8, options) for task, options in _TASKS.items()},
+    "yolo11-raw": (YoloV8Raw, {}),
+    **{f"yolo26{task}": (Yolo26, options) for task, options in _TASKS.items()},
+    **{f"yolo26{task}-raw": (EndToEndRaw, options) for task, options in _TASKS.items()},
+    "yolov10": (Yolo26, {}),
+    "yolov10-raw": (EndToEndRaw, {"bins": 16}),
     "end2end": (EndToEnd, {}),
     "end2end-raw": (EndToEndRaw, {}),
     "yolov7": (YoloV7, {}),
@@ -34,7 +66,19 @@ NAMED: dict[str, tuple[type[Head], dict[str, Any]]] = {
     "detr": (Detr, {}),
     "rt-detr": (RtDetr, {}),
     "rf-detr": (RtDetr, {}),
-    "rt-detr-ultralytics": (EndToEnd, {"normalized": True, "box_format": "cxcywh"}),
+    "rt-detr-ultralytics": (UltralyticsRtDetr, {}),
+    "finished": (Finished, {}),
+    "efficient-nms": (Finished, {}),
+    "d-fine": (Finished, {}),
+    "tflite": (Finished, {"swap_axes": True, "normalized": True}),
+    "yolo-nas": (BoxesAndScores, {}),
+    "pp-yoloe": (BoxesAndScores, {}),
+    "nanodet": (NanoDet, {}),
+    "nanodet-plus": (NanoDet, {"strides": (8, 16, 32, 64), "cell_offset": 0}),
+    "fcos": (Fcos, {}),
+    "yunet": (YuNet, {}),
+    "scrfd": (Scrfd, {}),
+    "retinaface": (RetinaFace, {}),
     "ssd": (Ssd, {}),
     "retinanet": (RetinaNet, {}),
     "volume": (Volume, {}),
@@ -57,18 +101,30 @@ def named(name: str, **options: Any) -> Head:
 
 __all__ = [
     "AngleBranch",
+    "BoxesAndScores",
     "Detr",
     "EndToEnd",
     "EndToEndRaw",
+    "Fcos",
+    "Finished",
     "Head",
+    "LayoutCheck",
     "Level",
     "MaskBranch",
+    "NanoDet",
+    "OptionalNms",
+    "PackingHead",
     "PoseBranch",
+    "RetinaFace",
     "RetinaNet",
     "RtDetr",
     "ScoreMap",
+    "Screen",
+    "Scrfd",
     "Ssd",
+    "UltralyticsRtDetr",
     "Volume",
+    "Yolo26",
     "YoloV1",
     "YoloV2",
     "YoloV3",
@@ -82,5 +138,6 @@ __all__ = [
     "YoloV8",
     "YoloV8Raw",
     "YoloX",
+    "YuNet",
     "named",
 ]

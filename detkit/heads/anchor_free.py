@@ -52,10 +52,16 @@ class YoloX(YoloV6):
 class YoloV8Raw(GridHead, BranchingHead):
     """The logits of YOLOv8, v9 or 11: (batch, 4 * bins + classes, height, width) for each level.
 
-    Boxes and classes may also come apart, and the levels flattened to (batch, channels, cells).
+    Boxes, classes and a branch may also come apart, in that order where their widths are equal,
+    and the levels flattened to (batch, channels, cells).
     """
 
     bins: int = 16
+    """Of each side's distribution."""
+    logits: bool = True
+    """False where the classes have had their sigmoid, as on RKNN and Hailo chips."""
+
+    OUTPUT_NAMES = ("boxes", "scores", "kpts", "angle", "mask_coefficient", "proto")
     KEYPOINT_CODING: ClassVar[tuple[float, float]] = (0, 2)
     """A keypoint lies at (cell + the first + value * the second) * stride."""
 
@@ -66,7 +72,7 @@ class YoloV8Raw(GridHead, BranchingHead):
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
         outputs, prototypes = self.split_prototypes(outputs, input_shape)
         strides = self.strides or USUAL_STRIDES
-        if len(outputs) <= 2 < len(strides) and all(output.ndim == 3 for output in outputs):
+        if self._are_flattened(outputs, len(strides)):
             parts = [output if self.channels_last else output.swapaxes(1, 2) for output in outputs]
             shape = known(
                 input_shape, "the levels are flattened (for decoded boxes, use the head 'yolov8')"
@@ -82,41 +88,57 @@ class YoloV8Raw(GridHead, BranchingHead):
             for (grid, maps), stride in zip(by_grid.items(), strides, strict=True)
         ]
 
+    def _are_flattened(self, outputs: Sequence[Array], level_count: int) -> bool:
+        """Maps without their batch axis have three axes too, but differ in their grids."""
+        if any(output.ndim != 3 for output in outputs) or level_count <= 2:
+            return False
+        lengths = {output.shape[1 if self.channels_last else 2] for output in outputs}
+        return len(outputs) <= 2 or (len(outputs) == 3 and len(lengths) == 1)
+
     def _level(
         self, maps: list[Array], places: Array, stride: float | Array, prototypes: Array | None
     ) -> Level:
-        boxes, rest = self._boxes_and_rest(maps)
+        boxes, scores, values = self._parts(maps)
         checks: layout_checks.Checks = ()
-        if len(maps) == 2 and self.bins == 1:
-            checks += layout_checks.swapped_outputs(boxes, rest, are_distances=True)
+        if len(maps) > 1 and self.bins == 1:
+            checks += layout_checks.swapped_outputs(boxes, scores, are_distances=True)
         shift, gain = self.KEYPOINT_CODING
-        scores, branch = self.split_branch(
-            rest, prototypes, (places + shift) * stride, gain * stride, logits=True
+        _, branch = self.split_branch(
+            values, prototypes, (places + shift) * stride, gain * stride, logits=True
         )
-        if self.num_classes is None:
+        if self.num_classes is None and self.logits:
             checks += layout_checks.anchor_channels(scores)
         return Level(
             boxes=boxes,
             scores=scores,
             branch=branch,
-            score_activation="sigmoid",
+            score_activation="sigmoid" if self.logits else "identity",
             box_form="ltrb",
             origin=(places + 0.5) * stride,
             unit=stride,
             checks=checks,
         )
 
-    def _boxes_and_rest(self, maps: list[Array]) -> tuple[Array, Array]:
-        width = 4 * self.bins
-        if len(maps) == 1 and maps[0].shape[-1] > width + self.branch_width:
-            return maps[0][..., :width], maps[0][..., width:]
-        if len(maps) == 2:
-            for boxes, rest in (maps, maps[::-1]):
-                if boxes.shape[-1] == width and rest.shape[-1] > self.branch_width:
-                    return boxes, rest
+    def _parts(self, maps: list[Array]) -> tuple[Array, Array, Array]:
+        """One level's boxes, its classes, and channels that end in its branch."""
+        width, extra = 4 * self.bins, self.branch_width
+        widths = [each.shape[-1] for each in maps]
+        if len(maps) == 1 and widths[0] > width + extra:
+            return maps[0][..., :width], maps[0][..., width : widths[0] - extra], maps[0]
+        if len(maps) in (2, 3) and width in widths:
+            place = widths.index(width)
+            boxes, others = maps[place], maps[:place] + maps[place + 1 :]
+            if len(others) == 1 and others[0].shape[-1] > extra:
+                return boxes, others[0][..., : others[0].shape[-1] - extra], others[0]
+            # Without a branch, RKNN's third map is the sum of the scores, and adds nothing.
+            third = extra or (0 if self.logits else 1)
+            for scores, values in (others, others[::-1]) if len(others) == 2 else ():
+                if values.shape[-1] == third:
+                    return boxes, scores, values
         raise InputError(
-            f"this head expects {width + self.branch_width} + classes channels for each level, in "
-            f"one map or two; with the channels last, one level has {shapes_of(maps)}"
+            f"this head expects {width + extra} + classes channels for each level, in one map or "
+            f"apart; with the channels last, one level has {shapes_of(maps)}. Check the head's "
+            "bins, masks, keypoints and angle; RKNN's three maps need the head 'yolov8-split'"
         )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, Literal, TypeAlias
 
@@ -96,6 +96,8 @@ class Level:
     scores: Array
     objectness: Array | None = None
     """One channel of the same output as `scores`, by which they are multiplied."""
+    centerness: Array | None = None
+    """One channel of any output, activated like `scores`. The score is their geometric mean."""
     background: Array | None = None
     """One channel beside `scores` that enters their softmax, but is no class."""
     labels: Array | None = None
@@ -134,7 +136,9 @@ class Head(ABC):
     """Checked against the outputs if given, and read from their shape if not."""
 
     USES_NMS: ClassVar[bool] = True
+    """False for a model that makes no duplicates, or has removed them."""
     ALWAYS_MULTI_LABEL: ClassVar[bool] = False
+    """A box is a candidate under every class that passes, whatever `multi_label` says."""
     OUTPUT_NAMES: ClassVar[tuple[str, ...]] = ()
     """The entries to take, where the outputs come as a mapping that has them."""
     OTHER_OUTPUT_NAMES: ClassVar[tuple[str, ...]] = ()
@@ -164,6 +168,44 @@ class Head(ABC):
     def most_detections(self, levels: Sequence[Level]) -> int | None:
         """A cap for each image that is part of the model."""
         return None
+
+    def needs_nms(self, levels: Sequence[Level]) -> bool:
+        """`USES_NMS`, unless an option or the outputs decide."""
+        return self.USES_NMS
+
+    def keeps_every_class(self) -> bool:
+        """`ALWAYS_MULTI_LABEL`, unless an option decides."""
+        return self.ALWAYS_MULTI_LABEL
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OptionalNms(Head):
+    """A head that runs no NMS unless it is told to."""
+
+    nms: bool = False
+    """Run NMS all the same, as OWL and Grounding DINO need."""
+
+    USES_NMS = False
+
+    def needs_nms(self, levels: Sequence[Level]) -> bool:
+        return self.nms
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PackingHead(Head):
+    """A head whose outputs are so small that it copies them into one array on every call."""
+
+    @abstractmethod
+    def pack(self, outputs: Mapping[str, Array]) -> Array:
+        """The one output that `levels` gets.
+
+        Args:
+            outputs: By name, or by position as text. Those with a scale are dequantized, and
+                other integers are left as they are.
+
+        Returns:
+            An array with the batch first.
+        """
 
 
 def shapes_of(outputs: Sequence[Array]) -> str:

@@ -39,7 +39,8 @@ class GridHead(Head):
         last = self.channels_last
         if last is None:  # from level to level the grid changes, and the channels do not
             first, middle, final = (len({m.shape[axis] for m in maps}) for axis in (1, 2, 3))
-            last = final < first and middle > 1
+            if_last, if_first = (len({m.shape[at : at + 2] for m in maps}) for at in (1, 2))
+            last = (final < first and middle > 1) or if_last < if_first  # maps share their grids
         return maps if last else [np.moveaxis(feature_map, 1, -1) for feature_map in maps]
 
     def strides_for(self, grids: Sequence[Shape], input_shape: Shape | None) -> Sequence[float]:

@@ -44,7 +44,8 @@ class Batch:
     ) -> None:
         if not isinstance(head, Head):
             head = _default_head(head) if type(head) is str else named(head)
-        tensors, self.selection = as_tensors(outputs, head), selection
+        tensors, quantization = as_tensors(outputs, head, quantization)
+        self.selection = selection
         self.resizes = (
             [resize] if resize is None or isinstance(resize, Resize) else _checked(resize)
         )
@@ -120,7 +121,12 @@ class Batch:
         if not decoder.uses_nms:
             return suppression.as_caps_alone(decoder.most_detections).apply(candidates, 1, inverses)
         polygons = candidates.branch if isinstance(decoder.branch, AngleDecoder) else None
-        keep, scores = suppression.apply(candidates, decoder.class_count, inverses, polygons)
+        class_count = decoder.class_count
+        if decoder.classes is None:  # the rows name their own
+            class_count = int(candidates.classes.max(initial=0)) + 1
+        if decoder.most_detections < suppression.max_detections:
+            suppression = suppression._replace(max_detections=decoder.most_detections)
+        keep, scores = suppression.apply(candidates, class_count, inverses, polygons)
         if self.selection.by_class and suppression.is_soft:  # a score may have fallen below its own
             keep = keep[scores[keep] > self.selection.thresholds(candidates.classes[keep])]
         return keep, scores

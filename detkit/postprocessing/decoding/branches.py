@@ -31,7 +31,7 @@ def pairs_by_row(rows: tuple[int, ...], *parts: ArrayLike) -> Array:
     return np.ascontiguousarray(np.concatenate(pairs, axis=-1).reshape(-1, 2 * len(parts)))
 
 
-def _sigmoid(logits: Array) -> Array:
+def sigmoid(logits: Array) -> Array:
     probabilities: Array = 0.5 + 0.5 * np.tanh(logits / 2)  # this form cannot overflow
     return probabilities
 
@@ -120,7 +120,7 @@ class PoseDecoder:
         keypoints = np.empty((*raw.shape[:2], 3), FLOAT32)
         keypoints[..., :2] = _points_to_image(origin + raw[..., :2] * unit, frame.inverse)
         if self.shape[1] == 3:
-            keypoints[..., 2] = _sigmoid(raw[..., 2]) if self.is_logit else raw[..., 2]
+            keypoints[..., 2] = sigmoid(raw[..., 2]) if self.is_logit else raw[..., 2]
         else:
             keypoints[..., 2] = 1
         return {"keypoints": keypoints}
@@ -135,7 +135,7 @@ class AngleDecoder:
 
     def for_candidates(self, values: Array, rows: Array, boxes: Array) -> Array:
         """Polygons, which NMS needs."""
-        angles = (_sigmoid(values) - 0.25) * math.pi if self.is_logit else values
+        angles = (sigmoid(values) - 0.25) * math.pi if self.is_logit else values
         rotated = convert_boxes(boxes.astype(float), "xyxy", "cxcywh")
         if self.pivots is not None:
             pivots = self.pivots.take(rows, axis=0, mode="clip")

@@ -42,15 +42,14 @@ class Decoder:
         classes = range(first, first + count)
         if levels[0].labels is None:
             _check_classes(classes, head, selection)
-        elif head.USES_NMS:
-            raise InputError("a head whose rows name their class must set USES_NMS = False")
         self.class_count = classes.stop
         self.classes = classes if levels[0].labels is None else None
 
-        if head.ALWAYS_MULTI_LABEL:
+        if head.keeps_every_class():
             selection = selection._replace(multi_label=True)
+        options = [field.name for field in dataclasses.fields(head)]
         self.levels = [
-            LevelDecoder(level, tensors, self.encodings, selection, self.input_shape)
+            LevelDecoder(level, tensors, self.encodings, selection, self.input_shape, options)
             for level in levels
             if level.scores.size
         ]
@@ -58,7 +57,7 @@ class Decoder:
         values_per_image = sum(tensor.size for tensor in tensors) // max(self.batch_size, 1)
         is_plain = len(self.levels) == 1 and not self.branch
         self.images_at_once = max(VALUES_AT_ONCE // max(values_per_image, 1), 1) if is_plain else 1
-        self.uses_nms = head.USES_NMS
+        self.uses_nms = head.needs_nms(levels)
         most = head.most_detections(levels)
         self.most_detections = NO_CAP if most is None else most
         self.reusable = all(level.reusable for level in levels)

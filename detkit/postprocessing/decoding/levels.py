@@ -1,7 +1,7 @@
 """Turn a head's description of one level into arguments for the kernels, and call them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from detkit._kernels import decoding as kernels
 from detkit._kernels.scanning import Scoring, find_candidates
 from detkit.heads import Level
 from detkit.postprocessing.decoding import value_checks
-from detkit.postprocessing.decoding.branches import decoder_of_branch, pairs_by_row
+from detkit.postprocessing.decoding.branches import decoder_of_branch, pairs_by_row, sigmoid
 from detkit.postprocessing.decoding.selection import Selection
 from detkit.postprocessing.decoding.tensors import Encoding, Source, locate
 
@@ -54,7 +54,10 @@ class LevelDecoder:
         encodings: Sequence[Encoding],
         selection: Selection,
         input_shape: Shape | None,
+        options: Collection[str],
     ) -> None:
+        """`options` are those of the head: an error suggests no others."""
+        self.options = options
         row_shape = level.scores.shape[:-1]
 
         def find(view: Array, name: str) -> Source:
@@ -72,8 +75,14 @@ class LevelDecoder:
         ) != self.scores.field._replace(offset=0, channels=0, channel_step=0):
             raise InputError("a Level's objectness and background must lie beside its scores")
         self.gate = gate.field
+        self.centerness = None if level.centerness is None else find(level.centerness, "centerness")
+        # A geometric mean with a probability can pass only if the score passes the square.
+        lowest = (selection.score_threshold * SLACK) ** 2
         self.scoring = _scoring(
-            level, encodings[gate.tensor], selection, rest.field.offset - self.scores.field.offset
+            level,
+            encodings[gate.tensor],
+            selection._replace(score_threshold=lowest) if self.centerness else selection,
+            rest.field.offset - self.scores.field.offset,
         )
         self.labels = None if level.labels is None else find(level.labels, "labels")
         self.selection, self.first_class = selection, level.first_class
@@ -82,6 +91,9 @@ class LevelDecoder:
             self.thresholds = np.full(len(columns), selection.score_threshold, FLOAT32)
         else:
             self.thresholds = selection.thresholds(columns + level.first_class)
+        self.scan_thresholds = self.thresholds
+        if self.centerness:
+            self.scan_thresholds = np.square(self.thresholds * np.float32(SLACK))
 
         if level.boxes is None:
             self.boxes = self.scores._replace(field=self.scores.field._replace(channels=0))
@@ -108,19 +120,24 @@ class LevelDecoder:
             field,
             self.gate,
             self.scoring,
-            self.thresholds,
+            self.scan_thresholds,
         )
-        value_checks.check_scores(self.score_activation, least, greatest, image)
+        value_checks.check_scores(self.score_activation, least, greatest, image, self.options)
         if image_count > 1 and any_fractions and self.score_activation in ("sigmoid", "softmax"):
             for alone in range(image, image + image_count):  # one of them may hold no logits
                 self.candidates(flats, alone, 1)
+        if self.centerness:
+            scores = np.sqrt(scores * self._centerness(self.centerness, flats, image, starts, rows))
+            rows, classes, scores, starts = _above(
+                self.thresholds[classes], rows, classes, scores, starts
+            )
         if self.labels:
             labels = self.labels.gather(flats, image, starts, rows)[:, 0]
             classes = value_checks.checked_labels(labels, self.labels.table)
             if not self.selection.is_uniform:
-                wanted = np.flatnonzero(scores > self.selection.thresholds(classes))
-                rows, classes, scores = rows[wanted], classes[wanted], scores[wanted]
-                starts = np.searchsorted(wanted, starts).astype(np.int32)
+                rows, classes, scores, starts = _above(
+                    self.selection.thresholds(classes), rows, classes, scores, starts
+                )
         elif self.first_class:
             classes += self.first_class
 
@@ -137,7 +154,9 @@ class LevelDecoder:
                 _, _, largest, _, negative_sides = self._decode(
                     flats, image + index, ends, every_row
                 )
-                value_checks.check_boxes(self.expects, largest, negative_sides, self.row_count)
+                value_checks.check_boxes(
+                    self.expects, largest, negative_sides, self.row_count, self.options
+                )
             if not is_finite:
                 raise InputError(
                     f"a box of image {image} in the batch is not finite (NaN or infinity)"
@@ -158,6 +177,16 @@ class LevelDecoder:
             boxes, scores, classes, starts, self.branch.for_candidates(values, rows, boxes)
         )
 
+    def _centerness(
+        self, source: Source, flats: Sequence[Array], image: int, starts: Array, rows: Array
+    ) -> Array:
+        values = source.gather(flats, image, starts, rows)[:, 0]
+        if self.score_activation in ("sigmoid", "softmax"):
+            values = sigmoid(values.astype(float)).astype(FLOAT32)
+        least, greatest = values.min(initial=0), values.max(initial=0)
+        value_checks.check_scores("identity", least, greatest, image, self.options)
+        return values.clip(0, 1)
+
     def _decode(
         self, flats: Sequence[Array], image: int, starts: Array, rows: Array
     ) -> tuple[Array, float, float, bool, int]:
@@ -165,6 +194,14 @@ class LevelDecoder:
         return kernels.decode_boxes(
             flats[tensor], table, image, starts, field, self.coding, self.priors, rows
         )
+
+
+def _above(
+    thresholds: Array, rows: Array, classes: Array, scores: Array, starts: Array
+) -> tuple[Array, Array, Array, Array]:
+    wanted = np.flatnonzero(scores > thresholds)
+    starts = np.searchsorted(wanted, starts).astype(np.int32)
+    return rows[wanted], classes[wanted], scores[wanted], starts
 
 
 def _scoring(

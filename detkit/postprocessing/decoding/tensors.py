@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from detkit._core.advice import by_interface
+from detkit._core.advice import quantization_option
 from detkit._core.arrays import FLOAT32, Array, ArrayLike, as_array, as_floats
 from detkit._core.errors import InputError, option
 from detkit._kernels.decoding import read_rows
 from detkit._kernels.tensors import Field
-from detkit.heads import Head
+from detkit.heads import Head, PackingHead
 
 FLOAT16 = np.dtype(np.float16)
 Quantization: TypeAlias = tuple[float, float]
@@ -49,15 +49,24 @@ def encoding_of(dtype: np.dtype[Any], quantization: Quantization | None) -> Enco
     if dtype == FLOAT16:
         return Encoding(np.dtype(np.int16), 2**15 - 1, every_value.astype(FLOAT32))
     if quantization is None:
-        raise InputError(
-            f"an output is {dtype}, so quantized: give "
-            + by_interface("quantization=(scale, zero_point)", "--quantization SCALE,ZERO_POINT")
-        )
+        raise InputError(f"an output is {dtype}, so quantized: give {quantization_option()}")
     scale, zero_point = np.array(quantization, FLOAT32)
     return Encoding(dtype, 0, (every_value.astype(FLOAT32) - zero_point) * scale)
 
 
 def encodings_of(tensors: Sequence[Array], quantization: ArrayLike | None) -> list[Encoding]:
+    pairs = _pairs_for(tensors, quantization)
+    return [
+        encoding_of(tensor.dtype, None if tensor.dtype.kind == "f" else _as_quantization(pair))
+        for tensor, pair in zip(tensors, pairs, strict=True)
+    ]
+
+
+def _is_by_output(quantization: ArrayLike | None) -> bool:
+    return np.iterable(quantization) and any(np.size(each) > 1 for each in quantization)
+
+
+def _pairs_for(tensors: Sequence[Array], quantization: ArrayLike | None) -> list[Any]:
     """`quantization` is one pair, or a pair or None for each output."""
     integers = [tensor for tensor in tensors if tensor.dtype.kind != "f"]
     if quantization is not None and not integers:
@@ -65,7 +74,7 @@ def encodings_of(tensors: Sequence[Array], quantization: ArrayLike | None) -> li
             f"{option('quantization')} is given, but no output holds 8- or 16-bit integers"
         )
     pairs = [quantization] * len(tensors)
-    if np.iterable(quantization) and any(np.size(each) > 1 for each in quantization):
+    if _is_by_output(quantization):
         pairs = list(quantization)
     elif len(integers) > 1 and quantization is not None:
         pairs = []  # each output of a model has a scale of its own
@@ -73,10 +82,7 @@ def encodings_of(tensors: Sequence[Array], quantization: ArrayLike | None) -> li
         raise InputError(
             f"quantization needs a (scale, zero_point) for each of {len(tensors)} outputs"
         )
-    return [
-        encoding_of(tensor.dtype, None if tensor.dtype.kind == "f" else _as_quantization(pair))
-        for tensor, pair in zip(tensors, pairs, strict=True)
-    ]
+    return pairs
 
 
 def _as_quantization(pair: ArrayLike | None) -> Quantization | None:
@@ -88,20 +94,48 @@ def _as_quantization(pair: ArrayLike | None) -> Quantization | None:
     return float(numbers[0]), float(numbers[1])
 
 
-def as_tensors(outputs: ArrayLike, head: Head) -> list[Array]:
-    """One array or several, each of a type that the kernels read, and without gaps in memory."""
+def as_tensors(
+    outputs: ArrayLike, head: Head, quantization: ArrayLike | None
+) -> tuple[list[Array], ArrayLike | None]:
+    """Arrays of types that the kernels read, without gaps in memory; and their quantization."""
+    names: Sequence[object] = ()
     if type(outputs) is np.ndarray:
         listed = [outputs]
     elif isinstance(outputs, Mapping):
-        names = [name for name in head.OUTPUT_NAMES if name in outputs]
-        if len(names) < 2:
-            names = [name for name in head.OTHER_OUTPUT_NAMES if name in outputs]
-        listed = [outputs[name] for name in (names if len(names) > 1 else outputs)]
+        names = _wanted_names(outputs, head)
+        listed = [outputs[name] for name in names]
+        if quantization is not None and _is_by_output(quantization):
+            by_name = dict(zip(outputs, quantization, strict=False))
+            if len(quantization) == len(outputs):  # each pair follows its output
+                quantization = [by_name[name] for name in names]
     elif isinstance(outputs, Sequence) and any(hasattr(output, "shape") for output in outputs):
         listed = list(outputs)
     else:
         listed = [outputs]
-    return head.arrange([_as_tensor(output) for output in listed])
+    if isinstance(head, PackingHead):
+        values = _dequantized([as_array(each, "outputs") for each in listed], quantization)
+        keys = map(str, names or range(len(values)))
+        listed, quantization = [head.pack(dict(zip(keys, values, strict=True)))], None
+    return head.arrange([_as_tensor(output) for output in listed]), quantization
+
+
+def _wanted_names(outputs: Mapping[Any, Any], head: Head) -> list[Any]:
+    for known_names in (head.OUTPUT_NAMES, head.OTHER_OUTPUT_NAMES):
+        if len(names := [name for name in known_names if name in outputs]) > 1:
+            return names
+    return list(outputs)
+
+
+def _dequantized(arrays: list[Array], quantization: ArrayLike | None) -> list[Array]:
+    """Integers without a scale stay as they are. TFLite gives those a scale of 0."""
+    values = [each if each.dtype.kind in "fiu" else as_floats(each, "outputs") for each in arrays]
+    if quantization is None:
+        return values
+    for index, pair in enumerate(_pairs_for(values, quantization)):
+        if values[index].dtype.kind != "f" and np.any(pair) and (numbers := _as_quantization(pair)):
+            scale, zero_point = np.array(numbers, FLOAT32)
+            values[index] = (values[index].astype(FLOAT32) - zero_point) * scale
+    return values
 
 
 def _as_tensor(output: ArrayLike) -> Array:

@@ -1,5 +1,7 @@
 """Refuse values that the named head cannot have produced, instead of decoding them to nonsense."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from detkit._core.advice import head_option, layout_option, normalized_option
@@ -17,25 +19,43 @@ OVERHANG = 1.1  # boxes at the edge reach a little past the input
 MOST_OUTSIDE = 0.25  # of the candidates: a model puts none there, and a scale of 2 puts most
 
 
-def check_scores(activation: str, least: float, greatest: float, image: int) -> None:
+def _either(options: Collection[str], **remedies: str) -> str:
+    """A sentence of the remedies whose options the head has."""
+    usable = [remedy for name, remedy in remedies.items() if name in options]
+    return f". On this head, set {'; or '.join(usable)}" if usable else ""
+
+
+def check_scores(
+    activation: str, least: float, greatest: float, image: int, options: Collection[str]
+) -> None:
     if not least <= greatest:
         raise InputError(f"the scores of image {image} in the batch hold NaN; they must be finite")
     if activation == "identity":
         if least < PROBABILITY_RANGE[0] or greatest > PROBABILITY_RANGE[1]:
             raise InputError(
                 f"the head expects probabilities, but the scores run from {least:.3g} to "
-                f"{greatest:.3g}. Logits need a raw head such as 'yolov8-raw', or "
-                f"{head_option('logits', True)}; "
-                "masks, keypoints or an angle need 'yolov8-seg', '-pose' or '-obb'; finished "
-                "detections need 'end2end'; a transposed output needs "
-                f"{layout_option(True)} or {layout_option(False)}; "
-                "and an integer one the right zero point"
+                f"{greatest:.3g}. Logits need a raw head such as 'yolov8-raw'; masks, keypoints "
+                "or an angle need 'yolov8-seg', '-pose' or '-obb'; finished detections need "
+                "'end2end'; and an integer output the right zero point"
+                + _either(
+                    options,
+                    logits=f"{head_option('logits', True)} for logits",
+                    new_coords=f"{head_option('new_coords', False)} for logits",
+                    activation=f"{head_option('activation', 'sigmoid')} for logits",
+                    channels_last=f"{layout_option(True)} or {layout_option(False)} for a "
+                    "transposed output",
+                )
             )
     elif activation != "unbounded" and least >= 0 and 0 < greatest <= 1:
         raise InputError(
             "the head expects logits, but every score lies between 0 and 1: they are already "
-            "probabilities. Use an exported head such as 'yolov8', or "
-            f"{head_option('logits', False)} (SSD) or {head_option('new_coords', True)} (YOLOv4)"
+            "probabilities, as for an exported head such as 'yolov8'"
+            + _either(
+                options,
+                logits=head_option("logits", False),
+                new_coords=head_option("new_coords", True),
+                activation=head_option("activation", "identity"),
+            )
         )
 
 
@@ -79,11 +99,17 @@ def check_within(boxes: Array, input_shape: Shape) -> None:
         )
 
 
-def check_boxes(expects: str | None, largest: float, negative_sides: int, row_count: int) -> None:
+def check_boxes(
+    expects: str | None,
+    largest: float,
+    negative_sides: int,
+    row_count: int,
+    options: Collection[str],
+) -> None:
     if expects == "pixels" and 0 < largest <= LARGEST_FRACTION:
         raise InputError(
             f"the head expects pixels, but no box number exceeds {largest:.3g}: the boxes are "
-            f"normalized. Set {normalized_option(True)} on the head"
+            "normalized" + _either(options, normalized=normalized_option(True))
         )
     if (
         expects == "pixels"
@@ -97,9 +123,8 @@ def check_boxes(expects: str | None, largest: float, negative_sides: int, row_co
         )
     if expects == "fractions" and SMALLEST_PIXELS < largest < np.inf:
         raise InputError(
-            f"the head expects normalized boxes, but they reach {largest:.4g}. If they are in "
-            f"pixels, set {normalized_option(False)} on the head; otherwise check the order of "
-            "the outputs"
+            f"the head expects normalized boxes, but they reach {largest:.4g}: check the order of "
+            "the outputs" + _either(options, normalized=f"{normalized_option(False)} for pixels")
         )
     if expects == "offsets" and LARGEST_OFFSET < largest < np.inf:
         raise InputError(
@@ -115,6 +140,7 @@ def check_boxes(expects: str | None, largest: float, negative_sides: int, row_co
         expects in ("pixels", "fractions") and negative_sides > row_count / 2
     ):  # a quarter of all sides
         raise InputError(
-            "many boxes have a negative width or height. If they are a center and a size, use "
-            f"{head_option('box_format', 'cxcywh')} on the head, or 'rt-detr-ultralytics'"
+            "many boxes have a negative width or height. Finished rows with a center and a size "
+            "need the head 'rt-detr-ultralytics'"
+            + _either(options, box_format=head_option("box_format", "cxcywh"))
         )
