@@ -149,7 +149,28 @@ def oriented(objects):
     )
 
 
+def separate_outputs(batch):
+    """YOLO26n's rows, as TensorRT's EfficientNMS would give them."""
+    rows = load("yolo26n_end2end", "crowd")["out"].repeat(batch, axis=0)
+    count = np.full((batch, 1), rows.shape[1], np.int32)
+    outputs = [count, rows[..., :4] * 640, rows[..., 4].copy(), rows[..., 5].astype(np.int32)]
+    return Race(lambda: detkit.postprocess(outputs, "efficient-nms"), {})
+
+
+def faces(count):
+    """Confident cells are written into YuNet's outputs for an empty 640 x 640 image."""
+    rng, cells = np.random.default_rng(SEED), (6400, 1600, 400)
+    outputs = [rng.random((1, n, width), np.float32) for width in (1, 1, 4, 10) for n in cells]
+    for objectness in outputs[3:6]:
+        objectness *= 0.001
+    outputs[3][0, rng.choice(6400, count, replace=False)] = 0.9
+    head = heads.YuNet(input_shape=640)
+    return Race(lambda: detkit.postprocess(outputs, head), {})
+
+
 ROWS = [
+    Row("`postprocess` EfficientNMS", separate_outputs, BATCHES, "images"),
+    Row("`postprocess` YuNet", faces, (10, 200), "candidates"),
     Row("`postprocess` int8", quantised, BATCHES, "images", True),
     Row("`postprocess` end2end", finished, BATCHES, "images", True),
     Row(

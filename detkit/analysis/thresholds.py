@@ -14,7 +14,7 @@ from detkit._core.shown import Shown
 from detkit._kernels.sorting import score_order
 from detkit.analysis import risk_bounds
 from detkit.evaluation.result import Result, state_of
-from detkit.formats.sidecars.class_maps import NAMED_MAPS
+from detkit.tables.class_maps import NAMED_MAPS
 from detkit.tables.ids import Id
 from detkit.tables.thresholds import ClassThresholds
 

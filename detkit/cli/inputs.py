@@ -17,9 +17,9 @@ from detkit.evaluation.rules import Rules
 from detkit.formats.format import DETECTIONS, TRUTH
 from detkit.formats.read import read_detections, read_truth
 from detkit.formats.registry import format_names
-from detkit.formats.sidecars.class_maps import ClassMap
 from detkit.formats.sidecars.image_lists import read_image_list
 from detkit.tables import Detections, GroundTruth
+from detkit.tables.class_maps import ClassMap
 
 TruthPath = Annotated[Path, Argument(help="Ground truth: a file, a folder or a data.yaml.")]
 DetectionsPath = Annotated[Path, Argument(help="Detections: a file or a folder.")]

@@ -14,7 +14,6 @@ from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import with_images
 from detkit.cli.tensors import HeadOptions, files_by_image
 from detkit.formats.coco.writing import as_results
-from detkit.formats.sidecars.class_maps import NAMED_MAPS, renumber
 from detkit.formats.sidecars.names import read_class_names
 from detkit.formats.sidecars.sizes import read_image_sizes
 from detkit.formats.sidecars.thresholds import read_thresholds
@@ -24,6 +23,7 @@ from detkit.postprocessing.decoding.selection import ScoreThreshold
 from detkit.postprocessing.pipeline import DEFAULT_IOU, postprocess
 from detkit.postprocessing.suppression import METHODS
 from detkit.tables import Detections
+from detkit.tables.class_maps import ClassMap, as_table, check_fits, renumber
 from detkit.tables.ids import Id
 from detkit.tables.thresholds import ClassThresholds
 
@@ -59,7 +59,9 @@ def run(
     ] = False,
     max_candidates: Annotated[str, Option(help="The cap before NMS: a number, or none.")] = "none",
     max_detections: Annotated[str, Option(help="The cap after NMS: a number, or none.")] = "300",
-    class_map: Annotated[str | None, Option(help="coco80: map 0..79 to COCO's ids.")] = None,
+    class_map: Annotated[
+        str | None, Option(help="coco80 maps 0..79 to COCO's ids; or pairs, such as 0:3,1:4.")
+    ] = None,
     class_offset: Annotated[
         int | None, Option(help="Added to the classes, before --class-map.")
     ] = None,
@@ -93,18 +95,16 @@ def run(
         raise InputError("give --score or --thresholds, but not both")
     cuts: ScoreThreshold = as_fraction(0.25 if score is None else score, "--score")
     warnings = []
+    mapping = values.class_map(class_map) if class_map else None
     if class_map or thresholds:
         own = reading.class_range(
             description, next(iter(files.values())), resizes[0] if resizes else None
         )
-        if class_map == "coco80" and own and own[-1] + (class_offset or 0) >= 80:
-            raise InputError(
-                "--class-map coco80 is for a model with classes 0 to 79, and this has others"
-            )
+        check_fits(mapping, own, class_offset or 0)
         if thresholds:
             given = read_thresholds(thresholds)
             with blaming(thresholds):
-                cuts = _by_model_class(given, own, class_offset, class_map, names)
+                cuts = _by_model_class(given, own, class_offset, mapping, names)
             if given.overall is None and set(given.values()) <= {None}:
                 warnings.append(f"{thresholds} has no threshold for any class, so nothing passes.")
     found = reading.run(
@@ -120,7 +120,7 @@ def run(
         method=method,
         sigma=sigma,
     )
-    found = found.replace_unchecked(classes=renumber(found.classes, class_offset, class_map))
+    found = found.replace_unchecked(classes=renumber(found.classes, class_offset, mapping))
 
     if not image_sizes:
         warnings.append("Without --image-sizes, the boxes are in the network's pixels, unclipped.")
@@ -142,15 +142,15 @@ def _by_model_class(
     given: ClassThresholds,
     own: range | None,
     offset: int | None,
-    class_map: str | None,
+    class_map: ClassMap | None,
     names: Path | None,
 ) -> ClassThresholds:
     """The file's classes are those of the output: renumbered, or named."""
     if names:
         labels: Mapping[Id, Id] = read_class_names(names)
     elif class_map:
-        check_choice("--class-map", class_map, NAMED_MAPS)
-        labels = {key - (offset or 0): label for key, label in NAMED_MAPS[class_map].items()}
+        pairs = as_table(class_map).items()
+        labels = {key - (offset or 0): label for key, label in pairs if isinstance(key, int)}
     elif offset is not None:
         labels = {key - offset: key for key in given if isinstance(key, int)}
     else:

@@ -20,12 +20,12 @@ from detkit.cli.inputs import Scoring, Seed, TruthPath
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output, with_images
 from detkit.cli.tensors import HeadOptions, files_by_image
-from detkit.formats.sidecars.class_maps import renumber
 from detkit.formats.sidecars.image_lists import listed_ids
 from detkit.formats.sidecars.names import read_class_names
 from detkit.postprocessing.pipeline import decode
 from detkit.report.decisions import of_tuning
 from detkit.tables import GroundTruth
+from detkit.tables.class_maps import renumber
 from detkit.tables.ids import Id, as_class_names
 
 

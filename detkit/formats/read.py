@@ -15,7 +15,6 @@ from detkit.formats.class_numbers import digits_as_names, results_offset
 from detkit.formats.discovery import discover
 from detkit.formats.format import DETECTIONS, TRUTH, Request
 from detkit.formats.registry import FORMATS, format_names
-from detkit.formats.sidecars.class_maps import ClassMap, is_by_name, rename, renumber
 from detkit.formats.sidecars.names import as_names_option
 from detkit.formats.sidecars.sizes import Sizes
 from detkit.formats.sources import Entry, entry_of, open_source
@@ -25,6 +24,7 @@ from detkit.formats.tabulation import as_listed, to_detections, to_truth
 from detkit.geometry.boxes import BOX_FORMATS
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.base import Table
+from detkit.tables.class_maps import ClassMap, is_by_name, rename, renumber
 from detkit.tables.ids import ClassNames, as_class_names
 from detkit.tables.origin import Origin
 from detkit.tables.shapes import column_for

@@ -161,6 +161,12 @@ def _sigmoid_level(
     )
 
 
+def _activated_level(volume: Array, stride: float, spread: float, anchors: Array) -> Level:
+    """YOLOv5's coding, for channels that have had their sigmoid."""
+    level = _sigmoid_level(volume, stride, spread, "square", 4 * anchors)
+    return replace(level, score_activation="identity", center_activation="identity")
+
+
 @dataclass(frozen=True)
 class YoloV3(AnchorHead):
     """The logits of Darknet's YOLOv3 and v4."""
@@ -181,8 +187,7 @@ class YoloV3(AnchorHead):
     def _level(self, index: int, volume: Array, stride: float, anchors: Array) -> Level:
         spread = np.broadcast_to(self.scale_x_y, len(self.anchors))[index]
         if self.new_coords:
-            level = _sigmoid_level(volume, stride, spread, "square", 4 * anchors)
-            return replace(level, score_activation="identity", center_activation="identity")
+            return _activated_level(volume, stride, spread, anchors)
         return _sigmoid_level(volume, stride, spread, "exp", anchors)
 
 
@@ -191,8 +196,13 @@ class YoloV5Raw(AnchorHead):
     """The logits of YOLOv5. Training may have replaced the stock anchors: check the model's."""
 
     anchors: Anchors = STOCK_ANCHORS
+    _: KW_ONLY
+    logits: bool = True
+    """False where every channel has had its sigmoid, as on RKNN and Hailo chips."""
 
     def _level(self, index: int, volume: Array, stride: float, anchors: Array) -> Level:
+        if not self.logits:
+            return _activated_level(volume, stride, 2, anchors)
         return _sigmoid_level(volume, stride, 2, "squared_sigmoid", 4 * anchors)
 
 

@@ -60,8 +60,6 @@ class YoloV8Raw(GridHead, BranchingHead):
     """Of each side's distribution."""
     logits: bool = True
     """False where the classes have had their sigmoid, as on RKNN and Hailo chips."""
-
-    OUTPUT_NAMES = ("boxes", "scores", "kpts", "angle", "mask_coefficient", "proto")
     KEYPOINT_CODING: ClassVar[tuple[float, float]] = (0, 2)
     """A keypoint lies at (cell + the first + value * the second) * stride."""
 
@@ -138,7 +136,7 @@ class YoloV8Raw(GridHead, BranchingHead):
         raise InputError(
             f"this head expects {width + extra} + classes channels for each level, in one map or "
             f"apart; with the channels last, one level has {shapes_of(maps)}. Check the head's "
-            "bins, masks, keypoints and angle; RKNN's three maps need the head 'yolov8-split'"
+            "bins, masks, keypoints and oriented; RKNN's three maps need the head 'yolov8-split'"
         )
 
 

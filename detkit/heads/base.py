@@ -106,7 +106,8 @@ class Level:
     """The number of the class in the first channel of `scores`."""
     branch: Branch | None = None
     score_activation: Literal["identity", "unbounded", "sigmoid", "softmax"] = "identity"
-    """Probabilities take "identity". With either kind of logit, objectness gets a sigmoid."""
+    """Probabilities take "identity", and scores that may leave 0 to 1 "unbounded".
+    With either kind of logit, objectness gets a sigmoid."""
     box_form: Literal["cxcywh", "xyxy", "ltrb"] = "cxcywh"
     center_activation: Activation = "identity"
     size_activation: Activation = "identity"

@@ -110,7 +110,7 @@ class UltralyticsRtDetr(EndToEnd):
 
     def _are_finished(self, rows: Array) -> bool:
         if rows.shape[2] != FINISHED_WIDTH:
-            return rows.shape[1] == FINISHED_WIDTH or rows.shape[2] <= 4
+            return bool(rows.shape[1] == FINISHED_WIDTH or rows.shape[2] <= 4)
         if self.num_classes not in (None, 2):
             return True
         if rows.dtype.kind != "f":  # quantization hides whole numbers, but keeps the order

@@ -1,5 +1,6 @@
 """Finished detections that come as separate outputs: boxes, classes, scores and a count."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -66,12 +67,13 @@ class Finished(OptionalNms, PackingHead):
         classes, scores = columns
         if self.order is None and not _named_roles(tuple(outputs)).keys() & {"classes", "scores"}:
             classes, scores = _classes_then_scores(classes, scores, valid)
-        for values in (boxes, scores):
-            if values.dtype.kind != "f" and values.dtype.itemsize <= 2:
-                raise InputError(
-                    f"an output is {values.dtype}, so quantized: give {quantization_option()} for "
-                    "each output"
-                )
+        _check_dequantized(boxes)
+        _check_dequantized(scores)
+        labels = classes[valid]
+        if labels.dtype.kind == "f" and np.count_nonzero(odd := np.rint(labels) != labels):
+            raise InputError(
+                f"the classes hold {labels[odd][0]:.4g}, which is no class: {_how_to_order(ROLES)}"
+            )
 
         given = boxes[valid].astype(FLOAT32, copy=False)
         corners = given[:, [1, 0, 3, 2]] if self.swap_axes else given
@@ -83,7 +85,7 @@ class Finished(OptionalNms, PackingHead):
                 f"{head_option('box_format', 'cxcywh')} or {head_option('box_format', 'xywh')}"
             )
         rows = np.zeros((batch, max(1 << (length - 1).bit_length(), FEWEST_ROWS), 6), FLOAT32)
-        rows[:, :length][valid] = np.column_stack([corners, scores[valid], classes[valid]])
+        rows[:, :length][valid] = np.column_stack([corners, scores[valid], labels])
         return rows
 
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
@@ -129,9 +131,9 @@ def _roles(names: tuple[str, ...], shapes: tuple[tuple[int, ...], ...]) -> dict[
     if len(names) not in (3, 4):
         return {}
     rest = [place for place in range(len(names)) if place not in places.values()]
-    rest.sort(
-        key=lambda place: (-np.prod([side or 2 for side in shapes[place]]), -len(shapes[place]))
-    )
+    # An image without detections has no rows, which must not make its boxes the smallest.
+    sizes = [(math.prod(side or 2 for side in shape), len(shape)) for shape in shapes]
+    rest.sort(key=sizes.__getitem__, reverse=True)
     missing = [role for role in ROLES[: len(names)] if role not in places]
     if len(missing) != len(rest):
         return {}
@@ -152,6 +154,14 @@ def _as_column(values: Array, batch: int, length: int, outputs: Mapping[str, Arr
     return values.reshape(batch, length)
 
 
+def _check_dequantized(values: Array) -> None:
+    if values.dtype.kind != "f" and values.dtype.itemsize <= 2:
+        raise InputError(
+            f"an output is {values.dtype}, so quantized: give {quantization_option()} for each "
+            "output"
+        )
+
+
 def _valid_rows(count: Array | None, batch: int, length: int) -> Array:
     """The rows past the count may hold anything, even NaN."""
     if count is None:
@@ -169,6 +179,7 @@ def _classes_then_scores(first: Array, second: Array, valid: Array) -> tuple[Arr
     """Classes are the integers, or the whole numbers, or the ones that exceed 1."""
     if (first.dtype.kind == "f") != (second.dtype.kind == "f"):
         return (second, first) if first.dtype.kind == "f" else (first, second)
+    _check_dequantized(first)  # both are integers or neither is, and one holds the scores
     one, other = first[valid], second[valid]
     is_whole = [bool((np.rint(each) == each).all()) for each in (one, other)]
     if is_whole[0] != is_whole[1]:

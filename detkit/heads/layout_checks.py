@@ -209,7 +209,7 @@ def anchor_channels(scores: Array) -> Checks:
         if centered >= 4 and _has_two_kinds(sample):  # a box has four numbers
             return (
                 "some class logits center on 0, as the boxes of anchors do: use the head "
-                "'yolov5-raw' or 'yolov3', or check the head's bins, masks, keypoints and angle"
+                "'yolov5-raw' or 'yolov3', or check the head's bins, masks, keypoints and oriented"
             )
         return None
 

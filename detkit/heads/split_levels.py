@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from detkit._core.advice import head_option
-from detkit._core.arrays import Array, Shape, as_count
+from detkit._core.arrays import Array, Shape, as_count, as_fraction
 from detkit._core.errors import InputError, option
 from detkit.heads.base import Head, Level, PoseBranch, known, shapes_of, with_batch
 from detkit.heads.grids import USUAL_STRIDES, cell_count, flat_cells, grid_shape, positive
@@ -112,7 +112,7 @@ class NanoDet(SplitHead):
                 boxes=boxes,
                 scores=scores,
                 box_form="ltrb",
-                origin=(places + self.cell_offset) * strides,
+                origin=(places + as_fraction(self.cell_offset, "cell_offset")) * strides,
                 unit=strides,
                 clip_to=shape,
             )
@@ -250,7 +250,7 @@ class Fcos(SplitHead):
                 centerness=centerness,
                 score_activation="sigmoid",
                 box_form="ltrb",
-                origin=(places + self.cell_offset) * spacing,
+                origin=(places + as_fraction(self.cell_offset, "cell_offset")) * spacing,
                 unit=strides,
                 clip_to=shape,
             )

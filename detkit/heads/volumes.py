@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,12 @@ from detkit._core.arrays import Array, Shape, as_count
 from detkit._core.errors import InputError, check_choice
 from detkit.heads.base import Head, Level, known, only_output, with_batch
 from detkit.heads.grids import as_anchors, cells
+
+
+def _lone_number(value: Any) -> Any:
+    """`--anchors 2` arrives as a list of floats."""
+    number = np.ravel(value).tolist()[0] if np.size(value) else value
+    return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +42,7 @@ class Volume(Head):
         elif self.size_unit == "log":
             raise InputError("size_unit 'log' needs the anchors' sizes")
         elif self.anchors is not None:
-            self._set(anchors=as_count(self.anchors, "anchors", least=1))
+            self._set(anchors=as_count(_lone_number(self.anchors), "anchors", least=1))
 
     @property
     def anchor_count(self) -> int:

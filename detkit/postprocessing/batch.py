@@ -17,7 +17,9 @@ from detkit.postprocessing.decoding.selection import Selection
 from detkit.postprocessing.decoding.tensors import as_tensors
 from detkit.postprocessing.resize import AS_THEY_ARE, Resize
 from detkit.postprocessing.suppression import Suppression
+from detkit.tables.class_maps import ClassMap, relabel
 from detkit.tables.detections import DecodedDetections, Detections
+from detkit.tables.ids import ClassNames
 from detkit.tables.origin import Origin
 
 THREADS_FROM = 4  # parts of a batch; below that, waking a thread costs what it saves
@@ -84,6 +86,13 @@ class Batch:
         is_large = step > 1 or sum(map(len, self.flats)) >= LARGE_IMAGE * self.size
         parts = thread_map(detect_from, firsts, worthwhile=is_large and len(firsts) >= THREADS_FROM)
         return parts[0] if len(parts) == 1 else Detections.concatenate(parts)
+
+    def relabeled(
+        self, found: Detections, class_map: ClassMap | None, class_names: ClassNames | None
+    ) -> Detections:
+        own = self.decoders[0].classes if self.decoders else None
+        classes, names = relabel(found.classes, own, class_map, class_names)
+        return found.replace_unchecked(classes=classes, class_names=names)
 
     def _detect(
         self, first: int, count: int, suppression: Suppression | None, clip: bool

@@ -10,6 +10,8 @@ from detkit.postprocessing.decoding.selection import ScoreThreshold, Selection
 from detkit.postprocessing.resize import Resize
 from detkit.postprocessing.suppression import METHODS, Suppression
 from detkit.tables import Detections
+from detkit.tables.class_maps import ClassMap
+from detkit.tables.ids import ClassNames
 
 DEFAULT_IOU = 0.45
 
@@ -31,6 +33,8 @@ def postprocess(
     quantization: ArrayLike | None = None,
     method: str = "greedy",
     sigma: float = 0.5,
+    class_map: ClassMap | None = None,
+    class_names: ClassNames | None = None,
 ) -> Detections:
     """Detections from a detector's raw outputs: by image, best score first.
 
@@ -46,6 +50,8 @@ def postprocess(
     - `quantization` is the (scale, zero point) of an integer output, or one for each output.
     - `method` is the kind of NMS: "greedy", "diou", "darknet", "soft-linear", or "soft-gaussian"
       with its `sigma`. Heads without NMS ignore it, and `iou_threshold`.
+    - `class_map`, such as "coco80" or a mapping, renumbers the classes last of all. `class_names`
+      names them. It, `classes` and `score_threshold` go by the model's own numbers.
     """
     selection = Selection.of(score_threshold, multi_label, classes)
     if method != "greedy":
@@ -59,9 +65,11 @@ def postprocess(
         as_cap(max_candidates, "max_candidates"),
         as_cap(max_detections, "max_detections"),
     )
-    return Batch(outputs, head, selection, resize, quantization, image_ids).detections(
-        suppression, clip
-    )
+    batch = Batch(outputs, head, selection, resize, quantization, image_ids)
+    found = batch.detections(suppression, clip)
+    if class_map is None and class_names is None:
+        return found
+    return batch.relabeled(found, class_map, class_names)
 
 
 def decode(
@@ -75,7 +83,13 @@ def decode(
     clip: bool = True,
     image_ids: ArrayLike | None = None,
     quantization: ArrayLike | None = None,
+    class_map: ClassMap | None = None,
+    class_names: ClassNames | None = None,
 ) -> Detections:
     """`postprocess` without NMS or caps: every candidate, by image, row and class."""
     selection = Selection.of(score_threshold, multi_label, classes)
-    return Batch(outputs, head, selection, resize, quantization, image_ids).detections(None, clip)
+    batch = Batch(outputs, head, selection, resize, quantization, image_ids)
+    found = batch.detections(None, clip)
+    if class_map is None and class_names is None:
+        return found
+    return batch.relabeled(found, class_map, class_names)

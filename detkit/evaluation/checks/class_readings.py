@@ -9,7 +9,7 @@ import numpy as np
 
 from detkit._core.arrays import Array, is_text
 from detkit.evaluation.checks.sample import Sample
-from detkit.formats.sidecars.class_maps import NAMED_MAPS
+from detkit.tables.class_maps import NAMED_MAPS
 from detkit.tables.ids import Id, plain_id
 
 LEAST_PAIRS = 3

@@ -62,7 +62,7 @@ def encodings_of(tensors: Sequence[Array], quantization: ArrayLike | None) -> li
     ]
 
 
-def _is_by_output(quantization: ArrayLike | None) -> bool:
+def _is_by_output(quantization: ArrayLike) -> bool:
     return np.iterable(quantization) and any(np.size(each) > 1 for each in quantization)
 
 
@@ -74,7 +74,7 @@ def _pairs_for(tensors: Sequence[Array], quantization: ArrayLike | None) -> list
             f"{option('quantization')} is given, but no output holds 8- or 16-bit integers"
         )
     pairs = [quantization] * len(tensors)
-    if _is_by_output(quantization):
+    if quantization is not None and _is_by_output(quantization):
         pairs = list(quantization)
     elif len(integers) > 1 and quantization is not None:
         pairs = []  # each output of a model has a scale of its own

@@ -124,7 +124,8 @@ def check_boxes(
     if expects == "fractions" and SMALLEST_PIXELS < largest < np.inf:
         raise InputError(
             f"the head expects normalized boxes, but they reach {largest:.4g}: check the order of "
-            "the outputs" + _either(options, normalized=f"{normalized_option(False)} for pixels")
+            "the outputs"
+            + _either(options, normalized=f"{normalized_option(False)} if they are in pixels")
         )
     if expects == "offsets" and LARGEST_OFFSET < largest < np.inf:
         raise InputError(
