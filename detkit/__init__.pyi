@@ -10,6 +10,8 @@ from detkit._core.errors import InputError as InputError
 from detkit._core.threads import get_num_threads as get_num_threads
 from detkit._core.threads import set_num_threads as set_num_threads
 from detkit._warmup.rehearsals import warmup as warmup
+from detkit.analysis.agreement import Agreement as Agreement
+from detkit.analysis.agreement import agreement as agreement
 from detkit.analysis.bootstrap import confidence_interval as confidence_interval
 from detkit.analysis.comparison import Comparison as Comparison
 from detkit.analysis.comparison import compare as compare
@@ -19,6 +21,7 @@ from detkit.analysis.confusion import detection_confusion as detection_confusion
 from detkit.analysis.confusion import worst_images as worst_images
 from detkit.analysis.errors import ErrorBreakdown as ErrorBreakdown
 from detkit.analysis.errors import error_breakdown as error_breakdown
+from detkit.analysis.gate import Gate as Gate
 from detkit.analysis.thresholds import Thresholds as Thresholds
 from detkit.analysis.thresholds import choose_thresholds as choose_thresholds
 from detkit.analysis.tuning import Tuning as Tuning

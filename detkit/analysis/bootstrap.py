@@ -1,7 +1,8 @@
 """Intervals from resampling the images, on matches that are made once."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from detkit.evaluation.result import Result, state_of
 FEWEST_DRAWS, MOST_DRAWS = 20, 100_000
 NO_INTERVAL = (0.0, 1.0)
 LARGEST_VARIANCE = 1 / 4  # of anything between 0 and 1
+Measure = Callable[[Array], Array]
+"""From the weight of each of a result's images to a metric's values."""
 
 
 def confidence_interval(
@@ -35,7 +38,8 @@ def confidence_interval(
     """
     definition, confidence = metric_definition(result, metric), as_confidence(confidence)
     count, value = len(result.image_ids), result.metrics[metric]
-    (values,) = resample([result], definition, [np.arange(count)], count, draws, seed)
+    measure, size = class_values(result, definition), result.detection_count
+    (values,) = resample([measure], [np.arange(count)], count, draws, seed, size)
     covered = state_of(result).grids.covered(definition)
     holders, class_holders = images_holding(result, definition)
     is_lone = class_holders[covered] == 1
@@ -74,15 +78,19 @@ def images_holding(result: Result, definition: Metric) -> tuple[int, Array]:
     return len(np.unique(pairs // count)), np.bincount(pairs % count, minlength=len(result.classes))
 
 
+def class_values(result: Result, definition: Metric) -> Measure:
+    return partial(by_class, state_of(result).matches, definition)
+
+
 def resample(
-    results: Sequence[Result],
-    definition: Metric,
+    measures: Sequence[Measure],
     places: Sequence[Array],
     image_count: int,
     draws: int,
     seed: int,
+    detection_count: int,
 ) -> list[Array]:
-    """For each result, the metric by (draw, class). An image drawn twice weighs twice."""
+    """Each measure's values, with a row for each draw. An image drawn twice weighs twice."""
     if as_count(draws, "draws", FEWEST_DRAWS) > MOST_DRAWS:
         raise InputError(f"draws must be at most {MOST_DRAWS:,}; got {draws:,}")
     seed = as_count(seed, "seed")
@@ -93,12 +101,9 @@ def resample(
             max(image_count, 1), size=image_count
         )
         weights = np.bincount(drawn, minlength=image_count).astype(np.uint8)
-        return [
-            by_class(state_of(each).matches, definition, weights[own])
-            for each, own in zip(results, places, strict=True)
-        ]
+        return [measure(weights[own]) for measure, own in zip(measures, places, strict=True)]
 
-    is_large = results[0].detection_count >= THREADS_FROM
+    is_large = detection_count >= THREADS_FROM
     values = thread_map(draw, range(draws), worthwhile=is_large)
     return [np.array(each) for each in zip(*values, strict=True)]
 

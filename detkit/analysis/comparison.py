@@ -1,7 +1,7 @@
 """Test whether one model is better than another."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -9,18 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from detkit._core.arrays import Array, as_confidence
-from detkit._core.errors import InputError, a_few, blaming, counted, warn
+from detkit._core.errors import InputError, a_few, blaming, check_choice, counted, warn
 from detkit._core.files import PathLike
 from detkit._core.shown import Shown
 from detkit.analysis import bootstrap
+from detkit.analysis.gate import Gate, judge
+from detkit.analysis.rates import RATES, Rate
 from detkit.evaluation.evaluate import as_truth, evaluate_by
-from detkit.evaluation.protocols import Protocol
+from detkit.evaluation.operating_points import (
+    OperatingPoint,
+    ScoreThresholds,
+    left_out_warnings,
+    resolved,
+)
+from detkit.evaluation.protocols import Metric, Protocol
 from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.rules import Rules
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id, common_spelling, find_ids
 
 TOO_FEW = "too few images"
+USUAL_SCORE = 0.25  # as in `Result.counts`
+Draw = Callable[[Sequence[bootstrap.Measure]], list[Array]]
 
 
 @dataclass(frozen=True)
@@ -61,13 +71,34 @@ class Comparison(Difference, Shown):
     per_class: dict[Id, Difference] = field(repr=False)
     """Widened so that the confidence holds for all classes at once."""
     class_names: dict[Id, str] = field(repr=False)
-    score_thresholds: tuple[float, float]
-    """At which each model's errors are counted."""
+    score_thresholds: tuple[ScoreThresholds, ScoreThresholds]
+    """At which each model's errors are counted, and its precision, recall or F1."""
     better_images: list[Change] = field(repr=False)
     worse_images: list[Change] = field(repr=False)
     """The largest change first."""
     warnings: list[str]
     inputs: tuple[Path, ...] = field(repr=False)
+    image_count: int
+    """How many images the two were compared on."""
+    iou_threshold: float
+    """Of a match, for all that is counted at `score_thresholds`."""
+
+    def gate(self, max_drop: float) -> Gate:
+        """Pass b only if the interval rules out that its metric is more than `max_drop` lower.
+
+        Args:
+            max_drop: In the metric's own units: 0.01 is one point of AP.
+
+        Returns:
+            The verdict, which is true only if b passed. An unclear one says about how many images
+            would settle it.
+
+        Raises:
+            InputError: If `max_drop` is not at least 0 and below 1.
+        """
+        return judge(
+            self.metric, self.difference, self.interval, self.confidence, self.image_count, max_drop
+        )
 
 
 def compare(
@@ -83,7 +114,7 @@ def compare(
     draws: int = 1000,
     seed: int = 0,
     iou_threshold: float = 0.5,
-    score_threshold: float | None = None,
+    score_threshold: ScoreThresholds | None = None,
 ) -> Comparison:
     """`evaluate` both models, and then `compare_results`.
 
@@ -116,17 +147,23 @@ def compare_results(
     draws: int = 1000,
     seed: int = 0,
     iou_threshold: float = 0.5,
-    score_threshold: float | None = None,
+    score_threshold: ScoreThresholds | None = None,
 ) -> Comparison:
     """How much better b's `metric` is than a's on one ground truth, overall and for each class.
 
     Both models are scored on the same `draws` resamples of the images. The images that got better
     and worse are counted at `iou_threshold`, and at each model's best F1 or at `score_threshold`.
+
+    `metric` is one of the protocol's, or "precision", "recall" or "F1", in any letter case. Those
+    three are what `Result.counts` gives at the two thresholds, and by default at a score of 0.25.
     """
     if a.protocol != b.protocol:
         raise InputError("the two results must be of one protocol")
-    definition, confidence = bootstrap.metric_definition(a, metric), as_confidence(confidence)
-    bootstrap.metric_definition(b, metric)
+    metric, confidence = _metric_name(metric, a), as_confidence(confidence)
+    # A rate counts the same objects as AP.
+    definition, _ = (
+        bootstrap.metric_definition(each, "AP" if metric in RATES else metric) for each in (a, b)
+    )
     images, places = _common_images([a, b])
     classes = state_of(a).id_index.classes[state_of(a).grids.covered(definition)]
     if not len(classes):
@@ -135,31 +172,39 @@ def compare_results(
     if not np.array_equal(_objects(a, places[0], columns[0]), _objects(b, places[1], columns[1])):
         raise InputError("the two results must be of one ground truth, on the same images")
 
-    first, second = bootstrap.resample([a, b], definition, places, len(images), draws, seed)
-    gaps = second[:, columns[1]] - first[:, columns[0]]
-    holders, by_class = bootstrap.images_holding(a, definition)
-    margins = bootstrap.margins(gaps, by_class[columns[0]], 1 - (1 - confidence) / len(classes))
-    per_class = {
-        key: _difference(a.per_class[key][metric], b.per_class[b.classes[column]][metric], margin)
-        for key, column, margin in zip(classes.tolist(), columns[1], margins, strict=True)
-    }
-    (margin,) = bootstrap.margins(bootstrap.means(gaps), np.array([holders]), confidence)
-    overall = _difference(a.metrics[metric], b.metrics[metric], margin)
-
+    if score_threshold is None and metric in RATES:
+        score_threshold = USUAL_SCORE
     cuts = [
-        each.best_f1(iou_threshold)[0] if score_threshold is None else score_threshold
+        each.best_f1(iou_threshold)[0]
+        if score_threshold is None
+        else resolved(state_of(each), score_threshold)
         for each in (a, b)
     ]
+    points = [
+        OperatingPoint.of(state_of(each), iou_threshold, _or_nothing_passes(cut))
+        for each, cut in zip((a, b), cuts, strict=True)
+    ]
+
+    def draw(measures: Sequence[bootstrap.Measure]) -> list[Array]:
+        return bootstrap.resample(measures, places, len(images), draws, seed, a.detection_count)
+
+    if metric in RATES:
+        values, gaps, holders = _of_rate(points, metric, columns, draw)
+    else:
+        values, gaps, holders = _of_average([a, b], metric, definition, columns, draw)
+    margins = bootstrap.margins(gaps[:, :-1], holders[:-1], 1 - (1 - confidence) / len(classes))
+    (margin,) = bootstrap.margins(gaps[:, -1:], holders[-1:], confidence)
+    *by_class, overall = map(_difference, *values.tolist(), [*margins, margin])
+    per_class = dict(zip(classes.tolist(), by_class, strict=True))
+
     errors = np.zeros((2, len(images)), int)
-    for row, each, own, cut in zip(errors, (a, b), places, cuts, strict=True):
-        row[own] = (
-            state_of(each)
-            .count_by_image(iou_threshold, np.nan_to_num(cut, nan=np.inf))[:, 1:]
-            .sum(1)
-        )
-    notes = [*dict.fromkeys([*a.warnings, *b.warnings]), *_coverage_notes(a, b)]
+    for row, point, own in zip(errors, points, places, strict=True):
+        row[own] = point.by_image()[:, 1:].sum(axis=1)
+    notes = [*dict.fromkeys([*a.warnings, *b.warnings]), *_coverage_notes(a, b, metric, cuts[0])]
+    notes += left_out_warnings(state_of(a), cuts[0]) if score_threshold is not None else []
     if math.isinf(margin):
-        notes.append("Too few images hold objects to tell any two models apart.")
+        evidence = "detections" if metric == "precision" else "objects"
+        notes.append(f"Too few images hold {evidence} to tell any two models apart.")
     elif unjudged := [a.class_names[key] for key in classes[np.isinf(margins)].tolist()]:
         notes.append(
             f"Too few images to judge {counted(len(unjudged), 'class')}: {a_few(unjudged)}."
@@ -177,7 +222,64 @@ def compare_results(
         _changes(images, errors, errors[1] - errors[0]),
         notes,
         a.inputs + b.inputs,
+        len(images),
+        iou_threshold,
     )
+
+
+def _or_nothing_passes(cut: ScoreThresholds) -> ScoreThresholds:
+    """A model without a true positive has no best F1."""
+    return math.inf if isinstance(cut, float) and math.isnan(cut) else cut
+
+
+def _metric_name(metric: str, result: Result) -> str:
+    names = [*result.metrics, *RATES]
+    fits = [name for name in names if name.casefold() == str(metric).casefold()]
+    metric = fits[0] if len(fits) == 1 else metric
+    check_choice("metric", metric, names)
+    return metric
+
+
+class _Evidence(NamedTuple):
+    """Each array has a column for each class that is compared, and a last one for the whole."""
+
+    values: Array
+    """(model, column)."""
+    gaps: Array
+    """(draw, column): b's value less a's."""
+    holders: Array
+    """How many images are evidence of each."""
+
+
+def _of_average(
+    results: Sequence[Result], metric: str, definition: Metric, columns: list[Array], draw: Draw
+) -> _Evidence:
+    first, second = draw([bootstrap.class_values(each, definition) for each in results])
+    gaps = second[:, columns[1]] - first[:, columns[0]]
+    holders, by_class = bootstrap.images_holding(results[0], definition)
+    values = [
+        [*(each.per_class[each.classes[column]][metric] for column in own), each.metrics[metric]]
+        for each, own in zip(results, columns, strict=True)
+    ]
+    return _Evidence(
+        np.array(values),
+        np.hstack([gaps, bootstrap.means(gaps)]),
+        np.append(by_class[columns[0]], holders),
+    )
+
+
+def _of_rate(
+    points: Sequence[OperatingPoint], metric: str, columns: list[Array], draw: Draw
+) -> _Evidence:
+    rates, columns = [Rate(metric, each) for each in points], [np.append(c, -1) for c in columns]
+    first, second = draw(rates)
+    values = [
+        rate(np.ones(len(point.state.id_index.images)))[own]
+        for rate, point, own in zip(rates, points, columns, strict=True)
+    ]
+    holders = [rate.images_holding()[own] for rate, own in zip(rates, columns, strict=True)]
+    gaps = second[:, columns[1]] - first[:, columns[0]]
+    return _Evidence(np.array(values), gaps, np.min(holders, axis=0))
 
 
 def _common_images(results: Sequence[Result]) -> tuple[Array, list[Array]]:
@@ -196,6 +298,8 @@ def _objects(result: Result, places: Array, columns: Array) -> Array:
 
 
 def _difference(a: float, b: float, margin: float) -> Difference:
+    if not math.isfinite(b - a + margin):
+        return Difference(a, b, (-1.0, 1.0))
     low, high = np.clip(b - a + np.array([-margin, margin]), -1, 1).tolist()
     return Difference(a, b, (low, high))
 
@@ -205,13 +309,18 @@ def _changes(images: Array, errors: Array, gains: Array) -> list[Change]:
     return list(map(Change, images[order].tolist(), *errors[:, order].tolist()))
 
 
-def _coverage_notes(a: Result, b: Result) -> Iterator[str]:
+def _coverage_notes(a: Result, b: Result, metric: str, cut: ScoreThresholds) -> Iterator[str]:
     """A file cut at a higher score, or of fewer images, loses AP through no fault of its model."""
     floors = [float(state_of(each).matches.ranking.scores.min(initial=np.inf)) for each in (a, b)]
-    if 0.05 < max(floors) < np.inf and max(floors) > 4 * min(floors) >= 0:
+    cuts = (
+        [each for each in cut.values() if each is not None] if isinstance(cut, Mapping) else [cut]
+    )
+    lowest_needed = min(cuts, default=1) if metric in RATES else 0
+    if lowest_needed + 0.05 < max(floors) < np.inf and max(floors) > 4 * min(floors) >= 0:
         yield (
-            f"The lowest score is {floors[0]:.3g} in a and {floors[1]:.3g} in b. AP needs the low "
-            "scores too: if one was cut at a higher threshold, the comparison is unfair to it."
+            f"The lowest score is {floors[0]:.3g} in a and {floors[1]:.3g} in b. {metric} needs "
+            f"the "
+            "low scores too: if one was cut at a higher threshold, the comparison is unfair to it."
         )
     seen = [int(state_of(each).has_detections.sum()) for each in (a, b)]
     if min(seen) < 0.9 * max(seen):

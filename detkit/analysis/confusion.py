@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_count, as_number
+from detkit._core.arrays import Array, as_count
 from detkit._core.counts import Counts
 from detkit._core.shown import Shown
 from detkit.classification.matrix import check_class_count
 from detkit.evaluation.match_problem import MatchProblem, match_problem
 from detkit.evaluation.matching import match
+from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds, passing, resolved
 from detkit.evaluation.ranking import rank
 from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.similarities import similarities_of
@@ -28,7 +29,7 @@ class DetectionConfusion(Shown):
     classes: list[Id] = field(repr=False)
     names: list[str] = field(repr=False)
     iou_threshold: float
-    score_threshold: float
+    score_threshold: ScoreThresholds
     inputs: tuple[Path, ...] = field(repr=False)
 
     def mix_ups(self) -> list[tuple[str, str, int]]:
@@ -42,29 +43,27 @@ class DetectionConfusion(Shown):
 
 
 def detection_confusion(
-    result: Result, iou_threshold: float = 0.5, score_threshold: float = 0.25
+    result: Result, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
 ) -> DetectionConfusion:
     """Objects are matched within their class first, as for `counts`, and the rest across
     classes."""
     joined, background = state_of(result).joined, len(result.classes)
     check_class_count(background)
     protocol, scores = state_of(result).at_threshold(iou_threshold), joined.found_table.scores
-    passing = replace(
-        joined, found=joined.found.only(scores > as_number(score_threshold, "score_threshold"))
-    )
     ranked = state_of(result).matches.ranking.only(
-        np.flatnonzero(state_of(result).passes(score_threshold))
+        np.flatnonzero(passing(state_of(result), score_threshold))
     )
-    matches, partners = match(
-        match_problem(passing, protocol), ranked, protocol, with_partners=True
-    )
+    passes = np.zeros(len(scores), bool)
+    passes[ranked.rows] = True
+    above = replace(joined, found=joined.found.only(passes))
+    matches, partners = match(match_problem(above, protocol), ranked, protocol, with_partners=True)
     is_true, is_false = matches.outcomes(0)
     hits, unfound = partners[is_true], matches.truth_counted[0].copy()
     unfound[hits] = False
     wrong = np.zeros(len(scores), bool)
     wrong[matches.ranking.rows[is_false]] = True
 
-    rest = passing.across_classes(unfound, wrong)
+    rest = above.across_classes(unfound, wrong)
     pairs, *areas = similarities_of(rest, protocol)
     true_of, detected_of = joined.truth.classes, joined.found.classes
     pairs = pairs.take(true_of[pairs.truth_rows] != detected_of[pairs.found_rows])
@@ -79,15 +78,24 @@ def detection_confusion(
     np.add.at(table, (true_of[unfound], background), 1)
     names = list(result.class_names.values())
     return DetectionConfusion(
-        table, result.classes, names, iou_threshold, score_threshold, result.inputs
+        table,
+        result.classes,
+        names,
+        iou_threshold,
+        resolved(state_of(result), score_threshold),
+        result.inputs,
     )
 
 
 def worst_images(
-    result: Result, iou_threshold: float = 0.5, score_threshold: float = 0.25, *, count: int = 10
+    result: Result,
+    iou_threshold: float = 0.5,
+    score_threshold: ScoreThresholds = 0.25,
+    *,
+    count: int = 10,
 ) -> dict[Id, Counts]:
     """The images with the most false positives and false negatives together, worst first."""
-    counts = state_of(result).count_by_image(iou_threshold, score_threshold)
+    counts = OperatingPoint.of(state_of(result), iou_threshold, score_threshold).by_image()
     errors = counts[:, 1:].sum(axis=1)
     order = np.argsort(-errors, kind="stable")[
         : min(as_count(count, "count"), np.count_nonzero(errors))

@@ -25,6 +25,7 @@ from detkit.analysis.comparison import Comparison, compare_results
 from detkit.analysis.sweep import DEFAULT_SETTING, Setting, Sweep, Trial
 from detkit.evaluation.evaluate import as_tables, fitted, refuse_crowds_alone
 from detkit.evaluation.join import join
+from detkit.evaluation.operating_points import OperatingPoint
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.rules import Rules
@@ -155,9 +156,9 @@ def _wins_in_f1(results: list[Result], trials: list[Trial], iou: float, confiden
     """Whether the second's F1 is higher by more than chance, by a jackknife over the images."""
     left_out = []
     for result, trial in zip(results, trials, strict=True):
-        counts = state_of(result).count_by_image(
-            iou, np.nan_to_num(trial.score_threshold, nan=np.inf)
-        )
+        counts = OperatingPoint.of(
+            state_of(result), iou, np.nan_to_num(trial.score_threshold, nan=np.inf)
+        ).by_image()
         tp, fp, fn = (counts.sum(axis=0) - counts).T
         left_out.append(2 * tp / np.maximum(2 * tp + fp + fn, 1))
     gaps = (left_out[1] - left_out[0])[:, None]

@@ -20,6 +20,7 @@ COMMANDS = {
     ),
     "tune": ("tune", "Find the best NMS method and threshold, and check it on other images."),
     "compare": ("compare", "Say whether model b is really better or worse than model a."),
+    "agree": ("agree", "Count the boxes kept, lost and new from a to b. It needs no ground truth."),
     "errors": (
         "errors",
         "Say what goes wrong: kinds of error, mixed-up classes, the worst images, missing labels.",

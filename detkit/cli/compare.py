@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from detkit._core.errors import naming_flags
 from detkit.analysis.comparison import TOO_FEW, Comparison, compare_results
+from detkit.analysis.gate import as_max_drop
+from detkit.cli import gates
 from detkit.cli.console import step
 from detkit.cli.inputs import Scoring, Seed, TruthPath, for_one_model
 from detkit.cli.options import Argument, Option
@@ -23,16 +25,30 @@ def run(
     a: Annotated[Path, Argument(help="The detections of the model that you have.")],
     b: Annotated[Path, Argument(help="Those of the new one.")],
     *,
-    metric: Annotated[str, Option(help="Any of eval's metrics, such as AP50.")] = "AP",
+    max_drop: Annotated[
+        float | None,
+        Option(help="Exit with 1 unless the interval rules out a larger drop, such as 0.01."),
+    ] = None,
+    metric: Annotated[
+        str, Option(help="Any of eval's, such as AP50; or precision, recall or F1 at --score.")
+    ] = "AP",
     confidence: Annotated[float, Option(help="Of the intervals.")] = 0.95,
     draws: Annotated[int, Option(help="Resamples of the images.")] = 1000,
     seed: Seed = 0,
     score: Annotated[
-        float | None, Option(help="For the images' errors; by default each model's best F1.")
+        float | None,
+        Option(
+            help="For precision, recall and F1, by default 0.25; and for the images' errors, by "
+            "default each model's best F1."
+        ),
     ] = None,
+    thresholds: gates.ThresholdsPath = None,
     fail_if_worse: Annotated[
         bool,
-        Option("--fail-if-worse", help="Exit with 1 if b is clearly worse, overall or in a class."),
+        Option(
+            "--fail-if-worse",
+            help="Exit with 1 if b is clearly worse, overall or in a class. Prefer --max-drop.",
+        ),
     ] = False,
     output: Output,
     scoring: Scoring,
@@ -43,10 +59,13 @@ def run(
     \b
     Examples:
       detkit compare truth.json old.json new.json
-      detkit compare truth.json old.json new.json --metric AP50 --fail-if-worse -o change.md
+      detkit compare truth.json old.json new.json --max-drop 0.01 -o change.md
+      detkit compare truth.json old.json new.json --max-drop 0.02 --metric recall --score 0.4
       detkit compare truth.json yolo.json detr.json --class-map-a coco80
     """
-    output.check([truth, a, b, *scoring.files])
+    max_drop = None if max_drop is None else as_max_drop(max_drop)
+    cuts = gates.score_thresholds(score, thresholds)
+    output.check([truth, a, b, *scoring.files, *filter(None, [thresholds])])
     objects, results = scoring.truth(truth), []
     for path, own, suffix in ((a, model_a, "-a"), (b, model_b, "-b")):
         with naming_flags(suffix):
@@ -60,9 +79,13 @@ def run(
             draws=draws,
             seed=seed,
             iou_threshold=scoring.iou,
-            score_threshold=score,
+            score_threshold=cuts,
         )
-    output.finish(of_comparison(comparison), _losses(comparison) if fail_if_worse else None)
+    failures = _losses(comparison) if fail_if_worse else None
+    gate = None if max_drop is None else comparison.gate(max_drop)
+    if gate is not None:
+        failures = ([] if gate.passed else [gate.reason]) + (failures or [])
+    output.finish(of_comparison(comparison, gate), failures)
 
 
 def _losses(comparison: Comparison) -> list[str]:

@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from detkit._core.arrays import as_number
 from detkit._core.errors import InputError
 from detkit._core.files import check_output
 from detkit.analysis.bootstrap import confidence_interval
 from detkit.cli import gates
 from detkit.cli.console import step
-from detkit.cli.inputs import DetectionsPath, Score, Scoring, TruthPath
+from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
 from detkit.cli.options import Option
 from detkit.cli.outputs import Output, Report, with_images
 from detkit.formats.sidecars.slices import read_slices
@@ -20,7 +19,10 @@ def run(
     truth: TruthPath,
     detections: DetectionsPath,
     *,
-    score: Score = 0.25,
+    score: Annotated[
+        float | None, Option(help="For the counts: scores must be greater. By default 0.25.")
+    ] = None,
+    thresholds: gates.ThresholdsPath = None,
     interval: Annotated[bool, Option("--interval", help="Add the 95% interval of AP.")] = False,
     slices: Annotated[
         Path | None, Option(help="A CSV of image and slice: add each slice's metrics.")
@@ -40,11 +42,12 @@ def run(
       detkit eval data.yaml runs/detect/val/predictions.json --protocol ultralytics
       detkit eval Annotations/ results/ --protocol voc07 --images test.txt
       detkit eval truth.json found.json --iou 0.75 --score 0.4 --json
+      detkit eval truth.json found.json --thresholds cuts.csv
       detkit eval truth.json found.json --report report.html --photos images/
       detkit eval truth.json found.json --fail-under AP=0.4 --fail-under person:recall=0.8
     """
-    score, demands = as_number(score, "--score"), gates.parse(fail_under)
-    inputs = [truth, detections, *scoring.files, *filter(None, [slices, photos])]
+    cuts, demands = gates.score_thresholds(score, thresholds), gates.parse(fail_under)
+    inputs = [truth, detections, *scoring.files, *filter(None, [slices, photos, thresholds])]
     output.check(inputs)
     if report:
         from detkit.report.page import check_report_name, write_page
@@ -60,7 +63,7 @@ def run(
     with step("Summing up"):
         parts = read_slices(slices, result.truth) if slices else None
         spread = confidence_interval(result) if interval or report else None
-        document = of_result(result, scoring.iou, score, parts, spread)
+        document = of_result(result, scoring.iou, 0.25 if cuts is None else cuts, parts, spread)
     failures = gates.failures(demands, document.data)
     if report:
         with step(f"Writing {report}"):

@@ -1,11 +1,15 @@
-"""`--fail-under`: hold a command's metrics to the least that a user will take."""
+"""The options of gates: the least that a user will take, and the thresholds to count at."""
 
 import math
 import re
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+from detkit._core.arrays import as_number
 from detkit._core.errors import InputError, a_few
 from detkit.cli.options import Option
+from detkit.evaluation.operating_points import ScoreThresholds
+from detkit.formats.sidecars.thresholds import read_thresholds
 
 FailUnder = Annotated[
     list[str] | None,
@@ -14,6 +18,9 @@ FailUnder = Annotated[
         help="Exit with 1 if below: METRIC=0.4, CLASS:METRIC=0.4, or '*:METRIC=0.4' for every "
         "class. Repeat it for more.",
     ),
+]
+ThresholdsPath = Annotated[
+    Path | None, Option(help="In place of --score: a CSV of one for each class, from `thresholds`.")
 ]
 GATE = re.compile(r"\s*(.+?)\s*=\s*(0,\d+|\d+(?:\.\d+)?|\.\d+)\s*(?:,|$)", re.DOTALL)
 
@@ -26,6 +33,15 @@ class Gate(NamedTuple):
     """Empty for the whole result."""
     metric: str
     least: float
+
+
+def score_thresholds(score: float | None, path: Path | None) -> ScoreThresholds | None:
+    """From `--score` or `--thresholds`; None without either."""
+    if path is None:
+        return None if score is None else as_number(score, "--score")
+    if score is not None:
+        raise InputError("give --score or --thresholds, but not both")
+    return read_thresholds(path)
 
 
 def parse(texts: list[str] | None) -> list[Gate]:

@@ -13,6 +13,7 @@ from detkit._core.errors import InputError, a_few
 from detkit._core.shown import Shown
 from detkit.evaluation.checks.warnings import coverage_warnings, score_warnings
 from detkit.evaluation.match_state import MatchState
+from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds, passing
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id, find_ids
 from detkit.tables.image_names import as_truth_ids
@@ -100,14 +101,27 @@ class Result(Shown):
         """Recall by (IoU threshold, class, area range, cap)."""
         return self._state.grids.whole("recall")
 
-    def counts(self, iou_threshold: float = 0.5, score_threshold: float = 0.25) -> Counts:
-        """TP, FP and FN of the detections with a greater score, whatever the protocol's caps."""
-        return Counts(*self._state.count(iou_threshold, score_threshold).sum(axis=0).tolist())
+    def counts(self, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25) -> Counts:
+        """TP, FP and FN of the detections with a greater score, whatever the protocol's caps.
+
+        Args:
+            iou_threshold: The least IoU of a match.
+            score_threshold: One number, a `Thresholds`, or a mapping from class id or name to
+                threshold. A class with None or no entry is left out, unless "*" has one for it.
+
+        Returns:
+            The counts of all classes together.
+
+        Raises:
+            InputError: If the thresholds seem to be for other classes.
+        """
+        point = OperatingPoint.of(self._state, iou_threshold, score_threshold)
+        return Counts(*point.by_class().sum(axis=0).tolist())
 
     def counts_per_class(
-        self, iou_threshold: float = 0.5, score_threshold: float = 0.25
+        self, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
     ) -> dict[Id, Counts]:
-        rows = self._state.count(iou_threshold, score_threshold).tolist()
+        rows = OperatingPoint.of(self._state, iou_threshold, score_threshold).by_class().tolist()
         return {key: Counts(*row) for key, row in zip(self.classes, rows, strict=True)}
 
     def curve(self, iou_threshold: float = 0.5, class_id: Id | None = None) -> Curve:
@@ -122,10 +136,12 @@ class Result(Shown):
         index = None if class_id is None else self._state.class_index(class_id)
         return self._state.matches.best_f1(self._state.outcomes(iou_threshold), index)
 
-    def matching(self, iou_threshold: float = 0.5, score_threshold: float = 0.25) -> Matching:
+    def matching(
+        self, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
+    ) -> Matching:
         """The rows behind `counts`."""
         matches, partners = self._state.rematch(iou_threshold)
-        passes, rows = self._state.passes(score_threshold), matches.ranking.rows
+        passes, rows = passing(self._state, score_threshold), matches.ranking.rows
         partners = np.where(passes, partners, -1)
         matched = np.flatnonzero(partners >= 0)
         objects, first = np.unique(partners[matched], return_index=True)  # a crowd has many
@@ -148,9 +164,9 @@ class Result(Shown):
         return Result(self._state.only(wanted))
 
     def counts_per_image(
-        self, iou_threshold: float = 0.5, score_threshold: float = 0.25
+        self, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
     ) -> dict[Id, Counts]:
-        rows = self._state.count_by_image(iou_threshold, score_threshold).tolist()
+        rows = OperatingPoint.of(self._state, iou_threshold, score_threshold).by_image().tolist()
         return {key: Counts(*row) for key, row in zip(self.image_ids.tolist(), rows, strict=True)}
 
 

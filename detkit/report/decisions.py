@@ -1,13 +1,17 @@
 """Thresholds, comparisons and tunings as documents."""
 
+import math
 from typing import Any
 
-from detkit._core.errors import counted
+from detkit._core.errors import a_few, counted
 from detkit._core.text import duration
 from detkit.analysis.comparison import TOO_FEW, Comparison, Difference
+from detkit.analysis.gate import Gate
+from detkit.analysis.rates import RATES
 from detkit.analysis.sweep import DEFAULT_SETTING, Trial
 from detkit.analysis.thresholds import NO_OBJECTS, Thresholds
 from detkit.analysis.tuning import Tuning
+from detkit.evaluation import operating_points
 from detkit.formats.sidecars.thresholds import ANY_CLASS
 from detkit.report.documents import Document, Sheet
 from detkit.report.evaluation import COUNT_HEADINGS
@@ -85,7 +89,7 @@ def in_words(each: Difference, confidence: float) -> str:
     return f"{each.difference:+.4f} ({confidence * 100:g}% interval {low:+.4f} to {high:+.4f})"
 
 
-def of_comparison(comparison: Comparison) -> Document:
+def of_comparison(comparison: Comparison, gate: Gate | None = None) -> Document:
     names, metric = comparison.class_names, comparison.metric
     classes = [
         {"id": key, "name": names[key], **_of_difference(each)}
@@ -101,13 +105,16 @@ def of_comparison(comparison: Comparison) -> Document:
         key=lambda each: (
             not each["significant"],
             each["verdict"] == TOO_FEW,
-            -abs(each["difference"]),
+            0 if math.isnan(each["difference"]) else -abs(each["difference"]),
         ),
     )
     count = max(MOST_LISTED, sum(each["significant"] for each in classes))
     columns = ["name", "a", "b", "difference", "low", "high", "verdict"]
+    cut_a, cut_b = map(operating_points.in_words, comparison.score_thresholds)
+    cuts = f"score > {cut_a}" if cut_a == cut_b else f"score > {cut_a} for a and {cut_b} for b"
+    point = f" at IoU >= {comparison.iou_threshold:g} and {cuts}" if metric in RATES else ""
     blocks: list[str | Sheet] = [
-        f"{verdict}: {metric} goes from {comparison.a:.4f} to {comparison.b:.4f}, by "
+        f"{verdict}: {metric}{point} goes from {comparison.a:.4f} to {comparison.b:.4f}, by "
         f"{in_words(comparison, comparison.confidence)}.",
         Sheet(
             ["class", *columns[1:]],
@@ -118,7 +125,6 @@ def of_comparison(comparison: Comparison) -> Document:
             else "",
         ),
     ]
-    cuts = "score > {:g} for a and {:g} for b".format(*comparison.score_thresholds)
     for word, changes in (("better", comparison.better_images), ("worse", comparison.worse_images)):
         title = f"{counted(len(changes), 'image')} got {word}, in FP + FN at {cuts}"
         rows = [[str(image), *errors] for image, *errors in changes[: MOST_LISTED // 2]]
@@ -130,11 +136,22 @@ def of_comparison(comparison: Comparison) -> Document:
         **overall,
         "interval": comparison.interval,
         "classes": classes,
+        "images": comparison.image_count,
+        "iou_threshold": comparison.iou_threshold,
         "score_thresholds": comparison.score_thresholds,
         "better_images": [each._asdict() for each in comparison.better_images],
         "worse_images": [each._asdict() for each in comparison.worse_images],
         "warnings": comparison.warnings,
     }
+    if gate is not None:
+        blocks.insert(1, f"Gate {gate.verdict}: {gate.reason}.")
+        data["gate"] = {"passed": gate.passed, **vars(gate)}
+        fallen = [each["name"] for each in classes if each["high"] < -gate.max_drop]
+        if gate.passed and fallen:
+            note = (
+                f"The gate is for the whole set. {metric} clearly drops by more in {a_few(fallen)}."
+            )
+            data["warnings"] = [*comparison.warnings, note]
     return Document(blocks, [{"id": None, "name": "(all)", **overall}, *classes], data)
 
 

@@ -9,6 +9,7 @@ from detkit._core.errors import counted
 from detkit._core.text import cell
 from detkit.analysis.confusion import DetectionConfusion, detection_confusion, worst_images
 from detkit.analysis.errors import ErrorBreakdown, error_breakdown
+from detkit.evaluation.operating_points import ScoreThresholds, in_words
 from detkit.evaluation.result import Result, state_of
 from detkit.report.decisions import MOST_LISTED
 from detkit.report.documents import Document, Sheet
@@ -48,7 +49,9 @@ def of_errors(errors: ErrorBreakdown) -> Document:
 
 def of_confusion(confusion: DetectionConfusion) -> Document:
     mix_ups, names = confusion.mix_ups(), [*confusion.names, "(background)"]
-    point = f"at IoU >= {confusion.iou_threshold:g} and score > {confusion.score_threshold:g}"
+    point = (
+        f"at IoU >= {confusion.iou_threshold:g} and score > {in_words(confusion.score_threshold)}"
+    )
     block: str | Sheet = f"No classes are mixed up {point}."
     if mix_ups:
         block = Sheet(
@@ -77,7 +80,7 @@ class Diagnosis(NamedTuple):
         cls,
         result: Result,
         iou: float,
-        score: float,
+        score: ScoreThresholds,
         count: int = MOST_LISTED,
         confident: float = CONFIDENT,
     ) -> "Diagnosis":

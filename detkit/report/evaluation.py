@@ -8,6 +8,12 @@ import numpy as np
 from detkit._core.errors import blaming, counted
 from detkit._core.text import cell
 from detkit.analysis.bootstrap import NO_INTERVAL
+from detkit.evaluation.operating_points import (
+    ScoreThresholds,
+    in_words,
+    left_out_warnings,
+    resolved,
+)
 from detkit.evaluation.result import Result, state_of
 from detkit.report.documents import Document, Sheet
 from detkit.tables.ids import Id
@@ -20,7 +26,7 @@ Slices = Mapping[str, Iterable[Id]]
 def of_result(
     result: Result,
     iou_threshold: float = 0.5,
-    score_threshold: float = 0.25,
+    score_threshold: ScoreThresholds = 0.25,
     slices: Slices | None = None,
     interval: tuple[float, float] | None = None,
 ) -> Document:
@@ -39,7 +45,7 @@ def of_result(
             f"{counted(data['joined']['classes'], 'class')} of the ground truth."
         )
     tip = f"The best F1 is {cell(best['f1'])}, at score > {best['score_threshold']}."
-    point = f"At IoU >= {iou_threshold:g} and score > {score_threshold:g}:"
+    point = f"At IoU >= {iou_threshold:g} and score > {in_words(score_threshold)}:"
     blocks.append(
         Sheet(COUNT_HEADINGS, [list(counts.values())], point, tip if best["tp"] else "", 0)
     )
@@ -82,7 +88,7 @@ def slices_sheet(data: dict[str, Any]) -> Sheet:
 
 
 def _of_slice(
-    result: Result, name: str, images: Iterable[Id], iou: float, score: float
+    result: Result, name: str, images: Iterable[Id], iou: float, score: ScoreThresholds
 ) -> dict[str, Any]:
     with blaming(f"slice {name!r}"):
         part = result.for_images(images)
@@ -94,11 +100,16 @@ def _of_slice(
     }
 
 
-def _as_data(result: Result, iou_threshold: float, score_threshold: float) -> dict[str, Any]:
+def _as_data(
+    result: Result, iou_threshold: float, score_threshold: ScoreThresholds
+) -> dict[str, Any]:
     per_class = result.counts_per_class(iou_threshold, score_threshold)
     best_threshold, best_counts = result.best_f1(iou_threshold)
     warnings, ranking = list(result.warnings), state_of(result).matches.ranking
-    if result.detection_count and (top := ranking.scores.max()) <= score_threshold:
+    score_threshold = resolved(state_of(result), score_threshold)
+    if isinstance(score_threshold, dict):
+        warnings += left_out_warnings(state_of(result), score_threshold)
+    elif result.detection_count and (top := ranking.scores.max()) <= score_threshold:
         warnings.append(f"No score is above {score_threshold:g}: the highest is {top:.4g}.")
     return {
         "protocol": result.protocol.name,

@@ -18,6 +18,7 @@ from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike, atomic_write, check_output
 from detkit._core.text import cell, printable
 from detkit.analysis.bootstrap import confidence_interval
+from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds, in_words
 from detkit.evaluation.result import Result, state_of
 from detkit.formats.sidecars.photos import find_photos, images_in, read_photo
 from detkit.report.diagnosis import Diagnosis, image_names
@@ -37,7 +38,7 @@ def write_report(
     result: Result,
     path: PathLike,
     iou_threshold: float = 0.5,
-    score_threshold: float = 0.25,
+    score_threshold: ScoreThresholds = 0.25,
     *,
     photos: Photos | None = None,
     slices: Slices | None = None,
@@ -46,7 +47,8 @@ def write_report(
     """Write a page that needs no network: a verdict, the classes, a score slider, plots and errors.
 
     With `photos`, a folder or a mapping from image id to pixels, the worst images are drawn, and
-    copied into the page. `slices` maps names to image ids, for a table of their metrics.
+    copied into the page. `slices` maps names to image ids, for a table of their metrics. The
+    two thresholds are as in `Result.counts`.
     """
     check_report_name(Path(path))
     check_output(Path(path), result.inputs)
@@ -73,6 +75,7 @@ def write_page(
     page = environment.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
         title=printable(title),
         data=data,
+        score=in_words(score) if isinstance(score, Mapping) else score,
         warnings=[*data["warnings"], *notes],
         interval=data["interval"],
         costliest=max(diagnosis.errors.counts, key=costs.__getitem__),
@@ -106,7 +109,7 @@ def _slider(result: Result, iou: float) -> dict[str, Any]:
         (low * SLIDER_STEPS + (high - low) * step) / SLIDER_STEPS
         for step in range(SLIDER_STEPS + 1)
     ]
-    counts = np.array([state_of(result).count(iou, stop) for stop in stops])
+    counts = np.array([OperatingPoint.of(state_of(result), iou, stop).by_class() for stop in stops])
     return {
         "stops": stops,
         "step": (high - low) / SLIDER_STEPS,
@@ -144,7 +147,7 @@ def _plots(diagnosis: Diagnosis, iou: float) -> dict[str, str]:
 
 
 def _pictures(
-    diagnosis: Diagnosis, photos: Photos | None, iou: float, score: float
+    diagnosis: Diagnosis, photos: Photos | None, iou: float, score: Any
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """The worst images, and a warning if some have no photo."""
     from PIL import Image

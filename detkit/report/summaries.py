@@ -7,17 +7,21 @@ from typing import Any
 from detkit._core.errors import InputError, check_choice
 from detkit._core.files import PathLike, check_output
 from detkit._core.shown import Shown
+from detkit.analysis.agreement import Agreement
 from detkit.analysis.comparison import Comparison
 from detkit.analysis.confusion import DetectionConfusion
 from detkit.analysis.errors import ErrorBreakdown
 from detkit.analysis.thresholds import Thresholds
 from detkit.analysis.tuning import Tuning
+from detkit.evaluation.operating_points import ScoreThresholds
 from detkit.evaluation.result import Result
 from detkit.report import decisions, diagnosis
+from detkit.report.agreement import of_agreement
 from detkit.report.documents import WRITERS, Document, save, written
 from detkit.report.evaluation import of_result
 
 DESCRIBERS: dict[type, Callable[[Any], Document]] = {
+    Agreement: of_agreement,
     Comparison: decisions.of_comparison,
     DetectionConfusion: diagnosis.of_confusion,
     ErrorBreakdown: diagnosis.of_errors,
@@ -29,21 +33,24 @@ DESCRIBERS: dict[type, Callable[[Any], Document]] = {
 def summary(
     result: Shown,
     iou_threshold: float = 0.5,
-    score_threshold: float = 0.25,
+    score_threshold: ScoreThresholds = 0.25,
     *,
     format: str = "text",
 ) -> str:
     """What the command prints for a result of `evaluate`, `compare`, `choose_thresholds` and so on.
 
     `format` is "text", "markdown", "html" (a fragment) or "csv" (the main table, with every digit).
-    The two thresholds are for the counts of an evaluation.
+    The two thresholds are for the counts of an evaluation, as `Result.counts` takes them.
     """
     check_choice("format", format, [*WRITERS, "csv"])
     return written(_describe(result, iou_threshold, score_threshold), format)
 
 
 def export(
-    result: Shown, path: PathLike, iou_threshold: float = 0.5, score_threshold: float = 0.25
+    result: Shown,
+    path: PathLike,
+    iou_threshold: float = 0.5,
+    score_threshold: ScoreThresholds = 0.25,
 ) -> None:
     """Write its `summary` to a .csv or .md file."""
     document = _describe(result, iou_threshold, score_threshold)
@@ -51,7 +58,7 @@ def export(
     save(document, Path(path))
 
 
-def _describe(result: Shown, iou_threshold: float, score_threshold: float) -> Document:
+def _describe(result: Shown, iou_threshold: float, score_threshold: ScoreThresholds) -> Document:
     if isinstance(result, Result):
         return of_result(result, iou_threshold, score_threshold)
     if type(result) not in DESCRIBERS:
