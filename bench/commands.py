@@ -56,6 +56,14 @@ def errors(detections):
     )
 
 
+def agreeing(detections):
+    paths = saved(detections)
+    return Race(
+        command("agree", paths[1], paths[1], "--json"),
+        {"`detkit eval`": command("eval", *paths, "--json")},
+    )
+
+
 def comparison(detections):
     paths = saved(detections)
     found, other = detkit.read_detections(paths[1]), str(new_folder() / "other.json")
@@ -139,6 +147,7 @@ ROWS = [
     Row("`detkit eval`", evaluation, (*SIZES, 5_000_000), "detections"),
     Row("`detkit eval`, two decimals", partial(evaluation, is_rounded=True), SIZES, "detections"),
     Row("`detkit errors`", errors, SIZES, "detections"),
+    Row("`detkit agree`", agreeing, SIZES, "detections"),
     Row("`detkit compare`", comparison, (10_000, 100_000), "detections"),
     Row(
         "`detkit thresholds`",

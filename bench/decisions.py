@@ -82,6 +82,25 @@ def comparison(detections):
     )
 
 
+def agreeing(detections):
+    """Against scoring one model with the other's boxes as ground truth."""
+    _, found, _, results, _ = scene(detections)
+    other, first = results[1].found, found[found.scores > 0.25]
+    truth = detkit.GroundTruth(
+        first.xyxy, first.classes, first.image_ids, all_image_ids=np.unique(found.image_ids)
+    )
+    peers = {"`evaluate`": lambda: detkit.evaluate(truth, other, check_conventions=False).counts()}
+    return Race(lambda: detkit.agreement(found, other), peers)
+
+
+def by_recall(detections):
+    results = scene(detections)[3]
+    return Race(
+        lambda: detkit.compare_results(*results, metric="recall").gate(0.01),
+        {"`compare_results` by AP": lambda: detkit.compare_results(*results)},
+    )
+
+
 def many_classes(classes):
     """Against as many detections in 100 classes."""
     many, few = (
@@ -141,6 +160,8 @@ USES = {
 ROWS = [
     Row("`compare` and `compare_results`, 1,000 draws", comparison, SIZES, "detections"),
     Row("`compare`, 75,000 detections", many_classes, (1000, 10_000), "classes"),
+    Row("`compare_results` by recall, and its gate", by_recall, SIZES, "detections"),
+    Row("`agreement`", agreeing, SIZES, "detections"),
     Row("`tune_nms`, 20 settings", sweep, SIZES, "candidates"),
     *(Row(work, partial(of_result, *use), SIZES, "detections") for work, use in USES.items()),
 ]

@@ -1,5 +1,7 @@
 """Print the table on the release gate in docs/decisions.md: `python bench/gates.py`."""
 
+import warnings
+
 import numpy as np
 
 import detkit
@@ -36,7 +38,7 @@ def gate_trials(world, metric, trials, advantage=-0.3, seed=SEED):
 def gates(trials=200):
     print("| Data | Metric | A drop at the limit passes | Images asked for | They settle it |")
     print("| --- | --- | ---: | ---: | ---: |")
-    for world in (World(images=20), World(images=60, classes=10)):
+    for world in (World(images=20), World(images=60, classes=10), World(images=20, classes=80)):
         for metric in ("AP", "recall"):
             passed, needed, settled = gate_trials(world, metric, trials)
             classes = "1 class" if world.classes == 1 else f"{world.classes} classes"
@@ -45,4 +47,5 @@ def gates(trials=200):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", detkit.DetkitWarning)
     gates()

@@ -17,6 +17,13 @@ ScoreThresholds: TypeAlias = float | Mapping[Any, float | None]
 """One for all classes, or one for each by id or name. A class with None or no entry is left out."""
 
 
+class ThresholdOfEachClass(dict[Id, float | None]):
+    """In the order of a result's classes. In a text it stands where one number would."""
+
+    def __format__(self, spec: str) -> str:
+        return "its class's threshold"
+
+
 class OperatingPoint(NamedTuple):
     """A result's true and false positives among the detections that pass."""
 
@@ -59,7 +66,7 @@ def passing(state: MatchState, score: ScoreThresholds) -> Array:
     return ranking.scores > limits
 
 
-def resolved(state: MatchState, score: ScoreThresholds) -> float | dict[Id, float | None]:
+def resolved(state: MatchState, score: ScoreThresholds) -> float | ThresholdOfEachClass:
     """The number, or an entry for each of the result's classes, in their order."""
     if not isinstance(score, Mapping):
         return as_number(score, "score_threshold")
@@ -80,10 +87,10 @@ def resolved(state: MatchState, score: ScoreThresholds) -> float | dict[Id, floa
             f"there is a score threshold for class {a_few(strays)}, which the result lacks, and "
             f"none for its {a_few(lacking)}. Give thresholds by the ground truth's ids or names"
         )
-    return {
-        key: None if (cut := cuts.get(key, overall)) is None else as_number(cut, "score_threshold")
-        for key in names
-    }
+    filled = ((key, cuts.get(key, overall)) for key in names)
+    return ThresholdOfEachClass(
+        (key, None if cut is None else as_number(cut, "score_threshold")) for key, cut in filled
+    )
 
 
 def left_out_warnings(state: MatchState, score: ScoreThresholds) -> list[str]:
@@ -99,11 +106,6 @@ def left_out_warnings(state: MatchState, score: ScoreThresholds) -> list[str]:
         return []
     classes = f"{counted(len(names), 'class')}: {a_few(names)}"
     return [f"No score threshold, so every object counts as missed, for {classes}."]
-
-
-def in_words(score: ScoreThresholds) -> str:
-    """To follow "score >"."""
-    return "its class's threshold" if isinstance(score, Mapping) else f"{score:g}"
 
 
 class _ClassFinder:

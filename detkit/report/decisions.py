@@ -11,7 +11,6 @@ from detkit.analysis.rates import RATES
 from detkit.analysis.sweep import DEFAULT_SETTING, Trial
 from detkit.analysis.thresholds import NO_OBJECTS, Thresholds
 from detkit.analysis.tuning import Tuning
-from detkit.evaluation import operating_points
 from detkit.formats.sidecars.thresholds import ANY_CLASS
 from detkit.report.documents import Document, Sheet
 from detkit.report.evaluation import COUNT_HEADINGS
@@ -110,7 +109,7 @@ def of_comparison(comparison: Comparison, gate: Gate | None = None) -> Document:
     )
     count = max(MOST_LISTED, sum(each["significant"] for each in classes))
     columns = ["name", "a", "b", "difference", "low", "high", "verdict"]
-    cut_a, cut_b = map(operating_points.in_words, comparison.score_thresholds)
+    cut_a, cut_b = (f"{each:g}" for each in comparison.score_thresholds)
     cuts = f"score > {cut_a}" if cut_a == cut_b else f"score > {cut_a} for a and {cut_b} for b"
     point = f" at IoU >= {comparison.iou_threshold:g} and {cuts}" if metric in RATES else ""
     blocks: list[str | Sheet] = [

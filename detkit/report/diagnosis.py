@@ -9,7 +9,7 @@ from detkit._core.errors import counted
 from detkit._core.text import cell
 from detkit.analysis.confusion import DetectionConfusion, detection_confusion, worst_images
 from detkit.analysis.errors import ErrorBreakdown, error_breakdown
-from detkit.evaluation.operating_points import ScoreThresholds, in_words
+from detkit.evaluation.operating_points import ScoreThresholds
 from detkit.evaluation.result import Result, state_of
 from detkit.report.decisions import MOST_LISTED
 from detkit.report.documents import Document, Sheet
@@ -49,9 +49,7 @@ def of_errors(errors: ErrorBreakdown) -> Document:
 
 def of_confusion(confusion: DetectionConfusion) -> Document:
     mix_ups, names = confusion.mix_ups(), [*confusion.names, "(background)"]
-    point = (
-        f"at IoU >= {confusion.iou_threshold:g} and score > {in_words(confusion.score_threshold)}"
-    )
+    point = f"at IoU >= {confusion.iou_threshold:g} and score > {confusion.score_threshold:g}"
     block: str | Sheet = f"No classes are mixed up {point}."
     if mix_ups:
         block = Sheet(

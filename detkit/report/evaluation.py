@@ -10,7 +10,6 @@ from detkit._core.text import cell
 from detkit.analysis.bootstrap import NO_INTERVAL
 from detkit.evaluation.operating_points import (
     ScoreThresholds,
-    in_words,
     left_out_warnings,
     resolved,
 )
@@ -45,7 +44,7 @@ def of_result(
             f"{counted(data['joined']['classes'], 'class')} of the ground truth."
         )
     tip = f"The best F1 is {cell(best['f1'])}, at score > {best['score_threshold']}."
-    point = f"At IoU >= {iou_threshold:g} and score > {in_words(score_threshold)}:"
+    point = f"At IoU >= {iou_threshold:g} and score > {data['score_threshold']:g}:"
     blocks.append(
         Sheet(COUNT_HEADINGS, [list(counts.values())], point, tip if best["tp"] else "", 0)
     )

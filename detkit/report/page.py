@@ -18,7 +18,7 @@ from detkit._core.errors import InputError, a_few, blaming, check_choice
 from detkit._core.files import PathLike, atomic_write, check_output
 from detkit._core.text import cell, printable
 from detkit.analysis.bootstrap import confidence_interval
-from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds, in_words
+from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds
 from detkit.evaluation.result import Result, state_of
 from detkit.formats.sidecars.photos import find_photos, images_in, read_photo
 from detkit.report.diagnosis import Diagnosis, image_names
@@ -75,7 +75,7 @@ def write_page(
     page = environment.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
         title=printable(title),
         data=data,
-        score=in_words(score) if isinstance(score, Mapping) else score,
+        score=format(score),
         warnings=[*data["warnings"], *notes],
         interval=data["interval"],
         costliest=max(diagnosis.errors.counts, key=costs.__getitem__),

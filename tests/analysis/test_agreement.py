@@ -67,7 +67,7 @@ def test_against_pairing_by_hand(seed):
     rng = np.random.default_rng(seed)
     a, b = (
         Detections(
-            rng.uniform(0, 8, (40, 4)) + [0, 0, 12, 12],
+            rng.uniform([0, 0, 12, 12], [8, 8, 20, 20], (40, 4)),
             rng.random(40),
             *rng.integers(3, size=(2, 40)),
         )
