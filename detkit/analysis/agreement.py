@@ -14,7 +14,7 @@ from detkit._core.arrays import Array, as_number
 from detkit._core.errors import InputError, a_few, blaming, check_choice, counted, warn
 from detkit._core.files import PathLike
 from detkit._core.shown import Shown
-from detkit.analysis.alignment import Alignment, align
+from detkit.analysis.alignment import FEWEST_TO_DOUBT, Alignment, align
 from detkit.evaluation.join import Join
 from detkit.evaluation.match_problem import MatchProblem
 from detkit.evaluation.matching import match
@@ -29,7 +29,6 @@ CAUSES = ("class", "score", "moved", "image", "absent")
 CLASS, SCORE, MOVED, IMAGE, ABSENT, KEPT, BELOW = range(7)
 OUTCOMES = (*CAUSES, "kept", "below")
 NEARBY = 0.1  # the IoU from which the breakdown of errors, too, calls a box badly placed
-FEWEST_TO_DOUBT = 10  # boxes; fewer may all differ by chance
 HARDLY_ANY = 0.2  # of the smaller side; even unrelated detectors share more
 
 
@@ -310,6 +309,14 @@ def _refuse_other_numbering(found: Agreement, sides: list[Unpaired]) -> None:
         )
 
 
+def _wholly_changed(found: Agreement) -> list[str]:
+    """Two lists of classes may differ in a few places only, which the totals hide."""
+    held = {found.class_names[key] for key, each in found.per_class.items() if each.kept}
+    return [
+        old for old, _, n in found.class_changes if n >= FEWEST_TO_DOUBT / 2 and old not in held
+    ]
+
+
 def _warnings(found: Agreement, sides: list[Unpaired], aligned: Alignment) -> Iterator[str]:
     for side, name, other, word, images, causes in (
         (sides[0], "a", "b", "lost", found.only_in_a, found.lost_by_cause),
@@ -337,6 +344,8 @@ def _warnings(found: Agreement, sides: list[Unpaired], aligned: Alignment) -> It
     smaller = found.kept + min(found.lost, found.new)
     if found.lost_by_cause["class"] > found.kept:
         yield f"Most {_class_changes_in_words(found)}: check that both call them alike."
+    elif renamed := _wholly_changed(found):
+        yield f"b has another class for {a_few(renamed)} throughout: check that both call it alike."
     elif smaller >= FEWEST_TO_DOUBT and found.kept < HARDLY_ANY * smaller:
         yield (
             "Hardly any boxes agree. Check that both sides number their images alike, and have "

@@ -17,6 +17,7 @@ from detkit.tables.ids import Id, are_names, find_ids, plain_id
 from detkit.tables.image_names import find_names, stem_of
 
 THINNEST = 1e-6  # a box that was clipped to no width must still match itself
+FEWEST_TO_DOUBT = 10  # boxes; what fewer have in common may be chance
 
 
 class Alignment(NamedTuple):
@@ -159,10 +160,17 @@ def _in_one_unit(
 ) -> list[Detections]:
     """IoU is the same in fractions as in pixels, so sizes matter only if the two differ."""
     in_fractions = [each.boxes.max(initial=0) <= LARGEST_FRACTION for each in tables]
-    is_declared = any(side.images.is_normalized for side in sides)
-    if in_fractions[0] == in_fractions[1] or not all(map(len, tables)) or not is_declared:
+    if in_fractions[0] == in_fractions[1] or not all(map(len, tables)):
         return tables
     own = in_fractions.index(True)
+    if not sides[own].images.is_normalized:
+        if len(tables[own]) < FEWEST_TO_DOUBT:
+            return tables
+        remedy = by_interface("normalized=True", f"--normalized-{'ab'[own]}")
+        raise InputError(
+            f"the boxes of {'ab'[own]} seem to be fractions of their images, and those of "
+            f"{'ba'[own]} pixels: read them with {remedy}"
+        )
     table, sizes = tables[own], shapes[1 - own]
     used = np.unique(table.image_ids)
     if not sizes[used[is_shared[used]]].all():

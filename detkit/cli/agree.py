@@ -9,7 +9,7 @@ from detkit._core.errors import naming_flags
 from detkit.analysis.agreement import agreement
 from detkit.cli.compare import ModelA, ModelB
 from detkit.cli.console import step
-from detkit.cli.inputs import DetectionOptions, Scoring
+from detkit.cli.inputs import DetectionOptions, Scoring, TruthOptions
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output, with_images
 from detkit.formats.unpaired import Unpaired, read_unpaired
@@ -23,26 +23,22 @@ def run(
     score: Annotated[float, Option(help="Scores must be greater. Labels always count.")] = 0.25,
     iou: Annotated[float, Option(help="The least IoU of a kept pair.")] = 0.5,
     iou_type: Annotated[str | None, Option(help="What to compare: bbox, segm or obb.")] = None,
-    names: Annotated[Path | None, Option(help="Class names, for a side that has none.")] = None,
-    image_sizes: Annotated[
-        Path | None, Option(help="A folder of the images, or a CSV of image, width and height.")
-    ] = None,
-    split: Annotated[str | None, Option(help="Which part of a data set of labels, or all.")] = None,
     output: Output,
+    labels: TruthOptions,
     reading: DetectionOptions,
     model_a: ModelA,
     model_b: ModelB,
 ) -> None:
     """
+    The options for ground truth apply to a side that is labels, and --names to one without names.
+
     \b
     Examples:
       detkit agree float.json int8.json
       detkit agree float.json int8.json --score 0.4 --iou 0.75 --json
       detkit agree alice.json bob/labels/ --names classes.txt -o labelers.md
     """
-    shared = Scoring(
-        **vars(reading), iou_type=iou_type, names=names, image_sizes=image_sizes, split=split
-    )
+    shared = Scoring(**vars(reading), **vars(labels), iou_type=iou_type)
     own_a, own_b = shared.with_own(model_a), shared.with_own(model_b)
     files = [a, b, *own_a.files, *own_b.files]
     output.check(files)
@@ -66,10 +62,18 @@ def run(
 
 
 def _side(path: Path, options: Scoring) -> Unpaired:
+    for_labels = {
+        "format": options.truth_format,
+        "box_format": options.truth_box_format,
+        "swap_axes": options.truth_swap_axes,
+        "undo": options.truth_undo,
+        "split": options.split,
+        "class_field": options.class_field,
+    }
     side = read_unpaired(
         path,
         options.image_sizes,
-        options.split,
+        {name: value for name, value in for_labels.items() if value},
         format=options.detection_format,
         names=options.detection_names,
         box_format=options.box_format,

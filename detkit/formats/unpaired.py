@@ -1,6 +1,7 @@
 """Detections or labels, read with no ground truth to say what their images are."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,14 +48,20 @@ def as_unpaired(source: Any, iou_type: str | None = None) -> Unpaired:
 
 
 def read_unpaired(
-    path: PathLike, image_sizes: PathLike | None = None, split: str | None = None, **options: Any
+    path: PathLike,
+    image_sizes: PathLike | None = None,
+    for_labels: Mapping[str, Any] = {},
+    **options: Any,
 ) -> Unpaired:
-    """As detections if it has scores, and else as labels. `options` are `read_detections`'s."""
+    """As detections if it has scores, and else as labels.
+
+    `options` are `read_detections`'s, and hold for labels too. `for_labels` are `read_truth`'s.
+    """
     try:
         side = _read_results(path, image_sizes, options)
     except InputError as error:
         try:
-            return _read_labels(path, image_sizes, split, options)
+            return _read_labels(path, image_sizes, for_labels, options)
         except InputError as other:
             if str(other) == str(error):
                 raise
@@ -66,15 +73,18 @@ def read_unpaired(
                 "{}: it reads neither as detections ({}) nor as labels ({})".format(path, *reasons)
             ) from None
     if side.found.origin.format in FLAG_FOR_SCORE and np.isin(side.found.scores, (0, 1)).all():
-        return _read_labels(path, image_sizes, split, options)
+        return _read_labels(path, image_sizes, for_labels, options)
     return side
 
 
 def _read_labels(
-    path: PathLike, image_sizes: PathLike | None, split: str | None, options: dict[str, Any]
+    path: PathLike,
+    image_sizes: PathLike | None,
+    for_labels: Mapping[str, Any],
+    options: dict[str, Any],
 ) -> Unpaired:
     own = {name: options[name] for name in OF_LABELS if name in options}
-    side = as_unpaired(read_truth(path, image_sizes=image_sizes, split=split, **own))
+    side = as_unpaired(read_truth(path, image_sizes=image_sizes, **{**own, **for_labels}))
     if options.get("normalized"):
         raise InputError(f"{option('normalized', True)} is for detections")
     numbering: dict[str, Any] = {name: options.get(name) for name in ("class_offset", "class_map")}

@@ -174,9 +174,22 @@ def test_nothing_is_joined_by_guessing(cli):
         detkit.agreement(labels(files=("p/x.jpg", "q/x.jpg", "z.jpg")), labels())
     with pytest.raises(InputError, match="those of a are numbers"):
         detkit.agreement(found, found.replace(classes="cat"))
+    with pytest.raises(InputError, match="of b seem to be fractions"):
+        detkit.agreement(found, found.replace(boxes=found.boxes / 400))
+    assert "another class for '2'" in detkit.summary(
+        detkit.agreement(found, found.replace(classes=1))
+    )
     detkit.write_detections(found, "a.json")
     detkit.write_detections(found.replace(classes=found.classes + 1), "b.json")
     assert "number their classes differently" in cli("agree", "a.json", "b.json").error
     assert cli("agree", "a.json", "b.json", "--class-offset-b", -1, "--json").json["kept"] == 12
     assert cli("agree", "a.json", "b.json", "--class-offset-b", 0, "--json").json["kept"] == 0
     assert cli("agree", "a.json", "missing.json").error.count("missing.json") == 1
+
+
+@pytest.mark.parametrize("other", ["coco_v2.json", "cvat.xml", "labelme", "voc", "yolo"])
+def test_real_exports_of_one_data_set_agree(shared, cli, other):
+    folder = shared / "corpus/multiformat_voc100/gt"
+    names = "--names", folder / "yolo.names"
+    data = cli("agree", folder / "coco_cvat.json", folder / other, *names, "--json").json
+    assert totals(data) == (273, 0, 0)
