@@ -154,7 +154,11 @@ def separate_outputs(batch):
     rows = load("yolo26n_end2end", "crowd")["out"].repeat(batch, axis=0)
     count = np.full((batch, 1), rows.shape[1], np.int32)
     outputs = [count, rows[..., :4] * 640, rows[..., 4].copy(), rows[..., 5].astype(np.int32)]
-    return Race(lambda: detkit.postprocess(outputs, "efficient-nms"), {})
+    joined = np.concatenate([outputs[1], rows[..., 4:]], axis=2)
+    return Race(
+        lambda: detkit.postprocess(outputs, "efficient-nms"),
+        {"as one output": lambda: detkit.postprocess(joined, "end2end")},
+    )
 
 
 def faces(count):
@@ -165,11 +169,16 @@ def faces(count):
         objectness *= 0.001
     outputs[3][0, rng.choice(6400, count, replace=False)] = 0.9
     head = heads.YuNet(input_shape=640)
-    return Race(lambda: detkit.postprocess(outputs, head), {})
+
+    def scores_alone():
+        pairs = zip(outputs[:3], outputs[3:6], strict=True)
+        return [np.flatnonzero(np.sqrt(face * objectness) > 0.25) for face, objectness in pairs]
+
+    return Race(lambda: detkit.postprocess(outputs, head), {"NumPy, scores alone": scores_alone})
 
 
 ROWS = [
-    Row("`postprocess` EfficientNMS", separate_outputs, BATCHES, "images"),
+    Row("`postprocess` EfficientNMS", separate_outputs, BATCHES, "images", True),
     Row("`postprocess` YuNet", faces, (10, 200), "candidates"),
     Row("`postprocess` int8", quantised, BATCHES, "images", True),
     Row("`postprocess` end2end", finished, BATCHES, "images", True),
