@@ -10,7 +10,8 @@ import detkit
 from harness import HEADER, measure
 
 SUITES = (
-    "boxes suppression decoding heads helpers scoring protocols decisions files labels commands"
+    "boxes suppression decoding heads helpers scoring protocols decisions files labels commands "
+    "models"
 )
 
 if __name__ == "__main__":

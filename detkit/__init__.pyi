@@ -57,6 +57,8 @@ from detkit.geometry.nms import rotated_nms as rotated_nms
 from detkit.geometry.nms import soft_nms as soft_nms
 from detkit.geometry.polygons import to_polygons as to_polygons
 from detkit.geometry.polygons import to_rotated_boxes as to_rotated_boxes
+from detkit.models.detector import Detector as Detector
+from detkit.models.recipes import Recipe as Recipe
 from detkit.postprocessing.fusion import fuse_boxes as fuse_boxes
 from detkit.postprocessing.pipeline import decode as decode
 from detkit.postprocessing.pipeline import postprocess as postprocess

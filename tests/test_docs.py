@@ -4,6 +4,7 @@ import inspect
 import re
 import shlex
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,8 +14,10 @@ import detkit
 from conftest import ROOT
 from detkit.cli.commands import COMMANDS
 from scenes import save
+from toy_models import save_model, save_photos
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MODELS_PAGE = ROOT / "docs/models.md"
 
 
 def examples(page):
@@ -42,9 +45,26 @@ def files(tmp_path, monkeypatch):
         (tmp_path / name).write_text("label,score\nyes,0.9\nno,0.2\nno,0.4\n")
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.peers
+@pytest.mark.usefixtures("here")
+def test_the_way_from_an_export_to_the_gate(cli):
+    save_photos(Path())
+    save_model(Path("float.onnx"))
+    save_model(Path("int8.onnx"), gain=0.98)
+    run_examples(MODELS_PAGE, cli)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [each for each in PAGES if examples(each) and each != MODELS_PAGE],
+    ids=lambda page: page.name,
+)
 @pytest.mark.usefixtures("files")
 def test_examples_run(page, cli):
+    run_examples(page, cli)
+
+
+def run_examples(page, cli):
     names = {}
     for language, code in examples(page):
         if language == "python":

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from conftest import ROOT
+from toy_models import save_model
 
 pytestmark = [pytest.mark.peers, pytest.mark.slow]
 
@@ -23,25 +24,7 @@ def run_example(name, *arguments, needs=()):
 
 
 def test_onnx_model(tmp_path):
-    """The model is made here: a box is its cell, and the classes are redness and blueness."""
-    onnx = pytest.importorskip("onnx")
-    model = onnx.parser.parse_model(
-        """<ir_version: 8, opset_import: ["" : 13]>
-        cells (float[1, 3, 64, 64] images) => (float[1, 6, 16] output0) {
-            colours = AveragePool <kernel_shape = [16, 16], strides = [16, 16]> (images)
-            contrasts = Conv (colours, weights)
-            scores = Relu (contrasts)
-            flat = Reshape (scores, shape)
-            output0 = Concat <axis = 1> (boxes, flat) }"""
-    )
-    y, x = np.indices((4, 4)).reshape(2, 16) * 16 + 8
-    constants = {
-        "weights": np.float32([[1, -1, 0], [0, -1, 1]])[..., None, None],
-        "shape": np.array([1, 2, 16]),
-        "boxes": np.float32([[x, y, [16] * 16, [16] * 16]]),
-    }
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in constants.items())
-    onnx.save(model, tmp_path / "model.onnx")
+    save_model(tmp_path / "model.onnx")
     photo = np.zeros((64, 128, 3), np.uint8)
     photo[32:, 64:96, 2] = 255
     Image.fromarray(photo).save(tmp_path / "photo.png")

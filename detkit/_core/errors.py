@@ -24,6 +24,7 @@ def warn(texts: Iterable[str]) -> None:
 PER_SIDE_FLAGS = (
     *("detection-format", "detection-names", "detection-class-field", "box-format", "normalized"),
     *("swap-axes", "undo", "class-offset", "class-map", "join-images"),
+    *("head", "input-shape", "resize", "channel-order", "scale", "mean", "std", "exif"),
 )
 _flag_suffix: str | None = None
 

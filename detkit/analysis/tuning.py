@@ -30,10 +30,11 @@ from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.rules import Rules
 from detkit.geometry.ids import number_ids
-from detkit.heads import Head, named
+from detkit.heads import Head
 from detkit.postprocessing.pipeline import DEFAULT_IOU, decode
 from detkit.postprocessing.suppression import METHODS, Suppression
 from detkit.tables import Detections, GroundTruth
+from detkit.tables.detections import DecodedDetections
 
 USUAL_METHODS = ("greedy", "diou", "soft-linear", "soft-gaussian")
 USUAL_THRESHOLDS = (0.3, 0.4, DEFAULT_IOU, 0.5, 0.6, 0.7, 0.8)
@@ -92,8 +93,8 @@ def tune_nms(
     rules = Rules.of(protocol, iou_type=iou_type)
     floor = as_fraction(score_threshold, "score_threshold")
     if head is not None:
-        check_tunable(head if isinstance(head, Head) else named(head))
         candidates = decode(candidates, head, score_threshold=floor, **decoding)
+        check_tunable(isinstance(candidates, DecodedDetections))
     elif decoding:
         raise InputError(f"{', '.join(decoding)}: options for raw outputs need a head")
     truth, found = as_tables(truth, candidates, rules.stated)
@@ -178,9 +179,9 @@ def _merit(metric: str, trial: Trial) -> tuple[float, int, float]:
     )
 
 
-def check_tunable(head: Head) -> None:
-    if not head.USES_NMS:
-        raise InputError(f"the head {type(head).__name__} takes no NMS, so there is none to tune")
+def check_tunable(uses_nms: bool) -> None:
+    if not uses_nms:
+        raise InputError("this head takes no NMS, so there is none to tune")
 
 
 def _settings(

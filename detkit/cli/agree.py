@@ -5,47 +5,59 @@ from pathlib import Path
 from typing import Annotated
 
 from detkit._core.arrays import is_text
-from detkit._core.errors import naming_flags
+from detkit._core.errors import InputError, naming_flags
 from detkit.analysis.agreement import agreement
 from detkit.cli.compare import ModelA, ModelB
 from detkit.cli.console import step
 from detkit.cli.inputs import DetectionOptions, Scoring, TruthOptions
+from detkit.cli.model_options import ModelOptions, NmsOptions, is_model
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output, with_images
+from detkit.formats.sidecars.photos import photos_by_image, relative_names
 from detkit.formats.unpaired import Unpaired, read_unpaired
 from detkit.report.agreement import of_agreement
+from detkit.tables import GroundTruth
+
+LOWEST_SCORE = 0.01
 
 
 def run(
-    a: Annotated[Path, Argument(help="Detections, or labels without scores: those that you have.")],
+    a: Annotated[
+        Path, Argument(help="What you have: a model, detections, or labels without scores.")
+    ],
     b: Annotated[Path, Argument(help="The new ones, of the same images.")],
     *,
     score: Annotated[float, Option(help="Scores must be greater. Labels always count.")] = 0.25,
     iou: Annotated[float, Option(help="The least IoU of a kept pair.")] = 0.5,
     iou_type: Annotated[str | None, Option(help="What to compare: bbox, segm or obb.")] = None,
+    photos: Annotated[Path | None, Option(help="For a model: the folder of the images.")] = None,
     output: Output,
     labels: TruthOptions,
     reading: DetectionOptions,
+    running: ModelOptions,
+    nms: NmsOptions,
     model_a: ModelA,
     model_b: ModelB,
 ) -> None:
     """
     The options for ground truth apply to a side that is labels, and --names to one without names.
+    Add -a or -b to any option for detections or models, and it holds for that side alone.
 
     \b
     Examples:
-      detkit agree float.json int8.json
+      detkit agree float.onnx int8.onnx --photos images/
       detkit agree float.json int8.json --score 0.4 --iou 0.75 --json
       detkit agree alice.json bob/labels/ --names classes.txt -o labelers.md
     """
-    shared = Scoring(**vars(reading), **vars(labels), iou_type=iou_type)
-    own_a, own_b = shared.with_own(model_a), shared.with_own(model_b)
+    given = vars(reading) | vars(labels) | vars(running) | vars(nms)
+    shared = Scoring(**given, iou_type=iou_type, photos=photos)
+    own_a, own_b = shared.for_side(model_a, a, b), shared.for_side(model_b, b, a)
     files = [a, b, *own_a.files, *own_b.files]
     output.check(files)
     sides = []
     for path, own, suffix in ((a, own_a, "-a"), (b, own_b, "-b")):
-        with naming_flags(suffix), step(f"Reading {path}"):
-            sides.append(_side(path, own))
+        with naming_flags(suffix):
+            sides.append(_of_model(path, own, score) if is_model(path) else _side(path, own))
     output.check(
         with_images([*files, *(each for side in sides for each in side.found.origin.inputs)])
     )
@@ -61,7 +73,28 @@ def run(
     output.finish(of_agreement(found))
 
 
+def _of_model(path: Path, options: Scoring, score: float) -> Unpaired:
+    from detkit.cli.models import running
+
+    if options.photos is None:
+        raise InputError("a model needs the images: give --photos, their folder")
+    files = photos_by_image([options.photos])
+    # As it is deployed, but with lower scores too: they tell a box that faded from one that went.
+    floor = min(score, LOWEST_SCORE) if options.min_score is None else options.min_score
+    pipeline = replace(options, min_score=floor).load_model(path, for_scoring=False)
+    with running(pipeline) as predictions:
+        predictions.add(files)
+        found = predictions.table()
+    names = relative_names(list(predictions.files.values()))
+    images = GroundTruth([], image_names=dict(zip(predictions.files, names, strict=True)))
+    own = options.detection_names or (None if found.class_names else options.names)
+    return Unpaired(
+        replace(options, detection_names=own).read_detections(found, images), images, True
+    )
+
+
 def _side(path: Path, options: Scoring) -> Unpaired:
+    options.refuse_model_options(path)
     for_labels = {
         "format": options.truth_format,
         "box_format": options.truth_box_format,

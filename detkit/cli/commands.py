@@ -9,11 +9,12 @@ from detkit.cli.options import as_command
 
 COMMANDS = {
     "demo": ("demo", "Run the whole pipeline on a generated scene. It needs no input."),
+    "predict": ("predict", "Run an ONNX or TFLite model on images."),
     "postprocess": (
         "postprocess",
         "Turn raw output tensors into detections. A file's stem is its image's id or name.",
     ),
-    "eval": ("evaluate", "Score detections against ground truth."),
+    "eval": ("evaluate", "Score detections, or a model, against ground truth."),
     "thresholds": (
         "thresholds",
         "Choose the score thresholds to ship; without a goal, for the best F1.",

@@ -9,9 +9,12 @@ from detkit.analysis.gate import as_max_drop
 from detkit.cli import gates
 from detkit.cli.console import step
 from detkit.cli.inputs import Scoring, Seed, TruthPath, for_one_model
+from detkit.cli.model_options import is_model
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output, with_images
+from detkit.evaluation.result import Result
 from detkit.report.decisions import in_words, of_comparison
+from detkit.tables import GroundTruth
 
 if TYPE_CHECKING:
     ModelA: TypeAlias = object
@@ -22,8 +25,8 @@ else:
 
 def run(
     truth: TruthPath,
-    a: Annotated[Path, Argument(help="The detections of the model that you have.")],
-    b: Annotated[Path, Argument(help="Those of the new one.")],
+    a: Annotated[Path, Argument(help="The model that you have, or its detections.")],
+    b: Annotated[Path, Argument(help="The new model, or its detections.")],
     *,
     max_drop: Annotated[
         float | None,
@@ -56,8 +59,11 @@ def run(
     model_b: ModelB,
 ) -> None:
     """
+    Add -a or -b to any option for detections or models, and it holds for that side alone.
+
     \b
     Examples:
+      detkit compare truth.json float.onnx int8.tflite --photos images/ --max-drop 0.01
       detkit compare truth.json old.json new.json
       detkit compare truth.json old.json new.json --max-drop 0.01 -o change.md
       detkit compare truth.json old.json new.json --max-drop 0.02 --metric recall --score 0.4
@@ -66,10 +72,8 @@ def run(
     max_drop = None if max_drop is None else as_max_drop(max_drop)
     cuts = gates.score_thresholds(score, thresholds)
     output.check([truth, a, b, *scoring.files, *filter(None, [thresholds])])
-    objects, results = scoring.truth(truth), []
-    for path, own, suffix in ((a, model_a, "-a"), (b, model_b, "-b")):
-        with naming_flags(suffix):
-            results.append(scoring.with_own(own).result(objects, path))
+    sides = {"-a": (a, scoring.for_side(model_a, a, b)), "-b": (b, scoring.for_side(model_b, b, a))}
+    results = _results(scoring.truth(truth), sides)
     output.check(with_images([*scoring.files, *results[0].inputs, *results[1].inputs]))
     with step("Resampling the images"):
         comparison = compare_results(
@@ -86,6 +90,25 @@ def run(
     if gate is not None:
         failures = ([] if gate.passed else [gate.reason]) + (failures or [])
     output.finish(of_comparison(comparison, gate), failures)
+
+
+def _results(truth: GroundTruth, sides: dict[str, tuple[Path, Scoring]]) -> list[Result]:
+    """Both on the same images: those whose photos a model could read."""
+    tables, results = [], []
+    for suffix, (path, options) in sides.items():
+        if is_model(path):  # before the other has run for an hour
+            with naming_flags(suffix):
+                options.load_model(path)
+    for suffix, (path, options) in sides.items():
+        with naming_flags(suffix):
+            tables.append(options.tables(truth, path))
+    fewest = min((own for own, _ in tables), key=lambda own: len(own.listed_images))
+    for (suffix, (path, options)), (own, found) in zip(sides.items(), tables, strict=True):
+        if len(own.listed_images) > len(fewest.listed_images):
+            own, found = fewest, found.for_images(fewest.listed_images)
+        with naming_flags(suffix):
+            results.append(options.score(own, found, path))
+    return results
 
 
 def _losses(comparison: Comparison) -> list[str]:

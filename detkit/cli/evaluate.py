@@ -9,6 +9,7 @@ from detkit.analysis.bootstrap import confidence_interval
 from detkit.cli import gates
 from detkit.cli.console import step
 from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
+from detkit.cli.model_options import is_model
 from detkit.cli.options import Option
 from detkit.cli.outputs import Output, Report, with_images
 from detkit.formats.sidecars.slices import read_slices
@@ -28,9 +29,6 @@ def run(
         Path | None, Option(help="A CSV of image and slice: add each slice's metrics.")
     ] = None,
     report: Report = None,
-    photos: Annotated[
-        Path | None, Option(help="A folder of the images: the report then holds the worst.")
-    ] = None,
     fail_under: gates.FailUnder = None,
     output: Output,
     scoring: Scoring,
@@ -41,21 +39,22 @@ def run(
       detkit eval instances_val2017.json results.json
       detkit eval data.yaml runs/detect/val/predictions.json --protocol ultralytics
       detkit eval Annotations/ results/ --protocol voc07 --images test.txt
+      detkit eval truth.json model.onnx --photos images/
       detkit eval truth.json found.json --iou 0.75 --score 0.4 --json
       detkit eval truth.json found.json --thresholds cuts.csv
       detkit eval truth.json found.json --report report.html --photos images/
       detkit eval truth.json found.json --fail-under AP=0.4 --fail-under person:recall=0.8
     """
     cuts, demands = gates.score_thresholds(score, thresholds), gates.parse(fail_under)
-    inputs = [truth, detections, *scoring.files, *filter(None, [slices, photos, thresholds])]
+    inputs = [truth, detections, *scoring.files, *filter(None, [slices, thresholds])]
     output.check(inputs)
     if report:
         from detkit.report.page import check_report_name, write_page
 
         check_report_name(report)
         check_output(report, inputs)
-    elif photos:
-        raise InputError("--photos is for --report")
+    elif scoring.photos and not is_model(detections):
+        raise InputError("--photos is for a model, or for --report")
     result = scoring.result(scoring.truth(truth), detections)
     output.check(with_images([*inputs, *result.inputs]))
     if report:
@@ -68,5 +67,5 @@ def run(
     if report:
         with step(f"Writing {report}"):
             title = f"{detections.name} on {truth.name}"
-            write_page(result, document.data, report, photos, title)
+            write_page(result, document.data, report, scoring.photos, title)
     output.finish(document, failures)

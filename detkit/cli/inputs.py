@@ -3,12 +3,13 @@
 import dataclasses
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from detkit._core.arrays import is_text
-from detkit._core.errors import blaming
+from detkit._core.errors import InputError, blaming, option
 from detkit.cli import values
 from detkit.cli.console import step
+from detkit.cli.model_options import ModelOptions, NmsOptions, is_model, stated
 from detkit.cli.options import Argument, Option
 from detkit.evaluation.evaluate import evaluate_by
 from detkit.evaluation.protocols import PROTOCOLS, Protocol, as_match_threshold
@@ -21,8 +22,13 @@ from detkit.formats.sidecars.image_lists import read_image_list
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_maps import ClassMap
 
+if TYPE_CHECKING:
+    from detkit.models.pipeline import Pipeline
+
 TruthPath = Annotated[Path, Argument(help="Ground truth: a file, a folder or a data.yaml.")]
-DetectionsPath = Annotated[Path, Argument(help="Detections: a file or a folder.")]
+DetectionsPath = Annotated[
+    Path, Argument(help="Detections, as a file or a folder; or an .onnx or .tflite model.")
+]
 Score = Annotated[float, Option(help="For the counts: scores must be greater.")]
 Seed = Annotated[int, Option(min=0, help="For the random choice of images.")]
 
@@ -135,58 +141,83 @@ class DetectionOptions:
 
 
 def for_one_model(side: str) -> type:
-    """The same options, with `-a` or `-b` after each flag."""
+    """The options for detections and models again, with `-a` or `-b` after each flag."""
 
     def renamed(field: dataclasses.Field[Any]) -> tuple[str, Any, Any]:
-        flag = f"--{field.name.replace('_', '-')}"
-        about = Option(f"{flag}-{side}", help=f"{flag}, for model {side} alone.")
-        return f"{field.name}_{side}", Annotated[get_args(field.type)[0], about], field.default
+        kind, about = get_args(field.type)
+        name = field.name.replace("_", "-")
+        flags = (about.flags or [f"--{name}/--no-{name}" if kind == bool | None else f"--{name}"])[
+            0
+        ]
+        own = Option("/".join(f"{each}-{side}" for each in flags.split("/")), help="", hidden=True)
+        return f"{field.name}_{side}", Annotated[kind, own], field.default
 
-    fields = map(renamed, dataclasses.fields(DetectionOptions))
+    groups = DetectionOptions, ModelOptions, NmsOptions
+    fields = [renamed(each) for group in groups for each in dataclasses.fields(group)]
     return dataclasses.make_dataclass(f"Model{side.upper()}", fields, frozen=True)
 
 
 @dataclass(frozen=True)
-class Scoring(DetectionOptions, TruthOptions, RuleOptions):
+class Sources(ModelOptions, DetectionOptions, TruthOptions, RuleOptions):
+    """All that `tune` shares with the other scoring commands."""
+
+    photos: Annotated[
+        Path | None, Option(help="The folder of the images, if the data set does not say.")
+    ] = None
     images: Annotated[Path | None, Option(help="Score only the images listed in this file.")] = None
-    check_conventions: Annotated[bool, Option(help="Stop if either side seems misread.")] = True
+    check_conventions: Annotated[
+        bool, Option(help="Stop if either side seems misread, or a model's recipe wrong.")
+    ] = True
 
     @property
     def files(self) -> list[Path]:
-        return list(filter(None, (self.names, self.image_sizes, self.images, self.detection_names)))
-
-    def with_own(self, options: Any) -> "Scoring":
-        """With those of `for_one_model`'s options that were given."""
-        own = {name[:-2]: value for name, value in vars(options).items()}
-        return replace(
-            self,
-            **{
-                name: value
-                for name, value in own.items()
-                if value is not None and value is not False
-            },
-        )
+        given = self.names, self.image_sizes, self.images, self.detection_names, self.photos
+        return [*filter(None, given), *self.anchor_files]
 
     def names_of_detections(self, truth: GroundTruth) -> Path | None:
         return self.detection_names or (self.names if is_text(truth.classes) else None)
 
-    def read_detections(self, path: Path, truth: GroundTruth) -> Detections:
-        with step(f"Reading {path}"):
+    def refuse_model_options(self, path: Path | Detections) -> None:
+        if unused := stated(self, ModelOptions, NmsOptions):
+            flag = option("set" if unused[0] == "settings" else unused[0])
+            raise InputError(f"{flag} is for a model, and {path} is none")
+
+    def read_detections(self, source: Path | Detections, truth: GroundTruth) -> Detections:
+        if is_file := isinstance(source, Path):
+            self.refuse_model_options(source)
+        with step(f"Reading {source}"):
             return read_detections(
-                path,
+                source,
                 truth,
                 format=self.detection_format,
                 names=self.names_of_detections(truth),
                 box_format=self.box_format,
-                normalized=self.normalized or None,
+                normalized=(is_file and self.normalized) or None,  # a model's head has taken it
                 swap_axes=self.swap_axes,
                 undo=self.undo,
                 class_offset=self.class_offset,
                 class_map=self.class_table,
                 class_field=self.detection_class_field,
-                join_images=self.join_images,
+                join_images=self.join_images if is_file else "id",
                 iou_type=self.as_rules().stated.iou_type,
             )
+
+    def run_model(self, pipeline: "Pipeline", truth: GroundTruth) -> tuple[GroundTruth, Detections]:
+        from detkit.cli.models import running
+        from detkit.models.scoring import run_on
+
+        def with_classes(found: Detections, evident: str | None) -> Detections:
+            is_stated = self.class_map or self.class_offset is not None or self.detection_names
+            own = self if is_stated else replace(self, class_map=evident)
+            read = own.read_detections(found, truth)
+            if pipeline.suppresses:
+                return read
+            return found.replace_unchecked(classes=read.classes, class_names=read.class_names)
+
+        if self.images:
+            truth = truth.for_images(read_image_list(self.images, truth))
+        with running(pipeline) as predictions:
+            return run_on(truth, self.photos, predictions, with_classes, self.check_conventions)
 
     def subset(self, truth: GroundTruth, found: Detections) -> tuple[GroundTruth, Detections]:
         if self.images is None:
@@ -195,9 +226,37 @@ class Scoring(DetectionOptions, TruthOptions, RuleOptions):
         return truth.for_images(wanted), found.for_images(wanted)
 
     def truth(self, path: Path) -> GroundTruth:
-        return self.read_truth(path, self.as_rules().stated.iou_type)
+        truth = self.read_truth(path, self.as_rules().stated.iou_type)
+        if truth.is_normalized and self.photos and not self.image_sizes:
+            return replace(self, image_sizes=self.photos).truth(path)
+        return truth
+
+
+@dataclass(frozen=True)
+class Scoring(NmsOptions, Sources):
+    def for_side(self, own: Any, path: Path, other: Path) -> "Scoring":
+        """With `for_one_model`'s options. Beside a model, a file ignores those for models."""
+        shared = stated(self, ModelOptions, NmsOptions) if is_model(other) else []
+        given: dict[str, Any] = {
+            each.name[:-2]: value
+            for each in dataclasses.fields(own)
+            if (value := getattr(own, each.name)) is not each.default
+        }
+        return replace(self, **(given if is_model(path) else dict.fromkeys(shared) | given))
+
+    def load_model(self, path: Path, for_scoring: bool = True) -> "Pipeline":
+        from detkit.cli.models import load
+
+        return load(path, self.for_detector(self.normalized) | self.for_nms(), for_scoring)
+
+    def tables(self, truth: GroundTruth, path: Path) -> tuple[GroundTruth, Detections]:
+        if is_model(path):
+            return self.run_model(self.load_model(path), truth)
+        return self.subset(truth, self.read_detections(path, truth))
+
+    def score(self, truth: GroundTruth, found: Detections, path: Path) -> Result:
+        with step("Scoring"), blaming(path):
+            return evaluate_by(self.as_rules(), truth, found, self.check_conventions)
 
     def result(self, truth: GroundTruth, path: Path) -> Result:
-        tables = self.subset(truth, self.read_detections(path, truth))
-        with step("Scoring"), blaming(path):
-            return evaluate_by(self.as_rules(), *tables, self.check_conventions)
+        return self.score(*self.tables(truth, path), path)

@@ -28,7 +28,9 @@ class Option:
         min: float | None = None,
         max: float | None = None,
         metavar: str | None = None,
+        hidden: bool = False,
     ) -> None:
+        self.hidden = hidden
         self.flags, self.help, self.limits, self.metavar = flags, help, (min, max), metavar
 
 
@@ -93,4 +95,5 @@ def _as_parameter(parameter: inspect.Parameter) -> click.Parameter:
     settings |= (
         {"is_flag": True} if kind is bool else {"multiple": is_list, "metavar": about.metavar}
     )
-    return click.Option([parameter.name, *flags], help=about.help, show_default=True, **settings)
+    settings |= {"help": about.help, "hidden": about.hidden, "show_default": True}
+    return click.Option([parameter.name, *flags], **settings)

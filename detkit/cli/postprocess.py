@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
+
 from detkit._core.arrays import as_fraction
 from detkit._core.errors import InputError, blaming, check_choice, counted
 from detkit._core.files import check_output
 from detkit._core.text import printable, table
 from detkit.cli import values
 from detkit.cli.console import Json, finish
+from detkit.cli.model_options import HeadOptions
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import with_images
-from detkit.cli.tensors import HeadOptions, files_by_image
+from detkit.cli.tensors import Arrays, TensorReader, files_by_image
 from detkit.formats.coco.writing import as_results
 from detkit.formats.sidecars.names import read_class_names
 from detkit.formats.sidecars.sizes import read_image_sizes
@@ -24,6 +27,7 @@ from detkit.postprocessing.pipeline import DEFAULT_IOU, postprocess
 from detkit.postprocessing.suppression import METHODS
 from detkit.tables import Detections
 from detkit.tables.class_maps import ClassMap, as_table, check_fits, renumber
+from detkit.tables.class_names import names_of
 from detkit.tables.ids import Id
 from detkit.tables.thresholds import ClassThresholds
 
@@ -71,7 +75,8 @@ def run(
     normalized: Annotated[
         bool, Option("--normalized", help="Head: boxes are fractions of the input.")
     ] = False,
-    reading: HeadOptions,
+    arrays: Arrays = None,
+    options: HeadOptions,
     as_json: Json = False,
 ) -> None:
     """
@@ -81,9 +86,9 @@ def run(
       detkit postprocess outputs/ --head yolov8 --input-shape 640x640 --image-sizes images/ \\
           --score 0.001 --iou 0.7 --multi-label --class-map coco80 -o results.json
     """
-    files = files_by_image(outputs)
+    files, reading = files_by_image(outputs), TensorReader(options, arrays)
     if output:
-        inputs = [*files.values(), *reading.files, image_sizes, thresholds, names]
+        inputs = [*files.values(), *options.anchor_files, image_sizes, thresholds, names]
         check_output(output, with_images(inputs))
         check_choice(f"the suffix of {output}", output.suffix.lower(), DETECTION_WRITERS)
     description = reading.describe(head, normalized)
@@ -104,7 +109,8 @@ def run(
         if thresholds:
             given = read_thresholds(thresholds)
             with blaming(thresholds):
-                cuts = _by_model_class(given, own, class_offset, mapping, names)
+                labels = read_class_names(names) if names else None
+                cuts = by_model_class(given, own, class_offset, mapping, labels)
             if given.overall is None and set(given.values()) <= {None}:
                 warnings.append(f"{thresholds} has no threshold for any class, so nothing passes.")
     found = reading.run(
@@ -124,30 +130,34 @@ def run(
 
     if not image_sizes:
         warnings.append("Without --image-sizes, the boxes are in the network's pixels, unclipped.")
-    data: dict[str, Any] = {"images": len(files), "count": len(found), "warnings": warnings}
-    text = f"{counted(len(found), 'detection')} in {counted(len(files), 'image')}"
+    stems_by_id = {key: path.stem for key, path in files.items()}
+    data, text = delivered(found, len(files), output, stems_by_id, as_json)
+    finish(data | {"warnings": warnings + data["warnings"]}, text, as_json)
+
+
+def delivered(
+    found: Detections, images: int, output: Path | None, file_names: dict[Id, str], as_json: bool
+) -> tuple[dict[str, Any], str]:
+    """Write the detections, if there is an output. Gives what to print, as JSON and as text."""
+    data: dict[str, Any] = {"images": images, "count": len(found), "warnings": []}
+    text = f"{counted(len(found), 'detection')} in {counted(images, 'image')}"
     if output:
-        warnings += write_detections(
-            found, output, file_names={key: path.stem for key, path in files.items()}
-        )
-        data["output"] = str(output)
-        text += f", written to {printable(str(output))}"
-    else:
-        data["detections"] = as_results(found) if as_json else None
-        text = f"{_preview(found)}\n{text}. Write them all to a file with -o."
-    finish(data, text, as_json)
+        data["warnings"] = write_detections(found, output, file_names=file_names)
+        return data | {"output": str(output)}, f"{text}, written to {printable(str(output))}"
+    data["detections"] = as_results(found) if as_json else None
+    return data, f"{_preview(found)}\n{text}. Write them all to a file with -o."
 
 
-def _by_model_class(
+def by_model_class(
     given: ClassThresholds,
     own: range | None,
     offset: int | None,
     class_map: ClassMap | None,
-    names: Path | None,
+    names: Mapping[Any, str] | None,
 ) -> ClassThresholds:
     """The file's classes are those of the output: renumbered, or named."""
     if names:
-        labels: Mapping[Id, Id] = read_class_names(names)
+        labels: Mapping[Id, Id] = names
     elif class_map:
         pairs = as_table(class_map).items()
         labels = {key - (offset or 0): label for key, label in pairs if isinstance(key, int)}
@@ -162,6 +172,8 @@ def _by_model_class(
 
 def _preview(found: Detections) -> str:
     first = found[:PREVIEW_ROWS]
-    columns = first.image_ids.astype(str), first.classes.astype(str), first.scores, *first.xyxy.T
+    names = names_of(first.classes, first.class_names or {})
+    classes = np.array([names[key] for key in first.classes.tolist()], str)
+    columns = first.image_ids.astype(str), classes, first.scores, *first.xyxy.T
     rows = zip(*(column.tolist() for column in columns), strict=True)
     return table(["image", "class", "score", "x1", "y1", "x2", "y2"], rows)

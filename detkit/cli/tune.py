@@ -16,16 +16,19 @@ from detkit.analysis.tuning import (
 )
 from detkit.cli import values
 from detkit.cli.console import step
-from detkit.cli.inputs import Scoring, Seed, TruthPath
+from detkit.cli.inputs import Seed, Sources, TruthPath
+from detkit.cli.model_options import HeadOptions, is_model, stated
+from detkit.cli.models import load
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output, with_images
-from detkit.cli.tensors import HeadOptions, files_by_image
+from detkit.cli.tensors import Arrays, TensorReader, files_by_image
 from detkit.formats.sidecars.image_lists import listed_ids
 from detkit.formats.sidecars.names import read_class_names
 from detkit.postprocessing.pipeline import decode
 from detkit.report.decisions import of_tuning
-from detkit.tables import GroundTruth
+from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_maps import renumber
+from detkit.tables.detections import DecodedDetections
 from detkit.tables.ids import Id, as_class_names
 
 
@@ -36,7 +39,7 @@ def _listed(numbers: tuple[float, ...]) -> str:
 def run(
     truth: TruthPath,
     candidates: Annotated[
-        Path, Argument(help="Detections before NMS; or, with --head, a folder of raw outputs.")
+        Path, Argument(help="A model; detections before NMS; or, with --head, raw outputs.")
     ],
     *,
     methods: Annotated[str | None, Option(help=f"By default {','.join(USUAL_METHODS)}.")] = None,
@@ -54,48 +57,37 @@ def run(
         bool, Option("--agnostic-nms", help="Boxes of different classes suppress each other.")
     ] = False,
     max_detections: Annotated[str, Option(help="The cap after NMS: a number, or none.")] = "300",
-    head: Annotated[str | None, Option(help="For raw outputs, as in postprocess.")] = None,
+    arrays: Arrays = None,
     output: Output,
-    scoring: Scoring,
-    reading: HeadOptions,
+    scoring: Sources,
 ) -> None:
     """
     \b
     Examples:
+      detkit tune truth.json model.onnx --photos images/
       detkit tune truth.json candidates.json --methods greedy --iou-thresholds 0.5,0.6,0.7
       detkit tune truth.json outputs/ --head yolov8 --input-shape 640x640 --class-map coco80
     """
     output.check([truth, candidates, *scoring.files])
     objects = scoring.truth(truth)
-    if head is None:
-        if reading != HeadOptions():
-            raise InputError("the options for raw outputs need --head")
-        found = scoring.read_detections(candidates, objects)
-        read = list(found.origin.inputs)
+    if is_model(candidates):
+        given = scoring.for_detector(scoring.normalized) | {"score_threshold": score}
+        pipeline = load(candidates, given, for_scoring=False)._replace(suppresses=False)
+        check_tunable(pipeline.decoder().uses_nms)
+        if pipeline.tile:
+            raise InputError("tiles are joined after NMS, so --tile leaves none to tune")
+        objects, found = scoring.run_model(pipeline, objects)
+    elif scoring.head:
+        objects, found = _decoded(candidates, objects, scoring, scoring.head, arrays, score)
+    elif arrays or stated(scoring, HeadOptions):
+        raise InputError("the options for raw outputs need --head")
     else:
-        files = files_by_image([candidates])
-        read = [*files.values(), *reading.files]
-        ids, shapes = _images_of(files, objects, candidates)
-        if scoring.images is None:  # an image without an output was not run, rather than empty
-            objects = objects.for_images(ids)
-        description = reading.describe(head, scoring.normalized)
-        check_tunable(description)
-        resizes = reading.resizes(head, description, shapes)
-        found = reading.run(
-            decode,
-            description,
-            dict(zip(ids, files.values(), strict=True)),
-            resizes,
-            score_threshold=score,
-        )
-        classes = renumber(found.classes, scoring.class_offset, scoring.class_table)
-        file = scoring.names_of_detections(objects)
-        names = as_class_names(read_class_names(file) if file else None, classes)
-        found = found.replace_unchecked(classes=classes, class_names=names)
-    output.check(with_images([*scoring.files, *objects.origin.inputs, *read]))
+        objects, found = scoring.subset(objects, scoring.read_detections(candidates, objects))
+    output.check(with_images([*scoring.files, *objects.origin.inputs, *found.origin.inputs]))
     with step("Trying the settings"):
         tuning = tune_nms(
-            *scoring.subset(objects, found),
+            objects,
+            found,
             scoring.as_rules().for_tables(objects, found),
             check_conventions=scoring.check_conventions,
             methods=methods and methods.lower().replace(",", " ").split(),
@@ -111,6 +103,28 @@ def run(
         )
         document = of_tuning(tuning)
     output.finish(document)
+
+
+def _decoded(
+    folder: Path, truth: GroundTruth, scoring: Sources, name: str, arrays: str | None, score: float
+) -> tuple[GroundTruth, Detections]:
+    files, reading = files_by_image([folder]), TensorReader(scoring, arrays)
+    ids, shapes = _images_of(files, truth, folder)
+    if scoring.images is None:  # an image without an output was not run, rather than empty
+        truth = truth.for_images(ids)
+    head = reading.describe(name, scoring.normalized)
+    by_id, resizes = (
+        dict(zip(ids, files.values(), strict=True)),
+        reading.resizes(name, head, shapes),
+    )
+    found = reading.run(decode, head, by_id, resizes, score_threshold=score)
+    check_tunable(isinstance(found, DecodedDetections))
+    classes = renumber(found.classes, scoring.class_offset, scoring.class_table)
+    file = scoring.names_of_detections(truth)
+    names = as_class_names(read_class_names(file) if file else None, classes)
+    origin = found.origin._replace(inputs=tuple(files.values()))
+    found = found.replace_unchecked(classes=classes, class_names=names, origin=origin)
+    return scoring.subset(truth, found)
 
 
 def _images_of(

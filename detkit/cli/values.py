@@ -15,6 +15,15 @@ def numbers(text: str, option: str) -> list[float]:
         raise InputError(f"{option} must be numbers with commas between; got {text!r}") from None
 
 
+def ratios(text: str, option: str) -> list[float]:
+    """As `numbers`, or from `1/255`."""
+    above, slash, below = text.partition("/")
+    divisor = numbers(below, option) if slash else [1.0]
+    if len(divisor) != 1 or not divisor[0]:
+        raise InputError(f"{option} must be numbers, or a ratio such as 1/255; got {text!r}")
+    return [each / divisor[0] for each in numbers(above, option)]
+
+
 def setting(text: str) -> tuple[str, object]:
     """From `name=value`, where the value is true, false, a number, several numbers or a word."""
     name, equals, value = (part.strip() for part in text.partition("="))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_number
+from detkit._core.arrays import Array
 from detkit._core.errors import InputError, a_few, option
 from detkit.evaluation.grids import Grids
 from detkit.evaluation.join import IdIndex, Join
@@ -60,31 +60,6 @@ class MatchState:
                 f"own IoU thresholds: make it with {option('keep_tables', True)}"
             )
         return self.kept_join
-
-    def count_by_image(self, iou_threshold: float, score_threshold: float) -> Array:
-        """(image, 3): TP, FP and FN."""
-        matches, passes = self.matches, self.passes(score_threshold)
-        tp, fp = (
-            np.bincount(
-                matches.ranking.images[outcome & passes], minlength=len(self.id_index.images)
-            )
-            for outcome in self.outcomes(iou_threshold)
-        )
-        objects = matches.objects_by_image(len(self.id_index.images))
-        return np.column_stack([tp, fp, objects - tp])
-
-    def count(self, iou_threshold: float, score_threshold: float) -> Array:
-        """(class, 3): TP, FP and FN."""
-        passes, starts = self.passes(score_threshold), self.matches.ranking.class_starts
-        tp, fp = (
-            np.diff(np.searchsorted(np.flatnonzero(outcome & passes), starts))
-            for outcome in self.outcomes(iou_threshold)
-        )
-        return np.column_stack([tp, fp, self.matches.object_counts[0] - tp])
-
-    def passes(self, score_threshold: float) -> Array:
-        # A Python float is compared in the scores' own precision, just as in `postprocess`.
-        return self.matches.ranking.scores > as_number(score_threshold, "score_threshold")
 
     def outcomes(self, iou_threshold: float) -> tuple[Array, Array]:
         index = self.protocol.threshold_index(as_match_threshold(iou_threshold))

@@ -17,7 +17,7 @@ from detkit.formats.format import DETECTIONS, TRUTH, Request
 from detkit.formats.registry import FORMATS, format_names
 from detkit.formats.sidecars.names import as_names_option
 from detkit.formats.sidecars.sizes import Sizes
-from detkit.formats.sources import Entry, entry_of, open_source
+from detkit.formats.sources import DISK, Entry, entry_of, open_source
 from detkit.formats.split_files import check_split_was_read
 from detkit.formats.splits import Split
 from detkit.formats.tabulation import as_listed, to_detections, to_truth
@@ -179,12 +179,14 @@ def _reading(
             *record.photos,
             *([] if root.is_folder() else [root]),
         ]
-        yield (
-            record,
-            Origin(
-                own.name, ", ".join(words), _inputs(read, root), warnings=tuple(request.warnings)
-            ),
+        origin = Origin(
+            own.name,
+            ", ".join(words),
+            _inputs(read, root),
+            warnings=tuple(request.warnings),
+            photos=[each.path for each in record.photos if each.store is DISK],
         )
+        yield record, origin
 
 
 def _decode(table: Table, iou_type: str | None) -> None:

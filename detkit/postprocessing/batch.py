@@ -109,11 +109,12 @@ class Batch:
         columns = candidates.boxes, scores, candidates.classes, keep, candidates.starts
         boxes, scores, classes, images = collect(*columns, first, inverses)
         ids = images if self.ids is None else self.ids.take(images)
-        kind = DecodedDetections if suppression is None else Detections
+        are_candidates = suppression is None and decoder.uses_nms
+        kind = DecodedDetections if are_candidates else Detections
         found = kind.unchecked(
             boxes=boxes, scores=scores, classes=classes, image_ids=ids, origin=DECODED
         )
-        if suppression is None and resizes[0] and clip:
+        if are_candidates and resizes[0] and clip:
             found = found.replace_unchecked(
                 unclipped=collect(*columns, first, _inverses(resizes, False))[0]
             )
@@ -139,6 +140,13 @@ class Batch:
         if self.selection.by_class and suppression.is_soft:  # a score may have fallen below its own
             keep = keep[scores[keep] > self.selection.thresholds(candidates.classes[keep])]
         return keep, scores
+
+
+def first_decoder(
+    outputs: ArrayLike, head: Head, resize: Resize | None, quantization: ArrayLike | None
+) -> Decoder:
+    """It knows what only the outputs can tell: the model's classes, and whether it needs NMS."""
+    return Batch(outputs, head, Selection.of(1.0, False, None), resize, quantization).decoders[0]
 
 
 def _inverses(resizes: Sequence[Resize | None], clip: bool) -> Array:

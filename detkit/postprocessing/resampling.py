@@ -120,5 +120,5 @@ def _paired_taps(axis: Axis, stride: int) -> Taps:
 @lru_cache(16)
 def _float_taps(axis: Axis, stride: int) -> Taps:
     first, positions = _positions(axis)
-    before, share = np.divmod(positions, 1)
+    before, share = np.divmod(positions.astype(FLOAT32), 1)
     return _taps(axis, stride, first, before, np.stack([1 - share, share]).astype(FLOAT32))

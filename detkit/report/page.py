@@ -147,7 +147,7 @@ def _plots(diagnosis: Diagnosis, iou: float) -> dict[str, str]:
 
 
 def _pictures(
-    diagnosis: Diagnosis, photos: Photos | None, iou: float, score: Any
+    diagnosis: Diagnosis, photos: Photos | None, iou: float, score: ScoreThresholds
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """The worst images, and a warning if some have no photo."""
     from PIL import Image

@@ -10,6 +10,7 @@ import numpy as np
 from detkit._core.arrays import Array, ArrayLike, as_array
 from detkit._core.errors import InputError
 from detkit._kernels.painting import paint_boxes, paint_labels, paint_strokes, tint_masks
+from detkit.evaluation.operating_points import ScoreThresholds
 from detkit.evaluation.result import Result, state_of
 from detkit.report.lettering import set_words
 from detkit.tables import Detections, GroundTruth
@@ -74,7 +75,7 @@ def draw_errors(
     result: Result,
     image_id: Id,
     iou_threshold: float = 0.5,
-    score_threshold: float = 0.25,
+    score_threshold: ScoreThresholds = 0.25,
 ) -> Array:
     """One of a result's images, with TPs in blue, FPs in red and missed objects in yellow."""
     own, pixels = result.for_images([image_id]), _as_rgb(image)

@@ -23,6 +23,8 @@ class Origin(NamedTuple):
     """Whether the warnings already cover repeated rows, with their places in the files."""
     is_ranked: bool = False
     """Whether the source's order of rows says which of two equal scores comes first."""
+    photos: Sequence[str] = ()
+    """The paths of the images, where the data set says where they are."""
 
 
 FROM_ARRAYS = Origin()
@@ -32,5 +34,6 @@ def merged(origins: Sequence[Origin]) -> Origin:
     """The first one, with the inputs and warnings of all."""
     return origins[0]._replace(
         inputs=tuple(dict.fromkeys(path for each in origins for path in each.inputs)),
+        photos=tuple(dict.fromkeys(path for each in origins for path in each.photos)),
         warnings=tuple(dict.fromkeys(text for each in origins for text in each.warnings)),
     )

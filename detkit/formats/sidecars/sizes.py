@@ -124,7 +124,7 @@ def photos_in(files: Iterable[Entry]) -> list[Entry]:
     return [file for file in files if file.suffix in IMAGE_SUFFIXES]
 
 
-def image_shape(photo: Entry) -> Shape:
+def image_shape(photo: Entry, exif: bool = True) -> Shape:
     """As the image is displayed: cameras store a rotation beside the pixels."""
     from PIL import Image
 
@@ -136,7 +136,8 @@ def image_shape(photo: Entry) -> Shape:
             tags = Image.Image.getexif(image) if has_tags else {}
             is_tiff = image.format == "TIFF"  # whose size, in newer Pillows, is turned already
             width, height = (tags[TIFF_WIDTH], tags[TIFF_HEIGHT]) if is_tiff else image.size
-            return (width, height) if tags.get(ORIENTATION) in QUARTER_TURNS else (height, width)
+            is_turned = exif and tags.get(ORIENTATION) in QUARTER_TURNS
+            return (width, height) if is_turned else (height, width)
     except (OSError, ValueError, SyntaxError, LookupError, TypeError, struct.error) as error:
         raise InputError(f"cannot read the size of {photo.name}: {error}") from None
 

@@ -1,0 +1,122 @@
+"""`detkit predict`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from detkit._core.errors import InputError, blaming, check_choice, counted
+from detkit._core.files import check_output
+from detkit.cli import gates, models, values
+from detkit.cli.console import Json, finish, note
+from detkit.cli.model_options import ModelOptions, NmsOptions
+from detkit.cli.options import Argument, Option
+from detkit.cli.postprocess import by_model_class, delivered
+from detkit.formats.read import read_detections
+from detkit.formats.sidecars.names import read_class_names
+from detkit.formats.sidecars.photos import photos_by_image, relative_names
+from detkit.formats.sidecars.thresholds import read_thresholds
+from detkit.formats.write import DETECTION_WRITERS, write_detections
+from detkit.models.pipeline import Pipeline
+from detkit.models.prediction import Predictions
+from detkit.tables import Detections
+from detkit.tables.class_maps import ClassMap, check_fits
+
+
+def run(
+    model: Annotated[Path, Argument(help="An .onnx or .tflite file.")],
+    images: Annotated[list[Path], Argument(help="Images, or folders of them.")],
+    *,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", help="Write them to this .json (COCO results), .csv or .parquet file."
+        ),
+    ] = None,
+    score: Annotated[
+        float | None, Option(help="Scores must be greater: 0.25 by default. Same as --min-score.")
+    ] = None,
+    thresholds: gates.ThresholdsPath = None,
+    validation: Annotated[
+        bool, Option("--validation", help="Use eval's settings, for a file that is to be scored.")
+    ] = False,
+    names: Annotated[
+        Path | None, Option(help="The model's class names: a data.yaml, or one a line.")
+    ] = None,
+    class_offset: Annotated[int | None, Option(help="Added to the classes.")] = None,
+    class_map: Annotated[
+        str | None, Option(help="Then coco80 maps 0..79 to COCO's ids; or pairs, such as 0:3,1:4.")
+    ] = None,
+    normalized: Annotated[
+        bool, Option("--normalized", help="Head: boxes are fractions of the input.")
+    ] = False,
+    as_json: Json = False,
+    options: ModelOptions,
+    nms: NmsOptions,
+) -> None:
+    """
+    An image that cannot be read is named, the others are written, and the exit status is 2.
+
+    \b
+    Examples:
+      detkit predict yolo11n.onnx photos/ -o found.csv
+      detkit predict yolox.onnx photos/ --head yolox --validation --class-map coco80 -o found.json
+      detkit predict aerial.onnx scene.tif --tile 640
+    """
+    files = photos_by_image(images)
+    if output:
+        inputs = [model, *files.values(), *options.anchor_files, names, thresholds]
+        check_output(output, filter(None, inputs))
+        check_choice(f"the suffix of {output}", output.suffix.lower(), DETECTION_WRITERS)
+    if sum(each is not None for each in (score, nms.min_score, thresholds)) > 1:
+        raise InputError("give only one of --score, --min-score and --thresholds")
+    given = options.for_detector(normalized) | nms.for_nms()
+    given |= {} if score is None else {"score_threshold": score}
+    given |= {"class_names": read_class_names(names)} if names else {}
+    pipeline = models.load(model, given, for_scoring=validation)
+    mapping = values.class_map(class_map) if class_map else None
+    with blaming(model):
+        own = pipeline.decoder().classes
+    check_fits(mapping, own, class_offset or 0)
+    if thresholds:
+        with blaming(thresholds):
+            labels = pipeline.options.get("class_names")
+            cuts = by_model_class(read_thresholds(thresholds), own, class_offset, mapping, labels)
+        pipeline = pipeline._replace(options={**pipeline.options, "score_threshold": cuts})
+
+    file_names = dict(zip(files, relative_names(list(files.values())), strict=True))
+    with models.running(pipeline) as predictions:
+        try:
+            predictions.add(files)
+            found = _renumbered(predictions.table(), class_offset, mapping)
+        except BaseException:
+            _rescue(predictions, output, file_names)
+            raise
+    data, text = delivered(found, len(predictions.files), output, file_names, as_json)
+    unreadable = list(predictions.unreadable.values())
+    finish(data | _about(pipeline, predictions) | {"unreadable": unreadable}, text, as_json)
+    for line in unreadable:
+        note(line)
+    if unreadable:
+        raise InputError(
+            f"{counted(len(unreadable), 'image')} could not be read. The rest are done"
+        )
+
+
+def _renumbered(found: Detections, offset: int | None, class_map: ClassMap | None) -> Detections:
+    if offset is None and class_map is None:
+        return found
+    return read_detections(found, class_offset=offset, class_map=class_map)
+
+
+def _about(pipeline: Pipeline, predictions: Predictions) -> dict[str, Any]:
+    return {"recipe": pipeline.description, "seconds_per_image": predictions.times}
+
+
+def _rescue(predictions: Predictions, output: Path | None, file_names: dict[Any, str]) -> None:
+    """Keep what was finished, under a name that nothing will take for the whole."""
+    if not output or not predictions.files:
+        return
+    names = (output.with_suffix(f".partial{number or ''}{output.suffix}") for number in range(1000))
+    if path := next((each for each in names if not each.exists()), None):
+        write_detections(predictions.table(), path, file_names=file_names)
+        done = counted(len(predictions.files), "finished image")
+        note(f"The {done}, with the model's own classes, went to {path}")

@@ -1,0 +1,1 @@
+"""From a model file, or any callable, to detections."""
