@@ -31,6 +31,8 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     with blaming(path):
         if not path.parent.is_dir():
             raise InputError(f"the folder {path.parent} does not exist")
+        if not os.access(path.resolve().parent, os.W_OK):
+            raise InputError(f"the folder {path.parent} cannot be written to")
         if not path.exists():
             return
         if not path.is_file():

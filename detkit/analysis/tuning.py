@@ -22,7 +22,7 @@ from detkit._core.files import PathLike
 from detkit._core.shown import Shown
 from detkit.analysis import bootstrap
 from detkit.analysis.comparison import Comparison, compare_results
-from detkit.analysis.sweep import DEFAULT_SETTING, Setting, Sweep, Trial
+from detkit.analysis.sweep import Setting, Sweep, Trial
 from detkit.evaluation.evaluate import as_tables, fitted, refuse_crowds_alone
 from detkit.evaluation.join import join
 from detkit.evaluation.operating_points import OperatingPoint
@@ -49,7 +49,7 @@ class Tuning(Shown):
     held_out: Trial | None
     """The best setting, on the other images."""
     default_held_out: Trial | None
-    """`postprocess`'s default setting, on the held-out images."""
+    """The default setting, on the held-out images."""
     gain: Comparison | None = field(repr=False)
     """From the default to the best setting, in AP on the held-out images."""
     recommended: Trial
@@ -60,6 +60,8 @@ class Tuning(Shown):
     """Of the tuning split, and of the held-out split."""
     warnings: list[str]
     inputs: tuple[Path, ...] = field(repr=False)
+    default: Setting
+    """What the best setting had to beat: greedy NMS at `default_iou`."""
 
 
 def tune_nms(
@@ -71,6 +73,7 @@ def tune_nms(
     check_conventions: bool = True,
     methods: Sequence[str] | None = None,
     iou_thresholds: Sequence[float] = USUAL_THRESHOLDS,
+    default_iou: float = DEFAULT_IOU,
     soft_sigmas: Sequence[float] = USUAL_SIGMAS,
     best: str = "AP",
     match_iou: float = 0.5,
@@ -87,7 +90,8 @@ def tune_nms(
     `candidates` are detections before NMS; or, with a `head`, raw outputs for `decode`, which
     takes any further options. The setting with the `best` "AP" or "F1" (at `match_iou`) is chosen
     on some images, and recommended over the default only if it wins by more than chance on the
-    `holdout` share. The three options before `head` are `postprocess`'s.
+    `holdout` share. The default is greedy NMS at `default_iou`. The three options before `head`
+    are `postprocess`'s.
     """
     check_choice("best", best := str(best).upper(), ("AP", "F1"))
     rules = Rules.of(protocol, iou_type=iou_type)
@@ -102,6 +106,7 @@ def tune_nms(
     found = found if (passes := found.scores > floor).all() else found[passes]
     if not len(found):
         raise InputError(f"no candidate has a score above {floor:g}")
+    baseline = Setting("greedy", as_fraction(default_iou, "default_iou"))
     settings = _settings(methods, iou_thresholds, soft_sigmas, found.polygons is not None)
     rule = Suppression(
         "", 0, 0, floor, class_agnostic, NO_CAP, as_cap(max_detections, "max_detections")
@@ -116,13 +121,13 @@ def tune_nms(
 
     if check_conventions:
         Sweep(joined, labels, np.ones_like(is_held), rule).check_conventions()
-    tried = sweep.trials([*dict.fromkeys([*settings, DEFAULT_SETTING])], protocol, match_iou)
+    tried = sweep.trials([*dict.fromkeys([*settings, baseline])], protocol, match_iou)
     trials = [tried[setting] for setting in settings]
-    winner = max(trials, key=partial(_merit, best))
+    winner = max(trials, key=partial(_merit, best, baseline.value))
     checks, results = [], []
     if is_held.any():
         others = Sweep(joined, labels, is_held, rule)
-        for trial in (tried[DEFAULT_SETTING], winner):
+        for trial in (tried[baseline], winner):
             results.append(result := others.result(trial.setting, protocol))
             counts = result.counts(match_iou, np.nan_to_num(trial.score_threshold, nan=np.inf))
             checks.append(trial._replace(ap=result.metrics["AP"], f1=counts.f1))
@@ -133,7 +138,7 @@ def tune_nms(
         if best == "AP"
         else _wins_in_f1(results, checks, match_iou, gain.confidence)
     )
-    recommended = winner if is_favored or holdout == 0 else tried[DEFAULT_SETTING]
+    recommended = winner if is_favored or holdout == 0 else tried[baseline]
     notes = [
         *(results[0].warnings if results else [*truth.warnings, *found.warnings]),
         *sweep.warnings(),
@@ -149,7 +154,17 @@ def tune_nms(
     inputs = truth.origin.inputs + found.origin.inputs
     warn(notes)
     return Tuning(
-        trials, winner, held_out, default, gain, recommended, options, sizes, notes, inputs
+        trials,
+        winner,
+        held_out,
+        default,
+        gain,
+        recommended,
+        options,
+        sizes,
+        notes,
+        inputs,
+        baseline,
     )
 
 
@@ -169,13 +184,13 @@ def _wins_in_f1(results: list[Result], trials: list[Trial], iou: float, confiden
     return bool(trials[1].f1 - trials[0].f1 > margin)
 
 
-def _merit(metric: str, trial: Trial) -> tuple[float, int, float]:
+def _merit(metric: str, default_iou: float, trial: Trial) -> tuple[float, int, float]:
     """Of equals, the one nearest the default. Rounding keeps a sum's last bits from choosing."""
     method, value = trial.setting
     return (
         round(trial.ap if metric == "AP" else trial.f1, 12),
         -METHODS.index(method),
-        -abs(value - DEFAULT_IOU),
+        -abs(value - default_iou),
     )
 
 

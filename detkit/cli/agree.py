@@ -1,8 +1,10 @@
 """`detkit agree`."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from detkit._core.arrays import is_text
 from detkit._core.errors import InputError, naming_flags
@@ -17,6 +19,10 @@ from detkit.formats.sidecars.photos import photos_by_image, relative_names
 from detkit.formats.unpaired import Unpaired, read_unpaired
 from detkit.report.agreement import of_agreement
 from detkit.tables import GroundTruth
+from detkit.tables.ids import Id
+
+if TYPE_CHECKING:
+    from detkit.models.pipeline import Pipeline
 
 LOWEST_SCORE = 0.01
 
@@ -54,10 +60,13 @@ def run(
     own_a, own_b = shared.for_side(model_a, a, b), shared.for_side(model_b, b, a)
     files = [a, b, *own_a.files, *own_b.files]
     output.check(files)
-    sides = []
+    runs, sides = {}, []
     for path, own, suffix in ((a, own_a, "-a"), (b, own_b, "-b")):
         with naming_flags(suffix):
-            sides.append(_of_model(path, own, score) if is_model(path) else _side(path, own))
+            runs[suffix] = _prepare(path, own, score)
+    for suffix, finish in runs.items():
+        with naming_flags(suffix):
+            sides.append(finish())
     output.check(
         with_images([*files, *(each for side in sides for each in side.found.origin.inputs)])
     )
@@ -73,15 +82,23 @@ def run(
     output.finish(of_agreement(found))
 
 
-def _of_model(path: Path, options: Scoring, score: float) -> Unpaired:
-    from detkit.cli.models import running
-
+def _prepare(path: Path, options: Scoring, score: float) -> Callable[[], Unpaired]:
+    """Read the file, or load the model. Only the function that it gives may take long."""
+    if not is_model(path):
+        side = _side(path, options)
+        return lambda: side
     if options.photos is None:
         raise InputError("a model needs the images: give --photos, their folder")
     files = photos_by_image([options.photos])
     # As it is deployed, but with lower scores too: they tell a box that faded from one that went.
     floor = min(score, LOWEST_SCORE) if options.min_score is None else options.min_score
     pipeline = replace(options, min_score=floor).load_model(path, for_scoring=False)
+    return partial(_of_model, pipeline, files, options)
+
+
+def _of_model(pipeline: "Pipeline", files: dict[Id, Path], options: Scoring) -> Unpaired:
+    from detkit.cli.models import running
+
     with running(pipeline) as predictions:
         predictions.add(files)
         found = predictions.table()

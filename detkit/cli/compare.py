@@ -1,5 +1,6 @@
 """`detkit compare`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
@@ -73,39 +74,44 @@ def run(
     cuts = gates.score_thresholds(score, thresholds)
     output.check([truth, a, b, *scoring.files, *filter(None, [thresholds])])
     sides = {"-a": (a, scoring.for_side(model_a, a, b)), "-b": (b, scoring.for_side(model_b, b, a))}
-    results = _results(scoring.truth(truth), sides)
+    objects = scoring.truth(truth)
+    compare = partial(
+        compare_results,
+        metric=metric,
+        confidence=confidence,
+        draws=draws,
+        seed=seed,
+        iou_threshold=scoring.iou,
+        score_threshold=cuts,
+    )
+    if is_model(a) or is_model(b):
+        blank = scoring.blank_result(objects)
+        compare(blank, blank)
+    results = _results(objects, sides)
     output.check(with_images([*scoring.files, *results[0].inputs, *results[1].inputs]))
     with step("Resampling the images"):
-        comparison = compare_results(
-            *results,
-            metric=metric,
-            confidence=confidence,
-            draws=draws,
-            seed=seed,
-            iou_threshold=scoring.iou,
-            score_threshold=cuts,
-        )
-    failures = _losses(comparison) if fail_if_worse else None
-    gate = None if max_drop is None else comparison.gate(max_drop)
-    if gate is not None:
-        failures = ([] if gate.passed else [gate.reason]) + (failures or [])
-    output.finish(of_comparison(comparison, gate), failures)
+        comparison = compare(*results)
+    with gates.judging(results, fail_if_worse or max_drop is not None) as is_judged:
+        failures = _losses(comparison) if is_judged and fail_if_worse else None
+        gate = comparison.gate(max_drop) if is_judged and max_drop is not None else None
+        if gate is not None:
+            failures = ([] if gate.passed else [gate.reason]) + (failures or [])
+        output.finish(of_comparison(comparison, gate), failures)
 
 
 def _results(truth: GroundTruth, sides: dict[str, tuple[Path, Scoring]]) -> list[Result]:
-    """Both on the same images: those whose photos a model could read."""
-    tables, results = [], []
-    for suffix, (path, options) in sides.items():
-        if is_model(path):  # before the other has run for an hour
-            with naming_flags(suffix):
-                options.load_model(path)
+    """All on the same images: those whose photos a model could read."""
+    runs, tables, results = [], [], []
     for suffix, (path, options) in sides.items():
         with naming_flags(suffix):
-            tables.append(options.tables(truth, path))
-    fewest = min((own for own, _ in tables), key=lambda own: len(own.listed_images))
+            runs.append(options.prepare(truth, path))
+    for suffix, finish in zip(sides, runs, strict=True):
+        with naming_flags(suffix):
+            tables.append(finish())
+    fewest = min((own.listed_images for own, _ in tables), key=len)
     for (suffix, (path, options)), (own, found) in zip(sides.items(), tables, strict=True):
-        if len(own.listed_images) > len(fewest.listed_images):
-            own, found = fewest, found.for_images(fewest.listed_images)
+        if len(own.listed_images) > len(fewest):
+            own, found = own.for_images(fewest), found.for_images(fewest)
         with naming_flags(suffix):
             results.append(options.score(own, found, path))
     return results

@@ -55,12 +55,19 @@ def run(
         check_output(report, inputs)
     elif scoring.photos and not is_model(detections):
         raise InputError("--photos is for a model, or for --report")
-    result = scoring.result(scoring.truth(truth), detections)
+    objects = scoring.truth(truth)
+    parts = read_slices(slices, scoring.wanted(objects)) if slices else None
+    if is_model(detections) and (demands or thresholds):
+        blank = of_result(scoring.blank_result(objects), scoring.iou, cuts or 0)
+        gates.failures(demands, blank.data)
+    result = scoring.result(objects, detections)
+    if parts and result.found.origin.unread_photos:
+        scored = set(result.image_ids.tolist())
+        parts = {name: [key for key in keys if key in scored] for name, keys in parts.items()}
     output.check(with_images([*inputs, *result.inputs]))
     if report:
         check_output(report, with_images([*inputs, *result.inputs]))
     with step("Summing up"):
-        parts = read_slices(slices, result.truth) if slices else None
         spread = confidence_interval(result) if interval or report else None
         document = of_result(result, scoring.iou, 0.25 if cuts is None else cuts, parts, spread)
     failures = gates.failures(demands, document.data)
@@ -68,4 +75,5 @@ def run(
         with step(f"Writing {report}"):
             title = f"{detections.name} on {truth.name}"
             write_page(result, document.data, report, scoring.photos, title)
-    output.finish(document, failures)
+    with gates.judging([result], bool(demands)) as is_judged:
+        output.finish(document, failures if is_judged else None)

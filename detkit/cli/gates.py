@@ -2,13 +2,16 @@
 
 import math
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from detkit._core.arrays import as_number
-from detkit._core.errors import InputError, a_few
+from detkit._core.errors import InputError, a_few, counted
 from detkit.cli.options import Option
 from detkit.evaluation.operating_points import ScoreThresholds
+from detkit.evaluation.result import Result
 from detkit.formats.sidecars.thresholds import read_thresholds
 
 FailUnder = Annotated[
@@ -28,7 +31,7 @@ GATE = re.compile(r"\s*(.+?)\s*=\s*(0,\d+|\d+(?:\.\d+)?|\.\d+)\s*(?:,|$)", re.DO
 LOWER_IS_BETTER = ("fp", "fn", "fpr", "eer")
 
 
-class Gate(NamedTuple):
+class Minimum(NamedTuple):
     class_name: str
     """Empty for the whole result."""
     metric: str
@@ -44,7 +47,20 @@ def score_thresholds(score: float | None, path: Path | None) -> ScoreThresholds 
     return read_thresholds(path)
 
 
-def parse(texts: list[str] | None) -> list[Gate]:
+@contextmanager
+def judging(results: Iterable[Result], is_asked: bool) -> Iterator[bool]:
+    """Whether to judge a gate. Without some of the photos it gets no verdict: the numbers are
+    printed, and then the command fails."""
+    unread = max(each.found.origin.unread_photos for each in results)
+    yield is_asked and not unread
+    if is_asked and unread:
+        raise InputError(
+            f"the gate has no verdict, as {counted(unread, 'photo')} could not be read. Repair "
+            "them, or list the others in a file for --images"
+        )
+
+
+def parse(texts: list[str] | None) -> list[Minimum]:
     gates = []
     for text in texts or ():
         if not text or GATE.sub("", text):
@@ -53,11 +69,13 @@ def parse(texts: list[str] | None) -> list[Gate]:
             )
         for subject, number in GATE.findall(text):
             class_name, _, metric = subject.rpartition(":")
-            gates.append(Gate(class_name.strip(), metric.strip(), float(number.replace(",", "."))))
+            gates.append(
+                Minimum(class_name.strip(), metric.strip(), float(number.replace(",", ".")))
+            )
     return gates
 
 
-def failures(gates: list[Gate], data: dict[str, Any]) -> list[str] | None:
+def failures(gates: list[Minimum], data: dict[str, Any]) -> list[str] | None:
     """What fell short, in a command's JSON data; None without gates. An undefined metric fails."""
     if not gates:
         return None
@@ -77,7 +95,7 @@ def _beside(value: float, least: float) -> str:
     )
 
 
-def _values(gate: Gate, data: dict[str, Any]) -> list[tuple[str, float]]:
+def _values(gate: Minimum, data: dict[str, Any]) -> list[tuple[str, float]]:
     """What the gate holds to its metric, and that metric's value for each."""
     if not gate.class_name:
         return [_metric(gate, data["metrics"] | data.get("counts", {}))]
@@ -94,7 +112,7 @@ def _values(gate: Gate, data: dict[str, Any]) -> list[tuple[str, float]]:
     return subjects or [(f"{gate.metric} of every class", math.nan)]
 
 
-def _metric(gate: Gate, record: dict[str, Any]) -> tuple[str, float]:
+def _metric(gate: Minimum, record: dict[str, Any]) -> tuple[str, float]:
     metrics = [name for name in record if name not in ("id", "name", *LOWER_IS_BETTER)]
     if not (names := _called(gate.metric, metrics)):
         raise InputError(
@@ -108,7 +126,7 @@ def _metric(gate: Gate, record: dict[str, Any]) -> tuple[str, float]:
     return names[0], record[names[0]]
 
 
-def _classes(gate: Gate, classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _classes(gate: Minimum, classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
     if gate.class_name == "*":
         return classes
     names = [each["name"] for each in classes]

@@ -1,7 +1,9 @@
 """The options that say how to read ground truth and detections, and by which rules to score."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
@@ -25,6 +27,8 @@ from detkit.tables.class_maps import ClassMap
 if TYPE_CHECKING:
     from detkit.models.pipeline import Pipeline
 
+Tables = tuple[GroundTruth, Detections]
+FILTERS = ("classes", "min_score", "max_detections")
 TruthPath = Annotated[Path, Argument(help="Ground truth: a file, a folder or a data.yaml.")]
 DetectionsPath = Annotated[
     Path, Argument(help="Detections, as a file or a folder; or an .onnx or .tflite model.")
@@ -214,10 +218,13 @@ class Sources(ModelOptions, DetectionOptions, TruthOptions, RuleOptions):
                 return read
             return found.replace_unchecked(classes=read.classes, class_names=read.class_names)
 
-        if self.images:
-            truth = truth.for_images(read_image_list(self.images, truth))
         with running(pipeline) as predictions:
-            return run_on(truth, self.photos, predictions, with_classes, self.check_conventions)
+            return run_on(
+                self.wanted(truth), self.photos, predictions, with_classes, self.check_conventions
+            )
+
+    def wanted(self, truth: GroundTruth) -> GroundTruth:
+        return truth.for_images(read_image_list(self.images, truth)) if self.images else truth
 
     def subset(self, truth: GroundTruth, found: Detections) -> tuple[GroundTruth, Detections]:
         if self.images is None:
@@ -235,8 +242,14 @@ class Sources(ModelOptions, DetectionOptions, TruthOptions, RuleOptions):
 @dataclass(frozen=True)
 class Scoring(NmsOptions, Sources):
     def for_side(self, own: Any, path: Path, other: Path) -> "Scoring":
-        """With `for_one_model`'s options. Beside a model, a file ignores those for models."""
+        """With `for_one_model`'s options. Beside a model, a file ignores how that is run."""
         shared = stated(self, ModelOptions, NmsOptions) if is_model(other) else []
+        if not is_model(path) and (unfair := [name for name in shared if name in FILTERS]):
+            flag = option(unfair[0])
+            raise InputError(
+                f"{flag} would filter only the model's detections, and not those in {path}. If "
+                f"that is meant, write {flag}-a or {flag}-b"
+            )
         given: dict[str, Any] = {
             each.name[:-2]: value
             for each in dataclasses.fields(own)
@@ -249,14 +262,19 @@ class Scoring(NmsOptions, Sources):
 
         return load(path, self.for_detector(self.normalized) | self.for_nms(), for_scoring)
 
-    def tables(self, truth: GroundTruth, path: Path) -> tuple[GroundTruth, Detections]:
+    def prepare(self, truth: GroundTruth, path: Path) -> Callable[[], Tables]:
+        """Read the file, or load the model. Only the function that it gives may take long."""
         if is_model(path):
-            return self.run_model(self.load_model(path), truth)
-        return self.subset(truth, self.read_detections(path, truth))
+            return partial(self.run_model, self.load_model(path), truth)
+        return partial(self.subset, truth, self.read_detections(path, truth))
+
+    def blank_result(self, truth: GroundTruth) -> Result:
+        """Of no detections: to try the other options on, before a model runs for an hour."""
+        return evaluate_by(self.as_rules(), self.wanted(truth), Detections([], []), False)
 
     def score(self, truth: GroundTruth, found: Detections, path: Path) -> Result:
         with step("Scoring"), blaming(path):
             return evaluate_by(self.as_rules(), truth, found, self.check_conventions)
 
     def result(self, truth: GroundTruth, path: Path) -> Result:
-        return self.score(*self.tables(truth, path), path)
+        return self.score(*self.prepare(truth, path)(), path)

@@ -10,7 +10,7 @@ from detkit._core.errors import blaming
 from detkit.cli.console import note, step, track
 from detkit.models.detector import Detector, pipeline_of
 from detkit.models.pipeline import Pipeline
-from detkit.models.prediction import Predictions
+from detkit.models.prediction import PredictionRun
 
 
 def load(path: Path, options: dict[str, Any], for_scoring: bool) -> Pipeline:
@@ -19,9 +19,9 @@ def load(path: Path, options: dict[str, Any], for_scoring: bool) -> Pipeline:
 
 
 @contextmanager
-def running(pipeline: Pipeline) -> Iterator[Predictions]:
+def running(pipeline: Pipeline) -> Iterator[PredictionRun]:
     note(f"Model: {pipeline.description}")
-    predictions = Predictions(pipeline, partial(track, description="Predicting"))
+    predictions = PredictionRun(pipeline, partial(track, description="Predicting"))
     with blaming(pipeline.file):
         yield predictions
     note(f"Time: {predictions.timing}")

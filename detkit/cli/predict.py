@@ -14,9 +14,9 @@ from detkit.formats.read import read_detections
 from detkit.formats.sidecars.names import read_class_names
 from detkit.formats.sidecars.photos import photos_by_image, relative_names
 from detkit.formats.sidecars.thresholds import read_thresholds
-from detkit.formats.write import DETECTION_WRITERS, write_detections
+from detkit.formats.write import DETECTION_WRITERS, check_writer, write_detections
 from detkit.models.pipeline import Pipeline
-from detkit.models.prediction import Predictions
+from detkit.models.prediction import PredictionRun
 from detkit.tables import Detections
 from detkit.tables.class_maps import ClassMap, check_fits
 
@@ -66,6 +66,7 @@ def run(
         inputs = [model, *files.values(), *options.anchor_files, names, thresholds]
         check_output(output, filter(None, inputs))
         check_choice(f"the suffix of {output}", output.suffix.lower(), DETECTION_WRITERS)
+        check_writer(output)
     if sum(each is not None for each in (score, nms.min_score, thresholds)) > 1:
         raise InputError("give only one of --score, --min-score and --thresholds")
     given = options.for_detector(normalized) | nms.for_nms()
@@ -87,10 +88,10 @@ def run(
         try:
             predictions.add(files)
             found = _renumbered(predictions.table(), class_offset, mapping)
+            data, text = delivered(found, len(predictions.files), output, file_names, as_json)
         except BaseException:
             _rescue(predictions, output, file_names)
             raise
-    data, text = delivered(found, len(predictions.files), output, file_names, as_json)
     unreadable = list(predictions.unreadable.values())
     finish(data | _about(pipeline, predictions) | {"unreadable": unreadable}, text, as_json)
     for line in unreadable:
@@ -107,15 +108,15 @@ def _renumbered(found: Detections, offset: int | None, class_map: ClassMap | Non
     return read_detections(found, class_offset=offset, class_map=class_map)
 
 
-def _about(pipeline: Pipeline, predictions: Predictions) -> dict[str, Any]:
+def _about(pipeline: Pipeline, predictions: PredictionRun) -> dict[str, Any]:
     return {"recipe": pipeline.description, "seconds_per_image": predictions.times}
 
 
-def _rescue(predictions: Predictions, output: Path | None, file_names: dict[Any, str]) -> None:
+def _rescue(predictions: PredictionRun, output: Path | None, file_names: dict[Any, str]) -> None:
     """Keep what was finished, under a name that nothing will take for the whole."""
     if not output or not predictions.files:
         return
-    names = (output.with_suffix(f".partial{number or ''}{output.suffix}") for number in range(1000))
+    names = (output.with_suffix(f".partial{number or ''}.json") for number in range(1000))
     if path := next((each for each in names if not each.exists()), None):
         write_detections(predictions.table(), path, file_names=file_names)
         done = counted(len(predictions.files), "finished image")

@@ -24,7 +24,7 @@ from detkit.cli.outputs import Output, with_images
 from detkit.cli.tensors import Arrays, TensorReader, files_by_image
 from detkit.formats.sidecars.image_lists import listed_ids
 from detkit.formats.sidecars.names import read_class_names
-from detkit.postprocessing.pipeline import decode
+from detkit.postprocessing.pipeline import DEFAULT_IOU, decode
 from detkit.report.decisions import of_tuning
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_maps import renumber
@@ -69,7 +69,7 @@ def run(
       detkit tune truth.json outputs/ --head yolov8 --input-shape 640x640 --class-map coco80
     """
     output.check([truth, candidates, *scoring.files])
-    objects = scoring.truth(truth)
+    objects, default_iou = scoring.truth(truth), DEFAULT_IOU
     if is_model(candidates):
         given = scoring.for_detector(scoring.normalized) | {"score_threshold": score}
         pipeline = load(candidates, given, for_scoring=False)._replace(suppresses=False)
@@ -77,6 +77,7 @@ def run(
         if pipeline.tile:
             raise InputError("tiles are joined after NMS, so --tile leaves none to tune")
         objects, found = scoring.run_model(pipeline, objects)
+        default_iou = pipeline.nms_iou
     elif scoring.head:
         objects, found = _decoded(candidates, objects, scoring, scoring.head, arrays, score)
     elif arrays or stated(scoring, HeadOptions):
@@ -92,6 +93,7 @@ def run(
             check_conventions=scoring.check_conventions,
             methods=methods and methods.lower().replace(",", " ").split(),
             iou_thresholds=values.numbers(iou_thresholds, "--iou-thresholds"),
+            default_iou=default_iou,
             soft_sigmas=values.numbers(soft_sigmas, "--soft-sigmas"),
             best=best,
             match_iou=scoring.iou,

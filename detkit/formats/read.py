@@ -66,7 +66,7 @@ def read_truth(
         "consulted": consulted,
         "has_sizes": sizes is not None,
     }
-    with _reading(path, TRUTH, format, box_format, iou_type, **options) as (record, origin):
+    with reading(path, TRUTH, format, box_format, iou_type, **options) as (record, origin):
         record.swap_axes, record.undo = swap_axes, undo
         truth = to_truth(record, origin, given and given.classes, sizes)
         _decode(truth, iou_type)
@@ -103,7 +103,7 @@ def read_detections(
     given = as_names_option(names)
     options: dict[str, Any] = {"class_field": class_field, "names": given, "truth": truth}
     options["consulted"] = [given.file] if given and given.file else []
-    with _reading(path, DETECTIONS, format, box_format, iou_type, **options) as (record, origin):
+    with reading(path, DETECTIONS, format, box_format, iou_type, **options) as (record, origin):
         record.normalized = record.normalized if normalized is None else normalized
         record.swap_axes, record.undo = swap_axes, undo
         found = to_detections(record, origin, truth, join_images)
@@ -139,7 +139,7 @@ def read_detections(
 
 
 @contextmanager
-def _reading(
+def reading(
     source: Any,
     side: str,
     format: str | None,

@@ -10,7 +10,7 @@ from detkit._core.errors import InputError, option
 from detkit._core.files import PathLike
 from detkit.formats.annotations import Annotations
 from detkit.formats.format import DETECTIONS
-from detkit.formats.read import _reading, read_detections, read_truth
+from detkit.formats.read import read_detections, read_truth, reading
 from detkit.formats.registry import format_names
 from detkit.formats.sidecars.names import as_names_option
 from detkit.formats.sidecars.sizes import Sizes
@@ -96,7 +96,7 @@ def _read_labels(
 def _read_results(path: PathLike, image_sizes: PathLike | None, given: dict[str, Any]) -> Unpaired:
     """A table of detections holds no file names or sizes, so those are read first."""
     names, sizes = as_names_option(given.get("names")), image_sizes and Sizes.read(image_sizes)
-    with _reading(
+    with reading(
         path,
         DETECTIONS,
         given.get("format"),

@@ -105,6 +105,14 @@ def write_detections(
     return [f"{writer.title} cannot hold the {what}." for what in lost]
 
 
+def check_writer(path: Path) -> None:
+    """Fail now, and not after a long run, if the format's library is missing."""
+    writer = DETECTION_WRITERS[path.suffix.lower()].write_detections
+    assert writer
+    with blaming(path):
+        list(writer(Detections([], []), {}))
+
+
 def check_detections_name(path: Path) -> None:
     """The suffix of another format would mislead whatever reads the file."""
     if any(path.suffix.lower() in each.suffixes for each in FORMATS.values()):

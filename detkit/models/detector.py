@@ -15,12 +15,12 @@ from detkit._core.files import PathLike
 from detkit.evaluation.evaluate import evaluate_by
 from detkit.evaluation.rules import Rules
 from detkit.formats.read import read_detections
-from detkit.formats.sidecars.photos import photos_by_image, read_photo
+from detkit.formats.sidecars.photos import photos_by_image, pixels_of, read_photo
 from detkit.heads import NAMED, Head, named
 from detkit.models import loading, scoring
-from detkit.models.pipeline import Pipeline
-from detkit.models.prediction import Predictions
-from detkit.models.recipes import Recipe, family_of
+from detkit.models.pipeline import Pipeline, takes_nms
+from detkit.models.prediction import PredictionRun
+from detkit.models.recipes import Recipe, check_one_family, family_of
 from detkit.models.runtimes import open_model
 from detkit.postprocessing.pipeline import postprocess
 from detkit.tables import Detections, GroundTruth
@@ -100,7 +100,9 @@ class Detector:
             {key: options.pop(key) for key in group & options.keys()}
             for group in (RECIPE_OPTIONS, POSTPROCESS_OPTIONS, PIPELINE_OPTIONS)
         )
-        head = _head_with(self._head, options)
+        head = _head_with(self._head, options, own.get("batch_size"))
+        if isinstance(self._head, Head) and not {"resize", "scale"} <= parts.keys():
+            check_one_family(self._head)
         usual = family.recipe.for_input(parts.get("input_shape", head.input_shape))
         recipe = dataclasses.replace(usual, **parts)
         if recipe.resize == "pad" and recipe.input_shape:
@@ -112,7 +114,14 @@ class Detector:
             raise InputError(f"a batch needs one size for all images: give {option('input_shape')}")
         tile = own.get("tile") and as_shape(own["tile"], "tile")
         overlap = own.get("overlap", 0.2)
-        return Pipeline(self._run, name, head, recipe, after, batch_size, tile, overlap)
+        pipeline = Pipeline(self._run, name, head, recipe, after, batch_size, tile, overlap)
+        is_stated = "iou_threshold" in self._options
+        if is_stated and not takes_nms(head) and not pipeline.decoder().uses_nms:
+            raise InputError(
+                f"these outputs take no NMS, so {option('iou_threshold', flag='nms-iou')} would "
+                "change nothing. If NMS is in the graph, set its threshold in the export"
+            )
+        return pipeline
 
     @property
     def recipe(self) -> Recipe:
@@ -148,7 +157,7 @@ class Detector:
 
         Args:
             image: A path, a Pillow image, or a uint8 RGB or gray array. In a list of those, each
-                has its index as its image id.
+                has its index as its image id. With `tile`, anything that can be sliced.
             **options: Any of `Detector`'s, for this call alone.
 
         Returns:
@@ -158,17 +167,9 @@ class Detector:
             InputError: If the image cannot be read, or the outputs do not fit the head.
         """
         pipeline = self.replace(**options)._pipeline if options else self._pipeline
-        images = [self._pixels(each) for each in (image if isinstance(image, list) else [image])]
+        given = image if isinstance(image, list) else [image]
+        images = [_pixels(each, pipeline) for each in given]
         return pipeline.detect(images, range(len(images)))
-
-    def _pixels(self, image: Any) -> Array:
-        if isinstance(image, str | os.PathLike):
-            with blaming(image):
-                return read_photo(Path(image), exif=self.recipe.exif, for_display=False)
-        pixels = as_array(image.convert("RGB") if hasattr(image, "convert") else image, "image")
-        if pixels.ndim not in (2, 3) or not pixels.size:
-            raise InputError(f"image must be (height, width[, 3]); got shape {pixels.shape}")
-        return pixels
 
     def predict(self, images: PathLike | Iterable[PathLike], **options: Any) -> Detections:
         """Detections on files, which are decoded on threads ahead of the model.
@@ -186,7 +187,7 @@ class Detector:
             InputError: If there is no readable image.
         """
         paths = [images] if isinstance(images, str | os.PathLike) else images
-        predictions = Predictions(pipeline_of(self.replace(**options)))
+        predictions = PredictionRun(pipeline_of(self.replace(**options)))
         predictions.add(photos_by_image(list(map(Path, paths))))
         found = predictions.table()
         warn(found.warnings)
@@ -219,7 +220,7 @@ class Detector:
         """
         rules, folder = Rules.of(protocol, iou_type=iou_type), Path(photos) if photos else None
         truth = scoring.truth_in_pixels(truth, folder, rules.stated.iou_type)
-        predictions = Predictions(pipeline_of(self, for_scoring=True))
+        predictions = PredictionRun(pipeline_of(self, for_scoring=True))
 
         def with_classes(found: Detections, class_map: str | None) -> Detections:
             return read_detections(found, truth, class_map=class_map, join_images="id")
@@ -241,7 +242,22 @@ def pipeline_of(detector: Detector, for_scoring: bool = False) -> Pipeline:
     return pipeline._replace(file=detector._file, metadata=detector._metadata)
 
 
-def _head_with(head: Head | str, options: Mapping[str, Any]) -> Head:
+def _pixels(image: Any, pipeline: Pipeline) -> Any:
+    exif = pipeline.recipe.exif
+    if isinstance(image, str | os.PathLike):
+        with blaming(image):
+            return read_photo(Path(image), exif=exif, for_display=False)
+    if hasattr(image, "getexif"):
+        return pixels_of(image, exif=exif, for_display=False)
+    if pipeline.tile:  # it may be too large to load whole
+        return image
+    pixels = as_array(image, "image")
+    if pixels.ndim not in (2, 3) or not pixels.size:
+        raise InputError(f"image must be (height, width[, 3]); got shape {pixels.shape}")
+    return pixels
+
+
+def _head_with(head: Head | str, options: Mapping[str, Any], batch_size: int | None) -> Head:
     if not isinstance(head, Head):
         check_choice("head", head := str(head).lower(), NAMED)
     kind = type(head) if isinstance(head, Head) else NAMED[head][0]
@@ -249,6 +265,8 @@ def _head_with(head: Head | str, options: Mapping[str, Any]) -> Head:
     if unknown := sorted(options.keys() - own):
         known = sorted(own | RECIPE_OPTIONS | POSTPROCESS_OPTIONS | PIPELINE_OPTIONS)
         raise InputError(f"there is no option {unknown[0]} for this head, only {', '.join(known)}")
+    if batch_size and "batch_size" in own:
+        options = {**options, "batch_size": batch_size}
     if isinstance(head, Head):
         return dataclasses.replace(head, **options) if options else head
     return named(head, **options)

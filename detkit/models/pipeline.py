@@ -22,7 +22,12 @@ from detkit.tables import Detections
 from detkit.tables.ids import Id
 
 DECODE_OPTIONS = inspect.signature(decode).parameters.keys()
+DEFAULTS = inspect.signature(postprocess).parameters
 STEPS = ("decoding", "inference", "post-processing")
+
+
+def takes_nms(head: Head) -> bool:
+    return head.USES_NMS or getattr(head, "nms", False)
 
 
 class Stopwatch(dict[str, float]):
@@ -58,26 +63,31 @@ class Pipeline(NamedTuple):
     """False gives the candidates before NMS."""
 
     @property
+    def nms_iou(self) -> float:
+        return float(self.options.get("iou_threshold", DEFAULT_IOU))
+
+    @property
     def description(self) -> str:
         model = f"head {self.head_name}"
-        model += f" from {self.metadata} metadata" if self.metadata else ""
+        model += f", with {self.metadata} metadata" if self.metadata else ""
         if isinstance(self.run, Runtime):
             model = f"{self.file.name if self.file else ''} on {self.run.title}, {model}"
         before = str(self.recipe)
         if self.tile:
             before = f"tiles of {self.tile[0]}x{self.tile[1]}, {before}"
-        score = self.options.get("score_threshold", 0.25)
+        score = self.options.get("score_threshold", DEFAULTS["score_threshold"].default)
         after = [
             f"scores above {score:g}"
             if isinstance(score, int | float)
             else "a threshold for each class"
         ]
-        if self.head.USES_NMS or getattr(self.head, "nms", False):
+        if takes_nms(self.head):
             after += ["multi-label"] if self.options.get("multi_label") else []
             if self.suppresses:
-                after.append(f"NMS at IoU {self.options.get('iou_threshold', DEFAULT_IOU)}")
-        if self.suppresses and (cap := self.options.get("max_detections", 300)):
-            after.append(f"at most {cap}")
+                after.append(f"NMS at IoU {self.nms_iou}")
+        cap = self.options.get("max_detections", DEFAULTS["max_detections"].default)
+        if self.suppresses and cap:
+            after.append(f"at most {cap}" + (" a tile" if self.tile else ""))
         after += [] if self.options.get("clip", True) else ["unclipped"]
         return f"{model}; {before}; {', '.join(after)}"
 

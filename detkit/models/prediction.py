@@ -59,7 +59,7 @@ class _Job:
         return self
 
 
-class Predictions:
+class PredictionRun:
     """What a model has found so far. Whatever stops `add`, the finished images stay."""
 
     def __init__(self, pipeline: Pipeline, progress: Progress = iter) -> None:
@@ -75,17 +75,17 @@ class Predictions:
         items, size = list(files.items()), 1 if pipeline.tile else pipeline.batch_size
         batches = [dict(items[first : first + size]) for first in range(0, len(items), size)]
         # On a CPU, an image for each core goes further than all the cores on each image.
-        is_shared = isinstance(pipeline.run, Runtime) and pipeline.run.is_on_cpu
-        is_shared = is_shared and not pipeline.tile
+        infers_on_workers = isinstance(pipeline.run, Runtime) and pipeline.run.is_on_cpu
+        infers_on_workers = infers_on_workers and not pipeline.tile
 
         def start_job(batch: Mapping[Id, Path]) -> _Job:
             job = _Job(pipeline, batch).decode()
-            return job.detect(threads=1) if is_shared else job
+            return job.detect(threads=1) if infers_on_workers else job
 
         workers = 1 if pipeline.tile else get_num_threads()  # images to be tiled are large
         jobs = ahead(start_job, batches, workers)
         for _, job in zip(self._progress(batches), jobs, strict=True):
-            job = job if is_shared else job.detect()
+            job = job if infers_on_workers else job.detect()
             self._parts += [] if job.found is None else [job.found]
             self.files |= {key: job.files[key] for key in job.ids}
             self.unreadable |= job.unreadable
@@ -100,7 +100,10 @@ class Predictions:
         inputs = (*filter(None, [self.pipeline.file]), *self.files.values())
         notes = tuple(f"Left out: {each}" for each in self.unreadable.values())
         origin = found.origin._replace(
-            description=self.pipeline.description, inputs=inputs, warnings=notes
+            description=self.pipeline.description,
+            inputs=inputs,
+            warnings=notes,
+            unread_photos=len(notes),
         )
         return found.replace_unchecked(origin=origin)
 

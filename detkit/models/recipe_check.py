@@ -19,7 +19,7 @@ from detkit.evaluation.evaluate import score
 from detkit.evaluation.join import join
 from detkit.evaluation.protocols import Protocol
 from detkit.geometry.nms import nms
-from detkit.models.prediction import Predictions
+from detkit.models.prediction import PredictionRun
 from detkit.models.recipes import NORMALIZATIONS, Recipe, spelled
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id
@@ -43,7 +43,7 @@ def _sample(truth: GroundTruth, files: Mapping[Id, Path], count: int) -> dict[Id
 
 
 def check_recipe(
-    tried: Predictions,
+    tried: PredictionRun,
     truth: GroundTruth,
     files: Mapping[Id, Path],
     as_truth: Callable[[Detections], Detections],
@@ -54,7 +54,7 @@ def check_recipe(
         return
 
     def fit_with(changes: Mapping[str, Any], sample: Mapping[Id, Path]) -> Array:
-        other = Predictions(pipeline._replace(recipe=replace(recipe, **changes)))
+        other = PredictionRun(pipeline._replace(recipe=replace(recipe, **changes)))
         try:
             other.add(sample)
             return _fit(truth.for_images(other.files), as_truth(other.table()))

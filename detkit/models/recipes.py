@@ -199,6 +199,7 @@ _FACES = {"clip": False, "max_detections": None}
 ULTRALYTICS = Family(
     _LETTERBOX, {"iou_threshold": 0.7}, {"multi_label": True, "max_candidates": 30_000}
 )
+PLAIN = Family()
 TFLITE = Family(_recipe("signed"), _UNCLIPPED)
 _YOLOV7 = replace(ULTRALYTICS, deployed={}, validated={"multi_label": True, "iou_threshold": 0.65})
 _TORCHVISION = Family(_recipe("imagenet"), {"iou_threshold": 0.5, "multi_label": True})
@@ -249,8 +250,24 @@ class NamedFamily(NamedTuple):
 
 def family_of(head: Head | str) -> NamedFamily:
     if isinstance(head, Head):
-        names = (name for kind in type(head).mro() for name in NAMED if NAMED[name][0] is kind)
-        return NamedFamily(type(head).__name__, family_of(next(names, "")).family)
+        names = _names_of(head)
+        is_clear = len({id(family_of(each).family) for each in names}) == 1
+        return NamedFamily(type(head).__name__, family_of(names[0]).family if is_clear else PLAIN)
     name = str(head).lower()
     fitting = (each for key, each in FAMILIES.items() if f"{name}-".startswith(f"{key}-"))
-    return NamedFamily(name, next(fitting, Family()))
+    return NamedFamily(name, next(fitting, PLAIN))
+
+
+def _names_of(head: Head) -> list[str]:
+    """Those of its class, or of the nearest base class that has any."""
+    by_kind = ([name for name in NAMED if NAMED[name][0] is kind] for kind in type(head).mro())
+    return next(filter(None, by_kind), [])
+
+
+def check_one_family(head: Head) -> None:
+    if len({id(family_of(each).family) for each in _names_of(head)}) > 1:
+        raise InputError(
+            f"{type(head).__name__} serves models with different recipes. Give the head by its "
+            f"name ({', '.join(_names_of(head))}), or state resize= and scale=, with any mean= "
+            "and std="
+        )

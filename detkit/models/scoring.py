@@ -7,14 +7,16 @@ from typing import TypeAlias
 import numpy as np
 
 from detkit._core.advice import by_interface
+from detkit._core.arrays import ArrayLike, as_ids
 from detkit._core.errors import InputError, a_few, blaming, counted, option
 from detkit._core.files import PathLike
+from detkit.evaluation.join import join
 from detkit.formats.read import read_truth
 from detkit.formats.sidecars.photos import find_photos
 from detkit.formats.sidecars.sizes import image_shape
 from detkit.formats.sources import entry_of
 from detkit.models.pipeline import Pipeline
-from detkit.models.prediction import Predictions
+from detkit.models.prediction import PredictionRun
 from detkit.models.recipe_check import check_recipe, first_sample
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_maps import NAMED_MAPS
@@ -37,7 +39,7 @@ def truth_in_pixels(
 def run_on(
     truth: GroundTruth,
     folder: Path | None,
-    predictions: Predictions,
+    predictions: PredictionRun,
     with_classes: WithClasses,
     checks_recipe: bool,
 ) -> tuple[GroundTruth, Detections]:
@@ -53,10 +55,14 @@ def run_on(
     def as_truth(found: Detections) -> Detections:
         return with_classes(found, class_map)
 
+    if (kept := pipeline.options.get("classes")) is not None:
+        truth = _of_classes(truth, kept, pipeline, as_truth)
     if checks_recipe and (sample := first_sample(truth, files)):
         # Its detections are kept, unless they are candidates before NMS.
         tried = (
-            predictions if pipeline.suppresses else Predictions(pipeline._replace(suppresses=True))
+            predictions
+            if pipeline.suppresses
+            else PredictionRun(pipeline._replace(suppresses=True))
         )
         tried.add(sample)
         check_recipe(tried, truth, files, as_truth)
@@ -64,6 +70,28 @@ def run_on(
     predictions.add({key: path for key, path in files.items() if key not in done})
     found = as_truth(predictions.table())
     return truth.for_images(predictions.files) if predictions.unreadable else truth, found
+
+
+def _of_classes(
+    truth: GroundTruth,
+    kept: ArrayLike,
+    pipeline: Pipeline,
+    as_truth: Callable[[Detections], Detections],
+) -> GroundTruth:
+    """Objects of the classes that the model is told to leave out are not its misses."""
+    classes = as_ids(kept, "classes").ravel()
+    one_of_each = Detections(
+        np.tile([0, 0, 9, 9], (len(classes), 1)),
+        np.ones(len(classes)),
+        classes,
+        truth.listed_images[:1].repeat(len(classes)),
+        class_names=pipeline.options.get("class_names"),
+    )
+    joined = join(truth, as_truth(one_of_each), is_whole=False)
+    is_kept = np.isin(joined.truth.classes, joined.found.classes)
+    note = f"Not scored: {counted(int((~is_kept).sum()), 'object')} of the classes left out."
+    origin = truth.origin._replace(warnings=(*truth.warnings, note))
+    return truth.listing(truth.listed_images)[is_kept].replace_unchecked(origin=origin)
 
 
 def photos_of(truth: GroundTruth, folder: Path | None) -> dict[Id, Path]:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from detkit._core.advice import by_interface
 from detkit._core.arrays import Array, ArrayLike, as_floats
 from detkit._core.errors import InputError, option
 
 Numbers = tuple[float, ...]
+MOST_CLIPPED = 0.3  # of the pixel values; calibration cuts off only the rare extremes
 
 
 def value_tables(
@@ -77,14 +79,26 @@ def _tables(
     else:
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         if quantization is not None:
-            values = (np.rint(values / quantization[0]) + quantization[1]).clip(low, high)
+            values = _quantized(values, quantization, low, high)
         values[:, -1] = values[:, -1].round()
         fits = np.allclose(values, values.round().clip(low, high), rtol=0, atol=1e-6)
         values = values.round()
     if not fits:
         raise InputError(
-            f"{dtype} cannot hold (pixel * scale - mean) / std: give {option('scale', 1)} for "
-            f"plain "
-            f"pixels, or the model's {option('quantization')}"
+            f"{dtype} cannot hold (pixel * scale - mean) / std: for plain pixels, give "
+            f"{option('scale', 1)}, {option('mean', 0)} and {option('std', 1)}"
+            + by_interface(". Or give quantization=, in a Detector input_quantization=", "")
         )
     return values.astype(dtype)
+
+
+def _quantized(values: Array, quantization: Numbers, low: int, high: int) -> Array:
+    step, zero = quantization
+    steps: Array = np.rint(values / step) + zero
+    if ((steps < low) | (steps > high)).mean() > MOST_CLIPPED:
+        raise InputError(
+            f"the quantized input holds {(low - zero) * step:.3g} to {(high - zero) * step:.3g}, "
+            f"but (pixel * scale - mean) / std gives {values.min():.3g} to {values.max():.3g}. "
+            f"Set {option('scale')}, {option('mean')} and {option('std')} as in training"
+        )
+    return steps.clip(low, high)

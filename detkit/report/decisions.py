@@ -8,7 +8,7 @@ from detkit._core.text import duration
 from detkit.analysis.comparison import TOO_FEW, Comparison, Difference
 from detkit.analysis.gate import Gate
 from detkit.analysis.rates import RATES
-from detkit.analysis.sweep import DEFAULT_SETTING, Trial
+from detkit.analysis.sweep import Trial
 from detkit.analysis.thresholds import NO_OBJECTS, Thresholds
 from detkit.analysis.tuning import Tuning
 from detkit.formats.sidecars.thresholds import ANY_CLASS
@@ -166,7 +166,7 @@ def _of_trial(trial: Trial) -> dict[str, Any]:
 
 def _recommendation(tuning: Tuning) -> str:
     best, recommended = tuning.best.setting, tuning.recommended.setting
-    if recommended != DEFAULT_SETTING:
+    if recommended != tuning.default:
         return f"Use {recommended}."
     if best == recommended:
         return f"Keep the default, {recommended}: it is the best setting."

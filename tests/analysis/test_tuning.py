@@ -73,10 +73,15 @@ def test_oriented_boxes_are_suppressed_on_their_polygons():
     assert [trial.ap for trial in detkit.tune_nms(truth, found, "dota").trials] == [1] * 7
 
 
+def test_a_head_that_takes_no_nms_cannot_be_tuned():
+    rows = np.array([[[0, 0, 9, 9, 0.9, 0]]], np.float32)
+    with pytest.raises(InputError, match="takes no NMS"):
+        detkit.tune_nms(GroundTruth([[0, 0, 1, 1]]), rows, head="end2end")
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"head": "end2end"}, "takes no NMS"),
         ({"holdout": 1}, "below 1"),
         ({"methods": ["hard"]}, "one of greedy"),
         ({"best": "AR"}, "AP, F1"),

@@ -3,6 +3,7 @@
 import re
 import shlex
 import warnings
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import detkit
 from detkit import Detections, DetkitWarning, Evaluator, GroundTruth, InputError, Resize, evaluate
 from detkit._core.errors import PER_SIDE_FLAGS
-from detkit.cli.inputs import DetectionOptions
+from detkit.cli.inputs import DetectionOptions, for_one_model
 from false_alarms import false_alarms, jittered, world
 
 
@@ -269,7 +270,8 @@ def test_corners_as_sizes_on_both_sides_show_in_a_few_overruns():
 
 def test_each_models_flag_is_named_for_its_side():
     flags = {name.replace("_", "-") for name in vars(DetectionOptions())}
-    assert flags == set(PER_SIDE_FLAGS)
+    offered = {each.name[:-2].replace("_", "-") for each in fields(for_one_model("a"))}
+    assert flags <= set(PER_SIDE_FLAGS) <= offered
 
 
 def test_a_good_models_mistakes_may_repeat_in_every_frame():

@@ -47,6 +47,39 @@ def test_a_callable_gives_boxes_in_the_images_pixels(truth):
     assert len(toy()("photos/3.png", score_threshold=1.0)) == 0
 
 
+def test_a_pillow_image_is_read_as_its_file_is(truth):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.open("photos/3.png").save("turned.png", exif=exif)
+    assert toy()(Image.open("turned.png")).xyxy.tolist() == toy()("turned.png").xyxy.tolist()
+    assert toy()("turned.png").xyxy.tolist() != toy()("photos/3.png").xyxy.tolist()
+    with pytest.raises(InputError, match="32 bits"):
+        toy()(Image.new("F", (9, 9)))
+
+
+def test_a_tiled_image_is_only_sliced(truth):
+    pixels = np.asarray(Image.open("photos/3.png"))
+
+    class OnDisk:
+        shape = pixels.shape
+
+        def __getitem__(self, window):
+            return pixels[window]
+
+    assert toy(tile=64)(OnDisk()).xyxy.tolist() == toy(tile=64)(pixels).xyxy.tolist() != []
+
+
+def test_options_that_would_be_ignored_or_guessed_are_refused():
+    def rows(_):
+        return np.float32([[[0, 0, 9, 9, 0.9, 0]]])
+
+    with pytest.raises(InputError, match="would change nothing"):
+        Detector(rows, "end2end", input_shape=64, iou_threshold=0.1)
+    with pytest.raises(InputError, match="different recipes"):
+        Detector(rows, detkit.heads.named("rf-detr"), input_shape=64)
+    assert Detector(rows, "yolov7-nms", input_shape=64, batch_size=2).head.batch_size == 2
+
+
 @pytest.mark.parametrize("batch_size", [1, 5])
 def test_a_callable_stays_on_its_thread_and_gets_full_batches(truth, batch_size):
     calls = set()
@@ -63,7 +96,10 @@ def test_a_callable_stays_on_its_thread_and_gets_full_batches(truth, batch_size)
 
 @pytest.mark.parametrize(
     ("mistake", "advice"),
-    [({"channel_order": "bgr"}, "channel_order='rgb'"), ({"resize": "stretch"}, "resize='letterbox'")],
+    [
+        ({"channel_order": "bgr"}, "channel_order='rgb'"),
+        ({"resize": "stretch"}, "resize='letterbox'"),
+    ],
 )
 def test_a_wrong_recipe_is_named(truth, mistake, advice):
     def picky(tensor):
@@ -199,7 +235,41 @@ class TestFiles:
         assert scored["metrics"]["AP"] == pytest.approx(1)
         assert any("5.png" in each for each in scored["warnings"])
         sides = "all.json", model, "--class-map-a", "0:7,1:3"
-        assert cli("compare", "truth.json", *sides, *SCORE[3:], "--max-drop", 0.01).status == 0
+        compare = "compare", "truth.json", *sides, *SCORE[3:]
+        assert cli(*compare, "--json").json["difference"] == 0
+        for gate in ((*compare, "--max-drop", 0.01), (*SCORE, "--fail-under", "AP=0.5")):
+            outcome = cli(*gate)
+            assert (outcome.status, "AP" in outcome.out, "passed" in outcome.out) == (
+                2,
+                True,
+                False,
+            )
+            assert "no verdict, as 1 photo could not be read" in outcome.err
+
+    def test_a_filter_holds_for_both_sides(self, model, cli):
+        only_red = cli(*SCORE, "--classes", 0, "--json").json
+        assert (only_red["objects"], only_red["metrics"]["AP"]) == (12, pytest.approx(1))
+        cli("predict", model, "photos", "-o", "all.csv")
+        error = cli("compare", "truth.json", model, "all.csv", *SCORE[3:], "--classes", 0).error
+        assert "would filter only the model's" in error
+
+    @pytest.mark.parametrize(
+        "command",
+        [
+            (*SCORE, "--fail-under", "recal=0.5"),
+            (*SCORE, "--slices", "absent.csv"),
+            ("compare", *SCORE[1:], "model.onnx", "--metric", "recal"),
+            ("compare", *SCORE[1:], "absent.json"),
+            ("agree", *SCORE[2:], "absent.json"),
+            ("predict", "model.onnx", "photos", "-o", "found.parquet"),
+        ],
+    )
+    def test_a_mistake_is_found_before_the_model_runs(self, model, cli, command, monkeypatch):
+        monkeypatch.setitem(sys.modules, "pyarrow", None)
+        assert "Model:" not in cli(*command).error
+
+    def test_tuning_starts_from_the_models_own_threshold(self, model, cli):
+        assert "Keep the default, greedy, IoU 0.7" in cli("tune", *SCORE[1:]).out
 
     def test_an_interrupted_run_keeps_what_it_finished(self, model, cli, monkeypatch):
         def interrupting(items, description):

@@ -120,8 +120,9 @@ def test_the_tensor_is_the_formula_on_the_padded_pixels(dtype, layout, centered)
     expected = resize.apply(image[..., ::-1], recipe["fill"]) * (1 / 255)
     expected = (expected - recipe["mean"]) / recipe["std"]
     if "int" in dtype:
-        recipe["quantization"] = 0.013, 7
-        expected = (np.rint(expected / 0.013) + 7).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        zero = 135 if dtype == "uint8" else 7  # 8 bits then clip both ends
+        recipe["quantization"] = 0.013, zero
+        expected = (np.rint(expected / 0.013) + zero).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     expected = expected.transpose(2, 0, 1) if layout == "nchw" else expected
     tensor = resize.to_tensor(image, channel_order="bgr", layout=layout, dtype=dtype, **recipe)
     np.testing.assert_array_equal(tensor, expected[None].astype(dtype), strict=True)
@@ -150,6 +151,7 @@ def test_a_buffer_is_filled_in_place():
     [
         ({"dtype": np.uint8}, "scale=1"),
         ({"dtype": np.int8, "scale": 1}, "quantization="),
+        ({"dtype": np.int8, "scale": 1, "quantization": (1 / 255, -128)}, "holds 0 to 1, but"),
         ({"quantization": (0.1, 0)}, "integer dtype"),
         ({"quantization": (0, 0), "dtype": np.int8}, "above 0"),
         ({"dtype": "text"}, "dtype must"),

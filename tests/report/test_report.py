@@ -128,7 +128,8 @@ def test_outputs_spare_inputs_and_photos_must_fit(cli, paths, tmp_path):
             detkit.export(each, found)
     assert ".html" in cli("eval", *paths, "--report", paths[0]).error
     command = ["eval", *paths, "--report", tmp_path / "a.html", "--photos"]
-    assert "none of the worst" in cli(*command, tmp_path).error
+    (tmp_path / "empty").mkdir()
+    assert "none of the worst" in cli(*command, tmp_path / "empty").error
     for photo in (tmp_path / "photos").iterdir():
         Image.new("RGB", (32, 32)).save(photo)
     assert "the photo is (32, 32)" in cli(*command, tmp_path / "photos").error

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError, blaming
-from detkit.formats.sidecars.sizes import photos_in
+from detkit.formats.sidecars.sizes import ORIENTATION, photos_in
 from detkit.formats.sources import entry_of
 from detkit.tables.ids import Id, plain_id
 from detkit.tables.image_names import find_names, image_keys, stem_of
@@ -73,23 +74,37 @@ def _loosely(name: str) -> str:
 
 
 def read_photo(path: Path, *, exif: bool = True, for_display: bool = True) -> Array:
-    """RGB, turned as it is displayed.
+    """`pixels_of` a file."""
+    from PIL import Image
+
+    try:
+        with Image.open(path) as image:
+            return pixels_of(image, exif=exif, for_display=for_display)
+    except InputError:
+        raise
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"the photo cannot be read: {error}") from None
+
+
+def pixels_of(image: Any, *, exif: bool = True, for_display: bool = True) -> Array:
+    """A Pillow image in RGB, turned as it is displayed.
 
     More than 8 bits are spread over the whole range `for_display`. Otherwise 16 bits lose their
     lower 8, as in OpenCV, with which models are trained.
     """
     from PIL import Image, ImageOps
 
-    try:
-        with Image.open(path) as file:
-            image: Image.Image = file
-            if exif:
-                ImageOps.exif_transpose(image, in_place=True)
-            if image.mode.startswith("I;16") and not for_display:
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            elif image.mode.startswith(("I", "F")):  # Pillow would clip them to white
-                pixels = np.nan_to_num(np.asarray(image, float))
-                image = Image.fromarray(np.interp(pixels, (pixels.min(), pixels.max()), (0, 255)))
-            return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"the photo cannot be read: {error}") from None
+    image.load()  # which already turns a TIFF
+    if exif and image.getexif().get(ORIENTATION, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # Pillow would clip them to white
+        if for_display:
+            pixels = np.nan_to_num(np.asarray(image, float))
+            image = Image.fromarray(np.interp(pixels, (pixels.min(), pixels.max()), (0, 255)))
+        elif image.mode.startswith("I;16"):
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        else:
+            raise InputError(
+                "its pixels have 32 bits, and nothing says which is white: convert it to 8 bits"
+            )
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
