@@ -9,10 +9,10 @@ from detkit._core.arrays import Array, as_count
 from detkit._core.counts import Counts
 from detkit._core.shown import Shown
 from detkit.classification.matrix import check_class_count
-from detkit.evaluation.match_problem import MatchProblem, match_problem
+from detkit.evaluation.match_problem import match_problem
 from detkit.evaluation.matching import match
 from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds, passing, resolved
-from detkit.evaluation.ranking import rank
+from detkit.evaluation.outcomes import mix_ups
 from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.similarities import similarities_of
 from detkit.tables.ids import Id
@@ -63,19 +63,16 @@ def detection_confusion(
     wrong = np.zeros(len(scores), bool)
     wrong[matches.ranking.rows[is_false]] = True
 
-    rest = above.across_classes(unfound, wrong)
-    pairs, *areas = similarities_of(rest, protocol)
-    true_of, detected_of = joined.truth.classes, joined.found.classes
-    pairs = pairs.take(true_of[pairs.truth_rows] != detected_of[pairs.found_rows])
-    ranking = rank(rest.found, scores, 1, protocol)
-    problem = MatchProblem(pairs, areas[0], areas[1], rest.truth, unfound, np.zeros_like(unfound))
-    _, mistaken = match(problem, ranking, protocol, with_partners=True)
-    unfound[mistaken[mistaken >= 0]] = False
+    pairs = similarities_of(above.across_classes(unfound, wrong), protocol).pairs
+    mixed = mix_ups(state_of(result), protocol, pairs, wrong, unfound)
+    wrong[mixed.found_rows], unfound[mixed.truth_rows] = False, False
 
+    true_of, detected_of = joined.truth.classes, joined.found.classes
     table = np.zeros((background + 1, background + 1), np.int64)
-    np.add.at(table, (true_of[hits], true_of[hits]), 1)
-    np.add.at(table, (np.append(true_of, background)[mistaken], detected_of[ranking.rows]), 1)
-    np.add.at(table, (true_of[unfound], background), 1)
+    np.add.at(table, (true_of[mixed.truth_rows], detected_of[mixed.found_rows]), 1)
+    np.fill_diagonal(table, np.bincount(true_of[hits], minlength=background + 1))
+    table[background] = np.bincount(detected_of[wrong], minlength=background + 1)
+    table[:, background] = np.bincount(true_of[unfound], minlength=background + 1)
     names = list(result.class_names.values())
     return DetectionConfusion(
         table,

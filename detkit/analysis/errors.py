@@ -7,23 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from detkit._core.arrays import NO_CAP, Array, as_number, mean_of
-from detkit._core.errors import InputError
 from detkit._core.shown import Shown
-from detkit._core.threads import both, thread_map
-from detkit._kernels.matching import closest_objects
+from detkit._core.threads import thread_map
 from detkit._kernels.sorting import score_order
 from detkit.evaluation.grids import by_class
 from detkit.evaluation.join import THREADS_FROM
-from detkit.evaluation.protocols import Metric, as_match_threshold
+from detkit.evaluation.outcomes import BACKGROUND, BOTH, CLASS, KINDS, LOCALISATION, outcomes_of
+from detkit.evaluation.protocols import Metric
 from detkit.evaluation.ranking import Ranking, rank
 from detkit.evaluation.result import Result, state_of
-from detkit.evaluation.similarities import HIGHEST_THRESHOLD, similarities_of
 from detkit.tables import Detections
-
-KINDS = ("class", "localisation", "both", "duplicate", "background")
-"""Of false positives."""
-BACKGROUND_IOU = 0.1
-CLASS, LOCALISATION, BOTH, DUPLICATE, BACKGROUND = range(len(KINDS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,35 +61,21 @@ def error_breakdown(
     class; "duplicate" if it matches its own; "both" if it exceeds `background_iou` with any object;
     and else "background".
     """
-    if background_iou is None:
-        background_iou = min(BACKGROUND_IOU, as_match_threshold(iou_threshold))
-    if as_match_threshold(background_iou) > as_match_threshold(iou_threshold):
-        raise InputError(f"background_iou ({background_iou}) is above the IoU threshold")
+    outcomes = outcomes_of(state_of(result), iou_threshold, background_iou)
     joined, is_large = state_of(result).joined, result.detection_count >= THREADS_FROM
-    regular = state_of(result).matches.truth_counted[0]
-    loose = replace(result.protocol, iou_thresholds=[background_iou])
-    rematched, near = both(
-        lambda: state_of(result).rematch(iou_threshold),
-        lambda: similarities_of(joined.across_classes(truth_rows=regular), loose).pairs,
-        worthwhile=is_large,
-    )
-    matches, partners = rematched
+    matches, partners, _ = state_of(result).rematch(iou_threshold)
     ranking, protocol, count = matches.ranking, matches.protocol, result.detection_count
     within_cap = ranking.ranks < min(protocol.caps[-1], count)
     is_true, is_false = (outcome & within_cap for outcome in matches.outcomes(0))
+    regular = matches.truth_counted[0]
     unfound = regular.copy()
     unfound[partners[is_true]] = False
-
-    closest, ious = np.zeros((2, count), np.int32), np.zeros((2, count))
-    closest_objects((*near,), joined.found.classes, joined.truth.classes, closest, ious)
-    kinds = _kinds(
-        ious[0], ious[1], min(protocol.iou_thresholds[0], HIGHEST_THRESHOLD), background_iou
-    ).take(ranking.rows)
-    kinds[~is_false] = -1
+    kinds = outcomes.kinds.take(ranking.rows)
+    kinds[~within_cap] = -1
 
     # Of the errors that could have found an object, fixing makes the best one find it.
     claims = np.flatnonzero((kinds == CLASS) | (kinds == LOCALISATION))
-    targets = closest[(kinds[claims] == CLASS).astype(int), ranking.rows[claims]]
+    targets = outcomes.partners[ranking.rows[claims]]
     claims, targets = claims[unfound[targets]], targets[unfound[targets]]
     by_score = np.lexsort([ranking.rows[claims], -ranking.scores[claims]])
     claimed, first = np.unique(targets[by_score], return_index=True)
@@ -139,8 +118,6 @@ def error_breakdown(
     fixed["false negatives"] = ap(is_true, is_false, regular & ~unfound)
     base = ap(is_true, is_false)
     counts = [*np.bincount(kinds + 1, minlength=len(KINDS) + 1)[1:].tolist(), int(missed.sum())]
-    by_row = np.empty_like(kinds)
-    by_row[ranking.rows] = kinds
     return ErrorBreakdown(
         iou_threshold,
         base,
@@ -149,16 +126,6 @@ def error_breakdown(
         {kind: (1.0 if math.isnan(value) else value) - base for kind, value in fixed.items()},
         missed,
         result.found,
-        by_row,
+        ranking.by_row(kinds),
         result.inputs,
     )
-
-
-def _kinds(own: Array, other: Array, threshold: float, background: float) -> Array:
-    """From the best IoU with each detection's own class and with the others; 0 below
-    `background`."""
-    kinds = np.where(other > background, np.int8(BOTH), np.int8(BACKGROUND))
-    kinds[own >= threshold] = DUPLICATE
-    kinds[other >= threshold] = CLASS
-    kinds[(own > 0) & (own < threshold)] = LOCALISATION
-    return kinds

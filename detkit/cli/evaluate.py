@@ -49,7 +49,8 @@ def run(
     inputs = [truth, detections, *scoring.files, *filter(None, [slices, thresholds])]
     output.check(inputs)
     if report:
-        from detkit.report.page import check_report_name, write_page
+        from detkit.report.html import check_report_name
+        from detkit.report.page import write_page
 
         check_report_name(report)
         check_output(report, inputs)

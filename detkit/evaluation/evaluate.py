@@ -65,21 +65,13 @@ def evaluate_by(
 def score(joined: Join, protocol: Protocol, is_iou_type_stated: bool = True) -> Result:
     protocol, tables = fitted(joined, protocol), (joined.truth_table, joined.found_table)
     matches, id_index = match_tables(joined, protocol), joined.id_index
-    if has_no_sizes(tables[0]):
+    if tables[0].has_no_sizes:
         matches = matches.without_sizes()
     counts = count_warnings(joined, protocol, is_iou_type_stated)
     notes = [*tables[0].warnings, *tables[1].warnings]
     notes += as_warnings([counts], id_index.unlisted, len(tables[0]))
     inputs = [*tables[0].origin.inputs, *tables[1].origin.inputs]
     return Result(MatchState(matches, id_index, joined, notes, inputs))
-
-
-def has_no_sizes(truth: GroundTruth) -> bool:
-    """Whether its boxes and areas are fractions, which would make every object a small one."""
-    columns = [truth.boxes] if truth.areas is None else [truth.boxes, truth.areas]
-    return all(each[:9].max(initial=0) <= LARGEST_FRACTION for each in columns) and all(
-        each.max(initial=0) <= LARGEST_FRACTION for each in columns
-    )
 
 
 def refuse_crowds_alone(truth: GroundTruth) -> None:

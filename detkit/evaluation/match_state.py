@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,28 @@ from detkit._core.arrays import Array
 from detkit._core.errors import InputError, a_few, option
 from detkit.evaluation.grids import Grids
 from detkit.evaluation.join import IdIndex, Join
-from detkit.evaluation.match_problem import match_problem
+from detkit.evaluation.match_problem import MatchProblem, match_problem
 from detkit.evaluation.matches import Matches
 from detkit.evaluation.matching import match
 from detkit.evaluation.protocols import Protocol, as_match_threshold
 from detkit.tables.ids import Id
+
+
+class Pairing(NamedTuple):
+    """The matches at one IoU threshold, with who matched whom."""
+
+    matches: Matches
+    partners: Array
+    """For each ranked detection, the row of its object or crowd; -1 for none."""
+    problem: MatchProblem
+
+    def ious_by_row(self) -> Array:
+        """For each row of the detections, its similarity to its partner; 0 for none."""
+        pairs, partners = self.problem.pairs, self.matches.ranking.by_row(self.partners)
+        matched = pairs.take(partners.take(pairs.found_rows) == pairs.truth_rows)
+        ious = np.zeros(len(partners))
+        ious[matched.found_rows] = matched.values
+        return ious
 
 
 class MatchState:
@@ -33,7 +51,7 @@ class MatchState:
         self.protocol, self.notes, self.inputs = matches.protocol, notes, tuple(inputs)
         frequencies = [id_index.class_frequencies.get(key, "") for key in id_index.classes.tolist()]
         self.grids = Grids(matches, np.array(frequencies, str))
-        self._rematched: tuple[Matches, Array] | None = None
+        self._rematched: Pairing | None = None
 
     def only(self, wanted: Array) -> "MatchState":
         """Of the images that a mask picks."""
@@ -64,7 +82,7 @@ class MatchState:
     def outcomes(self, iou_threshold: float) -> tuple[Array, Array]:
         index = self.protocol.threshold_index(as_match_threshold(iou_threshold))
         if index is None:
-            return self.rematch(iou_threshold)[0].outcomes(0)
+            return self.rematch(iou_threshold).matches.outcomes(0)
         return self.matches.outcomes(index)
 
     def at_threshold(self, iou_threshold: float) -> Protocol:
@@ -72,13 +90,12 @@ class MatchState:
         threshold = iou_threshold if index is None else self.protocol.iou_thresholds[index]
         return replace(self.protocol, iou_thresholds=[threshold], area_ranges={})
 
-    def rematch(self, iou_threshold: float) -> tuple[Matches, Array]:
+    def rematch(self, iou_threshold: float) -> Pairing:
         protocol, latest = self.at_threshold(iou_threshold), self._rematched
-        if latest is None or latest[0].protocol != protocol:
+        if latest is None or latest.matches.protocol != protocol:
             problem = match_problem(self.joined, protocol)
-            self._rematched = latest = match(
-                problem, self.matches.ranking, protocol, with_partners=True
-            )
+            matched = match(problem, self.matches.ranking, protocol, with_partners=True)
+            self._rematched = latest = Pairing(*matched, problem)
         return latest
 
     def class_index(self, class_id: Id) -> int:

@@ -31,6 +31,12 @@ class Ranking(NamedTuple):
             self.rows[kept], starts, self.scores[kept], self.images[kept], self.ranks[kept]
         )
 
+    def by_row(self, ranked: Array) -> Array:
+        """A value for each ranked detection, back in the table's order."""
+        values = np.empty_like(ranked)
+        values[self.rows] = ranked
+        return values
+
 
 def rank(
     found: Side,

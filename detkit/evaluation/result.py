@@ -14,6 +14,7 @@ from detkit._core.shown import Shown
 from detkit.evaluation.checks.warnings import coverage_warnings, score_warnings
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds, passing
+from detkit.evaluation.rows import counts_per_size, rows_of
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id, find_ids
 from detkit.tables.image_names import as_truth_ids
@@ -140,18 +141,46 @@ class Result(Shown):
         self, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
     ) -> Matching:
         """The rows behind `counts`."""
-        matches, partners = self._state.rematch(iou_threshold)
+        matches, partners, _ = self._state.rematch(iou_threshold)
         passes, rows = passing(self._state, score_threshold), matches.ranking.rows
         partners = np.where(passes, partners, -1)
         matched = np.flatnonzero(partners >= 0)
         objects, first = np.unique(partners[matched], return_index=True)  # a crowd has many
         found_row = np.full(len(self.truth), -1)
         found_row[objects] = rows[matched[first]]
-        place = np.empty_like(rows)
-        place[rows] = np.arange(len(rows))
-        tp, fp = ((outcome & passes)[place] for outcome in matches.outcomes(0))
+        by_row = matches.ranking.by_row
+        tp, fp = (by_row(outcome & passes) for outcome in matches.outcomes(0))
         missed = matches.truth_counted[0] & (found_row < 0)
-        return Matching(partners[place].astype(np.int64), found_row, tp, fp, missed)
+        return Matching(by_row(partners).astype(np.int64), found_row, tp, fp, missed)
+
+    def rows(
+        self, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
+    ) -> dict[str, Array]:
+        """What became of each detection above the threshold, and of each object.
+
+        A found object shares the row of its detection, so counting "outcome" gives `counts`.
+
+        Args:
+            iou_threshold: The least IoU of a match.
+            score_threshold: As `counts` takes it.
+
+        Returns:
+            Columns of equal length, as `pandas.DataFrame` takes them. "outcome" is "tp", "fp",
+            "fn" or "ignored", and "error" says why. docs/errors.md lists the others.
+
+        Raises:
+            InputError: If an `Evaluator` did not keep its tables.
+        """
+        return rows_of(self._state, iou_threshold, score_threshold)
+
+    def counts_per_size(
+        self, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
+    ) -> dict[str, Counts]:
+        """`counts` for "small", "medium" and "large": areas below 32 x 32, below 96 x 96 and above.
+
+        A false positive counts by its own area. Boxes in fractions have no sizes, and give {}.
+        """
+        return counts_per_size(self._state, iou_threshold, score_threshold)
 
     def for_images(self, image_ids: Iterable[Id]) -> "Result":
         """The result on a slice of the images, without matching again."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from detkit import plots
 from detkit._core.arrays import ArrayLike
-from detkit._core.errors import InputError, a_few, blaming, check_choice
+from detkit._core.errors import InputError, a_few, blaming
 from detkit._core.files import PathLike, atomic_write, check_output
 from detkit._core.text import cell, printable
 from detkit.analysis.bootstrap import confidence_interval
@@ -24,6 +24,7 @@ from detkit.formats.sidecars.photos import find_photos, images_in, read_photo
 from detkit.report.diagnosis import Diagnosis, image_names
 from detkit.report.documents import as_html
 from detkit.report.evaluation import COUNT_HEADINGS, Slices, of_result, slices_sheet
+from detkit.report.html import check_report_name
 from detkit.report.pictures import OUTCOME_COLORS, draw_errors
 from detkit.tables.ids import Id
 
@@ -94,10 +95,6 @@ def write_page(
     )
     with atomic_write(path) as file:
         file.write(page.encode(errors="backslashreplace"))
-
-
-def check_report_name(path: Path) -> None:
-    check_choice(f"the suffix of {path}", path.suffix.lower(), (".html", ".htm"))
 
 
 def _slider(result: Result, iou: float) -> dict[str, Any]:

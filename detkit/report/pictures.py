@@ -65,7 +65,7 @@ def draw_detections(
     names = names_of(found.classes, names)
     texts = _texts(found, [names[key] for key in found.classes.tolist()]) if labels else None
     colors = [_color_of(key) for key in found.classes.tolist()]
-    pixels = _as_rgb(image)
+    pixels = as_rgb(image)
     _draw(pixels, found, colors, texts, skeleton)
     return pixels
 
@@ -78,7 +78,7 @@ def draw_errors(
     score_threshold: ScoreThresholds = 0.25,
 ) -> Array:
     """One of a result's images, with TPs in blue, FPs in red and missed objects in yellow."""
-    own, pixels = result.for_images([image_id]), _as_rgb(image)
+    own, pixels = result.for_images([image_id]), as_rgb(image)
     stated = tuple(own.truth.shapes_of(own.image_ids)[0].tolist())
     if all(stated) and stated != pixels.shape[:2]:
         raise InputError(
@@ -171,7 +171,7 @@ def _draw_strokes(pixels: Array, ends: Array, shown: Array, colors: Array, radiu
     paint_strokes(pixels, strokes, colors[shown.nonzero()[0]], radius)
 
 
-def _as_rgb(image: ArrayLike) -> Array:
+def as_rgb(image: ArrayLike) -> Array:
     from PIL import Image
 
     pixels = as_array(image.convert("RGB") if isinstance(image, Image.Image) else image, "image")

@@ -130,6 +130,14 @@ class GroundTruth(Table):
         return bool(is_unit and self.boxes.max(initial=0) <= LARGEST_FRACTION)
 
     @property
+    def has_no_sizes(self) -> bool:
+        """Whether its boxes and areas are fractions, which would make every object a small one."""
+        columns = [self.boxes] if self.areas is None else [self.boxes, self.areas]
+        return all(each[:9].max(initial=0) <= LARGEST_FRACTION for each in columns) and all(
+            each.max(initial=0) <= LARGEST_FRACTION for each in columns
+        )
+
+    @property
     def listed_images(self) -> Array:
         """`all_image_ids`, or without those the images that have objects."""
         return np.unique(self.image_ids) if self.all_image_ids is None else self.all_image_ids

@@ -15,7 +15,7 @@ from detkit._core.errors import InputError, a_few, option, warn
 from detkit.evaluation.checks.conventions import check_sample
 from detkit.evaluation.checks.sample import Sample, concatenate, sample_of
 from detkit.evaluation.checks.warnings import as_warnings, count_warnings
-from detkit.evaluation.evaluate import has_no_sizes, score
+from detkit.evaluation.evaluate import score
 from detkit.evaluation.join import IdIndex, join
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.matching import match_tables
@@ -165,7 +165,7 @@ class Evaluator:
         self._add([batch])
         if self.check_conventions and (room := self._room_for_samples()) > 0:
             self._samples.append(sample_of(joined, room))
-        self._has_sizes = self._has_sizes or not has_no_sizes(truth)
+        self._has_sizes = self._has_sizes or not truth.has_no_sizes
         self._listed |= dict.fromkeys(joined.listed.tolist())
         self._detected.update(found.classes.tolist() if is_text(found.classes) else ())
         self._names |= truth.class_names or {}
