@@ -22,6 +22,8 @@ from detkit.analysis.confusion import worst_images as worst_images
 from detkit.analysis.errors import ErrorBreakdown as ErrorBreakdown
 from detkit.analysis.errors import error_breakdown as error_breakdown
 from detkit.analysis.gate import Gate as Gate
+from detkit.analysis.label_issues import LabelIssues as LabelIssues
+from detkit.analysis.label_issues import label_issues as label_issues
 from detkit.analysis.thresholds import Thresholds as Thresholds
 from detkit.analysis.thresholds import choose_thresholds as choose_thresholds
 from detkit.analysis.tuning import Tuning as Tuning

@@ -26,6 +26,10 @@ COMMANDS = {
         "errors",
         "Say what goes wrong: kinds of error, mixed-up classes, the worst images, missing labels.",
     ),
+    "label-issues": (
+        "label_issues",
+        "Rank the labels that are likely missing, of the wrong class, badly drawn or spurious.",
+    ),
     "eval-semantic": (
         "semantic",
         "Score semantic segmentation: per-class IoU beside pixel accuracy, and the worst images.",

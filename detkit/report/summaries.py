@@ -11,6 +11,7 @@ from detkit.analysis.agreement import Agreement
 from detkit.analysis.comparison import Comparison
 from detkit.analysis.confusion import DetectionConfusion
 from detkit.analysis.errors import ErrorBreakdown
+from detkit.analysis.label_issues import LabelIssues
 from detkit.analysis.thresholds import Thresholds
 from detkit.analysis.tuning import Tuning
 from detkit.evaluation.operating_points import ScoreThresholds
@@ -19,12 +20,14 @@ from detkit.report import decisions, diagnosis
 from detkit.report.agreement import of_agreement
 from detkit.report.documents import WRITERS, Document, save, written
 from detkit.report.evaluation import of_result
+from detkit.report.label_issues import of_label_issues
 
 DESCRIBERS: dict[type, Callable[[Any], Document]] = {
     Agreement: of_agreement,
     Comparison: decisions.of_comparison,
     DetectionConfusion: diagnosis.of_confusion,
     ErrorBreakdown: diagnosis.of_errors,
+    LabelIssues: of_label_issues,
     Thresholds: decisions.of_thresholds,
     Tuning: decisions.of_tuning,
 }

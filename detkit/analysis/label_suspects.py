@@ -1,0 +1,161 @@
+"""Where a model and the labels disagree, and how much each disagreement speaks against a label."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from detkit._core.arrays import Array
+from detkit._kernels.matching import closest_objects
+from detkit.analysis.track_record import precision_at, recall_of_like, shares_below
+from detkit.evaluation.match_state import MatchState
+from detkit.evaluation.outcomes import BACKGROUND_IOU, outcomes_of
+from detkit.evaluation.similarities import HIGHEST_THRESHOLD, Pairs, similarities_of
+from detkit.geometry.nms import nms
+
+KINDS = ("missing", "wrong class", "badly drawn", "spurious")
+MISSING, WRONG_CLASS, BADLY_DRAWN, SPURIOUS = range(len(KINDS))
+WORTH_A_LOOK = 0.9
+"""As a share of the precision of the model's confident detections, which faults lower too."""
+
+
+class Suspects(NamedTuple):
+    kinds: Array
+    scores: Array
+    truth_rows: Array
+    found_rows: Array
+
+    def take(self, which: Array) -> "Suspects":
+        return Suspects(*(column[which] for column in self))
+
+
+class Evidence:
+    """What a result says for and against its labels."""
+
+    def __init__(self, state: MatchState, iou_threshold: float) -> None:
+        self.state, self.joined = state, state.joined
+        self.outcomes = outcomes = outcomes_of(state, iou_threshold)
+        self.areas = state.rematch(iou_threshold).problem.truth_areas
+        self.threshold = min(iou_threshold, HIGHEST_THRESHOLD)
+        scores, ranking = self.joined.found_table.scores, state.matches.ranking
+        self.levels = ranking.by_row(shares_below(scores[outcomes.tp], ranking.scores))
+        """Each detection's score as a share of the true positives', which is free of its scale."""
+        self.agreeing = self.levels[outcomes.tp]
+        self.trust = precision_at(self.levels, self.agreeing, self.levels[outcomes.fp])
+        near = outcomes.near
+        is_match = outcomes.tp[near.found_rows]
+        is_own = outcomes.partners[near.found_rows] == near.truth_rows
+        self.neighbors = near.take(~(is_match & is_own))
+        """All pairs but the matches."""
+        self.offers = near.take(~is_match | is_own)
+        """The pairs whose detection is not another label's match."""
+
+    def worth_a_look(self) -> float:
+        confident = self.levels > 0.5
+        right, wrong = (int((each & confident).sum()) for each in self.outcomes[:2])
+        return round(max(WORTH_A_LOOK * right / (right + wrong + 1), 0.5), 2)
+
+    def suspects(self, least: float) -> Suspects:
+        """The most suspect first."""
+        witnesses = self._witnesses()
+        parts = self._of_labels(witnesses), self._missing(witnesses)
+        suspects = Suspects(*map(np.concatenate, zip(*parts, strict=True)))
+        suspects = suspects.take((suspects.scores >= least) & (suspects.scores > 0))
+        levels = np.append(self.levels, 0)[suspects.found_rows]
+        return self._without_repeats(suspects.take(np.lexsort([-levels, -suspects.scores])))
+
+    def _same_class(self, pairs: Pairs) -> Array:
+        same: Array = (
+            self.joined.found.classes[pairs.found_rows]
+            == self.joined.truth.classes[pairs.truth_rows]
+        )
+        return same
+
+    def _weights(self, pairs: Pairs) -> Array:
+        weights: Array = self.trust[pairs.found_rows] * pairs.values
+        return weights
+
+    def _witnesses(self) -> Pairs:
+        """For each label, the detection that is most likely of the same object; none twice."""
+        pairs = self.offers
+        pairs = pairs.take(self._same_class(pairs) | (pairs.values >= self.threshold))
+        pairs = pairs.take(_best_of_each(pairs.truth_rows, self._weights(pairs)))
+        return pairs.take(_best_of_each(pairs.found_rows, pairs.values))
+
+    def _of_labels(self, witnesses: Pairs) -> Suspects:
+        count, outcomes = len(self.areas), self.outcomes
+        detections, labels, ious = witnesses
+        levels, same = self.levels[detections], self._same_class(witnesses)
+        hits = np.flatnonzero(outcomes.tp)
+        matches = np.full(count, -1)
+        matches[outcomes.partners[hits]] = hits
+        support = np.zeros(count)
+        support[outcomes.partners[hits]] = self.trust[hits] * outcomes.ious[hits]
+        doubt = 1 - np.where(matches[labels] == detections, 0, support[labels])
+
+        scores = np.zeros((len(KINDS), count))
+        other = ~same & outcomes.fp[detections]
+        precision = precision_at(levels[other], self.agreeing, levels[other])
+        scores[WRONG_CLASS, labels[other]] = precision * doubt[other]
+        loose = same & (ious < (1 + self.threshold) / 2)
+        precision = precision_at(levels[loose], self.agreeing, levels[loose])
+        as_loose = shares_below(ious[same & (levels > 0.5)], ious[loose])
+        scores[BADLY_DRAWN, labels[loose]] = precision * (1 - as_loose) * doubt[loose]
+
+        seen = np.zeros(count)
+        seen[labels] = self._weights(witnesses)
+        missed = self.state.matches.truth_counted[0] & (matches < 0)
+        unexplained = missed & (scores.max(axis=0) < 0.5)
+        recall = recall_of_like(self.areas, self.joined.truth.classes, matches >= 0, unexplained)
+        scores[SPURIOUS] = missed * recall * (1 - seen)
+
+        kinds, found_rows = scores.argmax(axis=0), np.full(count, -1)
+        found_rows[labels] = detections
+        found_rows[kinds == SPURIOUS] = -1
+        return Suspects(kinds, scores.max(axis=0), np.arange(count), found_rows)
+
+    def _missing(self, witnesses: Pairs) -> Suspects:
+        """A false positive is judged among the detections that overlap other labels as it does."""
+        joined, tp = self.joined, self.outcomes.tp
+        free = self.outcomes.fp & (self.levels > 0)
+        free[witnesses.found_rows] = False
+        closest, overlaps = np.full((2, len(tp)), -1, np.int32), np.zeros((2, len(tp)))
+        for pairs in (self.neighbors, self._on_ignored(free | tp)):
+            closest_objects((*pairs,), joined.found.classes, joined.truth.classes, closest, overlaps)
+        rows = np.flatnonzero(free & (overlaps.max(axis=0) < self.threshold))
+        groups, agreeing_groups = (
+            np.ceil(2 * overlaps[0, each] / self.threshold) for each in (rows, tp)
+        )
+        scores = np.zeros(len(rows))
+        for group in range(3):
+            levels = self.levels[rows[groups == group]]
+            agreeing = self.agreeing[agreeing_groups == group]
+            scores[groups == group] = precision_at(levels, agreeing, levels)
+        return Suspects(np.full(len(rows), MISSING), scores, np.full(len(rows), -1), rows)
+
+    def _on_ignored(self, detections: Array) -> Pairs:
+        """An ignored object has a label too. A crowd's covers only its own class."""
+        ignored = ~self.state.matches.truth_counted[0] & ~self.joined.truth_table.crowd
+        loose = replace(self.state.protocol, iou_thresholds=[min(BACKGROUND_IOU, self.threshold)])
+        if not ignored.any():
+            return self.neighbors.take(slice(0))
+        return similarities_of(self.joined.across_classes(ignored, detections), loose).pairs
+
+    def _without_repeats(self, ranked: Suspects) -> Suspects:
+        """An object that was detected twice, or as two classes, is missing only once."""
+        places = np.flatnonzero(ranked.found_rows >= 0)
+        rows, is_missing = ranked.found_rows[places], ranked.kinds == MISSING
+        boxes = self.joined.found_table.boxes_only()[rows].xyxy
+        priorities = self.levels[rows] + ~is_missing[places]
+        kept = nms(boxes, priorities, self.threshold, classes=self.joined.found.images[rows])
+        keep = ~is_missing
+        keep[places[kept]] = True
+        return ranked.take(keep)
+
+
+def _best_of_each(owners: Array, values: Array) -> Array:
+    """The place of each owner's greatest value, the first of equals."""
+    best = np.zeros(owners.max(initial=-1) + 1)
+    np.maximum.at(best, owners, values)
+    places = np.flatnonzero(values == best[owners])
+    return places[np.unique(owners[places], return_index=True)[1]]

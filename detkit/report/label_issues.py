@@ -1,0 +1,54 @@
+"""What there is to say of likely faults in the labels."""
+
+from detkit._core.errors import counted, option
+from detkit.analysis.label_issues import LabelIssues
+from detkit.analysis.label_suspects import KINDS
+from detkit.report.decisions import MOST_LISTED
+from detkit.report.documents import Document, Sheet
+
+MEANINGS = {
+    "missing": "a confident detection has no label",
+    "wrong class": "the model sees another class there",
+    "badly drawn": "the model puts the object elsewhere",
+    "spurious": "the model sees nothing, though it finds most such objects",
+}
+CORNERS = ("x1", "y1", "x2", "y2")
+
+
+def of_label_issues(issues: LabelIssues, count: int = MOST_LISTED) -> Document:
+    columns = {name: column.tolist() for name, column in issues.rows().items()}
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    counts = {kind: columns["kind"].count(kind) for kind in KINDS}
+    data = {
+        "min_suspicion": issues.min_suspicion,
+        "counts": counts,
+        "issues": records,
+        "warnings": issues.result.warnings,
+    }
+    title = f"{counted(len(issues), 'likely label issue')} with a score >= {issues.min_suspicion:g}."
+    more = f"For more, try {option('min_suspicion', 0)}." if issues.min_suspicion else ""
+    if not records:
+        return Document([f"{title} {more}".strip()], records, data)
+    listed = [
+        [
+            each["kind"],
+            each["file_name"] or str(each["image_id"]),
+            each["class"],
+            each["suggested_class"],
+            _box([each[f"suggested_{key}" if each["truth_row"] < 0 else key] for key in CORNERS]),
+            each["score"],
+        ]
+        for each in records[:count]
+    ]
+    kinds = [[kind, MEANINGS[kind], counts[kind]] for kind in KINDS]
+    header = ["kind", "image", "labeled", "detected", "x1 y1 x2 y2", "score"]
+    advice = f"Look at each before you change it: the model may be the one that is wrong. {more}"
+    blocks: list[str | Sheet] = [
+        Sheet(["kind", "meaning", "count"], kinds, title, left=2),
+        Sheet(header, listed, "The most suspect:", advice.strip(), left=5),
+    ]
+    return Document(blocks, records, data)
+
+
+def _box(corners: list[float]) -> str:
+    return " ".join(f"{side:.4g}" if abs(side) < 10 else f"{side:.0f}" for side in corners)
