@@ -1,20 +1,23 @@
 """Where a model and the labels disagree, and how much each disagreement speaks against a label."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._kernels.matching import closest_objects
-from detkit.analysis.track_record import precision_at, recall_of_like, shares_below
+from detkit.analysis.track_record import precision_at, recall_of_like, scale_odds, shares_below
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.outcomes import BACKGROUND_IOU, outcomes_of
 from detkit.evaluation.similarities import HIGHEST_THRESHOLD, Pairs, similarities_of
-from detkit.geometry.nms import nms
+from detkit.geometry.nms import nms, rotated_nms
 
 KINDS = ("missing", "wrong class", "badly drawn", "spurious")
 MISSING, WRONG_CLASS, BADLY_DRAWN, SPURIOUS = range(len(KINDS))
+CONFIDENT = 0.5
+"""The level of the median true positive."""
 WORTH_A_LOOK = 0.9
 """As a share of the precision of the model's confident detections, which faults lower too."""
 
@@ -51,8 +54,8 @@ class Evidence:
         """The pairs whose detection is not another label's match."""
 
     def worth_a_look(self) -> float:
-        confident = self.levels > 0.5
-        right, wrong = (int((each & confident).sum()) for each in self.outcomes[:2])
+        confident = self.levels > CONFIDENT
+        right, wrong = (int((each & confident).sum()) for each in (self.outcomes.tp, self.outcomes.fp))
         return round(max(WORTH_A_LOOK * right / (right + wrong + 1), 0.5), 2)
 
     def suspects(self, least: float) -> Suspects:
@@ -82,55 +85,66 @@ class Evidence:
         pairs = pairs.take(_best_of_each(pairs.truth_rows, self._weights(pairs)))
         return pairs.take(_best_of_each(pairs.found_rows, pairs.values))
 
+    def _precision(self, rows: Array) -> Array:
+        """Of each of these detections, as if their kind of disagreement were the only one."""
+        return precision_at(self.levels[rows], self.agreeing, self.levels[rows])
+
     def _of_labels(self, witnesses: Pairs) -> Suspects:
+        """Each label under the kind of fault that fits it best."""
         count, outcomes = len(self.areas), self.outcomes
         detections, labels, ious = witnesses
-        levels, same = self.levels[detections], self._same_class(witnesses)
-        hits = np.flatnonzero(outcomes.tp)
-        matches = np.full(count, -1)
+        hits, matches = np.flatnonzero(outcomes.tp), np.full(count, -1)
         matches[outcomes.partners[hits]] = hits
-        support = np.zeros(count)
-        support[outcomes.partners[hits]] = self.trust[hits] * outcomes.ious[hits]
-        doubt = 1 - np.where(matches[labels] == detections, 0, support[labels])
+        # A label that another detection matches is at least as likely right as wrong.
+        doubt, rivals = np.ones(len(labels)), matches[labels]
+        backed = (rivals >= 0) & (rivals != detections)
+        doubt[backed] = (1 - self.trust[rivals[backed]] * outcomes.ious[rivals[backed]]) / 2
 
-        scores = np.zeros((len(KINDS), count))
+        scores, same = np.zeros((len(KINDS), count)), self._same_class(witnesses)
         other = ~same & outcomes.fp[detections]
-        precision = precision_at(levels[other], self.agreeing, levels[other])
-        scores[WRONG_CLASS, labels[other]] = precision * doubt[other]
+        scores[WRONG_CLASS, labels[other]] = self._precision(detections[other]) * doubt[other]
         loose = same & (ious < (1 + self.threshold) / 2)
-        precision = precision_at(levels[loose], self.agreeing, levels[loose])
-        as_loose = shares_below(ious[same & (levels > 0.5)], ious[loose])
-        scores[BADLY_DRAWN, labels[loose]] = precision * (1 - as_loose) * doubt[loose]
-
-        seen = np.zeros(count)
-        seen[labels] = self._weights(witnesses)
-        missed = self.state.matches.truth_counted[0] & (matches < 0)
-        unexplained = missed & (scores.max(axis=0) < 0.5)
-        recall = recall_of_like(self.areas, self.joined.truth.classes, matches >= 0, unexplained)
-        scores[SPURIOUS] = missed * recall * (1 - seen)
+        tighter = 1 - shares_below(ious[same & (self.levels[detections] > CONFIDENT)], ious[loose])
+        scores[BADLY_DRAWN, labels[loose]] = (
+            self._precision(detections[loose]) * tighter * doubt[loose]
+        )
+        unseen = self.state.matches.truth_counted[0] & (matches < 0)
+        unseen[labels[ious >= self.threshold]] = False
+        scores[SPURIOUS] = self._spurious(matches >= 0, unseen, scores.max(axis=0))
 
         kinds, found_rows = scores.argmax(axis=0), np.full(count, -1)
         found_rows[labels] = detections
         found_rows[kinds == SPURIOUS] = -1
         return Suspects(kinds, scores.max(axis=0), np.arange(count), found_rows)
 
+    def _spurious(self, found: Array, unseen: Array, explained: Array) -> Array:
+        """Whatever the model sees nearby, or another kind of fault explains, speaks against it."""
+        classes, near = self.joined.truth.classes, self.outcomes.near
+        recall = recall_of_like(self.areas, classes, found, unseen & (explained < 0.5))
+        near, against = near.take(unseen[near.truth_rows]), explained.copy()
+        np.maximum.at(against, near.truth_rows, self._weights(near))
+        scores: Array = unseen * recall * (1 - against)
+        return scores
+
     def _missing(self, witnesses: Pairs) -> Suspects:
-        """A false positive is judged among the detections that overlap other labels as it does."""
-        joined, tp = self.joined, self.outcomes.tp
+        """A detection that overlaps a label is often a part of that object, or a second guess."""
+        classes, tp = (self.joined.found.classes, self.joined.truth.classes), self.outcomes.tp
         free = self.outcomes.fp & (self.levels > 0)
         free[witnesses.found_rows] = False
         closest, overlaps = np.full((2, len(tp)), -1, np.int32), np.zeros((2, len(tp)))
         for pairs in (self.neighbors, self._on_ignored(free | tp)):
-            closest_objects((*pairs,), joined.found.classes, joined.truth.classes, closest, overlaps)
-        rows = np.flatnonzero(free & (overlaps.max(axis=0) < self.threshold))
-        groups, agreeing_groups = (
-            np.ceil(2 * overlaps[0, each] / self.threshold) for each in (rows, tp)
-        )
+            closest_objects((*pairs,), *classes, closest, overlaps)
+        with_own, with_any = overlaps[0], np.maximum(*overlaps)
+        rows = np.flatnonzero(free & (with_any < self.threshold))
         scores = np.zeros(len(rows))
+        # Clear of the labels of its class, touching one, or well into one: each has its own record.
+        groups, agreeing_groups = (np.ceil(2 * with_own[at] / self.threshold) for at in (rows, tp))
         for group in range(3):
             levels = self.levels[rows[groups == group]]
             agreeing = self.agreeing[agreeing_groups == group]
             scores[groups == group] = precision_at(levels, agreeing, levels)
+        # The root, because the groups have counted a part of this overlap already.
+        scores = scale_odds(scores, np.sqrt(shares_below(-with_any[tp], -with_any[rows])))
         return Suspects(np.full(len(rows), MISSING), scores, np.full(len(rows), -1), rows)
 
     def _on_ignored(self, detections: Array) -> Pairs:
@@ -145,9 +159,14 @@ class Evidence:
         """An object that was detected twice, or as two classes, is missing only once."""
         places = np.flatnonzero(ranked.found_rows >= 0)
         rows, is_missing = ranked.found_rows[places], ranked.kinds == MISSING
-        boxes = self.joined.found_table.boxes_only()[rows].xyxy
-        priorities = self.levels[rows] + ~is_missing[places]
-        kept = nms(boxes, priorities, self.threshold, classes=self.joined.found.images[rows])
+        found, iou_type = self.joined.found_table, self.state.protocol.iou_type
+        suppress: Callable[..., Array] = nms
+        shapes: Any = found.boxes_only()[rows].xyxy
+        if iou_type == "obb" and found.polygons is not None:
+            suppress, shapes = rotated_nms, found.polygons[rows]
+        # A detection that already speaks against a label goes first.
+        priorities = self.levels[rows] + 2 * ~is_missing[places]
+        kept = suppress(shapes, priorities, self.threshold, classes=self.joined.found.images[rows])
         keep = ~is_missing
         keep[places[kept]] = True
         return ranked.take(keep)

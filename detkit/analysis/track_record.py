@@ -20,16 +20,25 @@ def precision_at(levels: Array, agreeing: Array, disagreeing: Array) -> Array:
 
     All three are levels: scores as `shares_below` those of the true positives.
     """
+    if not len(agreeing):
+        return np.zeros(len(levels))
     count = _bin_count(len(agreeing))
-    right, wrong = (
-        np.bincount(_bins(each, count), minlength=count) for each in (agreeing, disagreeing)
-    )
+    bins = _bins(agreeing, count)
+    right, wrong = (np.bincount(each, minlength=count) for each in (bins, _bins(disagreeing, count)))
+    used = right > 0  # tied scores leave gaps
+    centers = np.bincount(bins, agreeing, count)[used] / right[used]
     # One more wrong in each bin, so that a few agreements are not taken for certainty.
-    shares = right / (right + wrong + 1)
+    shares = _with_neighbors(right[used]) / _with_neighbors((right + wrong + 1)[used])
     rising = (np.maximum.accumulate(shares) + np.minimum.accumulate(shares[::-1])[::-1]) / 2
-    centers = (np.arange(count) + 0.5) / count
-    precision: Array = np.interp(levels, [0, *centers], [0, *rising])
+    # Past the outer bins it goes on toward 0 and 1, which it must not reach.
+    ends = -1 / len(agreeing), 2 - centers[-1] + 1 / count
+    precision: Array = np.interp(levels, [ends[0], *centers, ends[1]], [0, *rising, 1])
     return precision
+
+
+def scale_odds(shares: Array, factors: Array) -> Array:
+    scaled: Array = shares * factors / (shares * factors + 1 - shares)
+    return scaled
 
 
 def recall_of_like(areas: Array, classes: Array, found: Array, missed: Array) -> Array:
@@ -42,9 +51,11 @@ def recall_of_like(areas: Array, classes: Array, found: Array, missed: Array) ->
     observed, expected = (
         np.bincount(classes, each)[classes] - each for each in (missed, by_size * known)
     )
-    odds_ratio = (observed + CLASS_PRIOR) / (expected + CLASS_PRIOR)
-    recall: Array = (1 - by_size) / (1 - by_size + by_size * odds_ratio)
-    return recall
+    return scale_odds(1 - by_size, (expected + CLASS_PRIOR) / (observed + CLASS_PRIOR))
+
+
+def _with_neighbors(counts: Array) -> Array:
+    return np.convolve(np.pad(counts, 1, "edge"), np.ones(3), "valid")
 
 
 def _bin_count(cases: int) -> int:
