@@ -24,7 +24,9 @@ def of_hotcoco(truth, found):
         labels = hotcoco.COCO(as_coco(truth))
         run = hotcoco.COCOeval(labels, labels.loadRes(as_rows(found)), "bbox")
         run.evaluate()
-    errors = sorted(run.image_diagnostics(score_thr=0)["label_errors"], key=lambda e: -e["dt_score"])
+    errors = sorted(
+        run.image_diagnostics(score_thr=0)["label_errors"], key=lambda e: -e["dt_score"]
+    )
     kinds = {"missing_annotation": "missing", "wrong_label": "wrong class"}
     return (
         np.array([kinds[each["type"]] for each in errors]),

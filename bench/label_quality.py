@@ -38,7 +38,11 @@ def curves(truth, found, seeds, peers=PEERS):
         if "cleanlab" in peers:
             lists["cleanlab"] = list(of_cleanlab(planted.truth, found, CLEANLAB_SETTINGS))
         for name, settings in lists.items():
-            for kind, each in zip(("all", *KINDS), zip(*(judged(planted, found, *s) for s in settings), strict=True), strict=True):
+            for kind, each in zip(
+                ("all", *KINDS),
+                zip(*(judged(planted, found, *s) for s in settings), strict=True),
+                strict=True,
+            ):
                 runs[kind, name].append(each)
     return {key: np.mean(each, axis=0).max(axis=0) for key, each in runs.items()}
 

@@ -75,7 +75,9 @@ def misdrawn(rng, box, shape):
     center, size = (box[:2] + box[2:]) / 2, box[2:] - box[:2]
     while True:
         shift, scale = rng.uniform(-0.5, 0.5, 2), np.exp(rng.uniform(-0.8, 0.8, 2))
-        middle, sides = (center + shift * size, size) if rng.random() < 0.5 else (center, size * scale)
+        middle, sides = (
+            (center + shift * size, size) if rng.random() < 0.5 else (center, size * scale)
+        )
         new = np.append(middle - sides / 2, middle + sides / 2).clip(0, np.tile(shape[::-1], 2))
         if 0.2 <= detkit.box_iou([box], [new])[0, 0] <= 0.7:
             return new

@@ -11,7 +11,7 @@ from harness import HEADER, measure
 
 SUITES = (
     "boxes suppression decoding heads helpers scoring protocols decisions files labels commands "
-    "models"
+    "models label_checks"
 )
 
 if __name__ == "__main__":

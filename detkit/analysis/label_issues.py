@@ -24,6 +24,8 @@ class LabelIssues(Shown):
     """The label's row in `result.truth`; -1 for a missing one."""
     found_rows: Array
     """The row in `result.found` of the detection that suggests the fix; -1 for a spurious label."""
+    iou_threshold: float
+    """The least IoU of a match."""
     min_suspicion: float
     """The least score that is listed."""
     result: Result = field(repr=False)
@@ -98,7 +100,9 @@ def label_issues(
     least = evidence.worth_a_look() if least is None else least
     kinds, scores, truth_rows, found_rows = evidence.suspects(least)
     names = np.array(KINDS)[kinds]
-    return LabelIssues(names, scores, truth_rows, found_rows, least, result, result.inputs)
+    return LabelIssues(
+        names, scores, truth_rows, found_rows, iou_threshold, least, result, result.inputs
+    )
 
 
 def _at(values: Array, rows: Array, blank: object) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._kernels.matching import closest_objects
-from detkit.analysis.track_record import precision_at, recall_of_like, scale_odds, shares_below
+from detkit.analysis.track_record import Precision, recall_of_like, scale_odds, shares_below
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.outcomes import BACKGROUND_IOU, outcomes_of
 from detkit.evaluation.similarities import HIGHEST_THRESHOLD, Pairs, similarities_of
@@ -40,65 +40,65 @@ class Evidence:
         self.outcomes = outcomes = outcomes_of(state, iou_threshold)
         self.areas = state.rematch(iou_threshold).problem.truth_areas
         self.threshold = min(iou_threshold, HIGHEST_THRESHOLD)
-        scores, ranking = self.joined.found_table.scores, state.matches.ranking
-        self.levels = ranking.by_row(shares_below(scores[outcomes.tp], ranking.scores))
-        """Each detection's score as a share of the true positives', which is free of its scale."""
-        self.agreeing = self.levels[outcomes.tp]
-        self.trust = precision_at(self.levels, self.agreeing, self.levels[outcomes.fp])
-        near = outcomes.near
-        is_match = outcomes.tp[near.found_rows]
-        is_own = outcomes.partners[near.found_rows] == near.truth_rows
-        self.neighbors = near.take(~(is_match & is_own))
-        """All pairs but the matches."""
-        self.offers = near.take(~is_match | is_own)
-        """The pairs whose detection is not another label's match."""
+        self.hits, ranking, near = np.flatnonzero(outcomes.tp), state.matches.ranking, outcomes.near
+        # Searching is quickest for rising values.
+        levels = shares_below(self.joined.found_table.scores[self.hits], ranking.scores[::-1])
+        self.levels = ranking.by_row(levels[::-1])
+        self.agreeing = self.levels[self.hits]
+        self.trust = Precision.of(self.agreeing, self.levels[outcomes.fp])
+        self.is_taken = outcomes.tp.take(near.found_rows)
+        """For each near pair: whether its detection matches this label or another."""
+        self.is_match = self.is_taken & (outcomes.partners.take(near.found_rows) == near.truth_rows)
 
     def worth_a_look(self) -> float:
         confident = self.levels > CONFIDENT
-        right, wrong = (int((each & confident).sum()) for each in (self.outcomes.tp, self.outcomes.fp))
+        right, wrong = (
+            int((each & confident).sum()) for each in (self.outcomes.tp, self.outcomes.fp)
+        )
         return round(max(WORTH_A_LOOK * right / (right + wrong + 1), 0.5), 2)
 
     def suspects(self, least: float) -> Suspects:
         """The most suspect first."""
         witnesses = self._witnesses()
-        parts = self._of_labels(witnesses), self._missing(witnesses)
+        parts = self._of_labels(witnesses), self._missing(witnesses, least)
         suspects = Suspects(*map(np.concatenate, zip(*parts, strict=True)))
         suspects = suspects.take((suspects.scores >= least) & (suspects.scores > 0))
-        levels = np.append(self.levels, 0)[suspects.found_rows]
+        levels = np.append(self.levels, 0).take(suspects.found_rows)
         return self._without_repeats(suspects.take(np.lexsort([-levels, -suspects.scores])))
 
     def _same_class(self, pairs: Pairs) -> Array:
-        same: Array = (
-            self.joined.found.classes[pairs.found_rows]
-            == self.joined.truth.classes[pairs.truth_rows]
-        )
+        found, truth = self.joined.found.classes, self.joined.truth.classes
+        same: Array = found.take(pairs.found_rows) == truth.take(pairs.truth_rows)
         return same
 
-    def _weights(self, pairs: Pairs) -> Array:
-        weights: Array = self.trust[pairs.found_rows] * pairs.values
+    def _weights(self, detections: Array, ious: Array) -> Array:
+        weights: Array = self.trust.at(self.levels.take(detections)) * ious
         return weights
 
     def _witnesses(self) -> Pairs:
         """For each label, the detection that is most likely of the same object; none twice."""
-        pairs = self.offers
-        pairs = pairs.take(self._same_class(pairs) | (pairs.values >= self.threshold))
-        pairs = pairs.take(_best_of_each(pairs.truth_rows, self._weights(pairs)))
+        near = self.outcomes.near
+        fits = self._same_class(near) | (near.values >= self.threshold)
+        pairs = near.take(np.flatnonzero(self.is_match | (fits & ~self.is_taken)))
+        pairs = pairs.take(
+            _best_of_each(pairs.truth_rows, self._weights(pairs.found_rows, pairs.values))
+        )
         return pairs.take(_best_of_each(pairs.found_rows, pairs.values))
 
     def _precision(self, rows: Array) -> Array:
         """Of each of these detections, as if their kind of disagreement were the only one."""
-        return precision_at(self.levels[rows], self.agreeing, self.levels[rows])
+        return Precision.of(self.agreeing, self.levels[rows]).at(self.levels[rows])
 
     def _of_labels(self, witnesses: Pairs) -> Suspects:
         """Each label under the kind of fault that fits it best."""
         count, outcomes = len(self.areas), self.outcomes
         detections, labels, ious = witnesses
-        hits, matches = np.flatnonzero(outcomes.tp), np.full(count, -1)
-        matches[outcomes.partners[hits]] = hits
+        matches = np.full(count, -1)
+        matches[outcomes.partners[self.hits]] = self.hits
         # A label that another detection matches is at least as likely right as wrong.
         doubt, rivals = np.ones(len(labels)), matches[labels]
         backed = (rivals >= 0) & (rivals != detections)
-        doubt[backed] = (1 - self.trust[rivals[backed]] * outcomes.ious[rivals[backed]]) / 2
+        doubt[backed] = (1 - self._weights(rivals[backed], outcomes.ious[rivals[backed]])) / 2
 
         scores, same = np.zeros((len(KINDS), count)), self._same_class(witnesses)
         other = ~same & outcomes.fp[detections]
@@ -121,30 +121,34 @@ class Evidence:
         """Whatever the model sees nearby, or another kind of fault explains, speaks against it."""
         classes, near = self.joined.truth.classes, self.outcomes.near
         recall = recall_of_like(self.areas, classes, found, unseen & (explained < 0.5))
-        near, against = near.take(unseen[near.truth_rows]), explained.copy()
-        np.maximum.at(against, near.truth_rows, self._weights(near))
+        near, against = near.take(np.flatnonzero(unseen.take(near.truth_rows))), explained.copy()
+        np.maximum.at(against, near.truth_rows, self._weights(near.found_rows, near.values))
         scores: Array = unseen * recall * (1 - against)
         return scores
 
-    def _missing(self, witnesses: Pairs) -> Suspects:
+    def _missing(self, witnesses: Pairs, least: float) -> Suspects:
         """A detection that overlaps a label is often a part of that object, or a second guess."""
         classes, tp = (self.joined.found.classes, self.joined.truth.classes), self.outcomes.tp
-        free = self.outcomes.fp & (self.levels > 0)
+        near, free = self.outcomes.near, self.outcomes.fp & (self.levels > 0)
         free[witnesses.found_rows] = False
-        closest, overlaps = np.full((2, len(tp)), -1, np.int32), np.zeros((2, len(tp)))
-        for pairs in (self.neighbors, self._on_ignored(free | tp)):
+        closest, overlaps = np.empty((2, len(tp)), np.int32), np.zeros((2, len(tp)))
+        others = near._replace(values=np.where(self.is_match, 0, near.values))
+        for pairs in (others, self._on_ignored(free | tp)):
             closest_objects((*pairs,), *classes, closest, overlaps)
         with_own, with_any = overlaps[0], np.maximum(*overlaps)
-        rows = np.flatnonzero(free & (with_any < self.threshold))
-        scores = np.zeros(len(rows))
+        free &= with_any < self.threshold
         # Clear of the labels of its class, touching one, or well into one: each has its own record.
-        groups, agreeing_groups = (np.ceil(2 * with_own[at] / self.threshold) for at in (rows, tp))
-        for group in range(3):
-            levels = self.levels[rows[groups == group]]
-            agreeing = self.agreeing[agreeing_groups == group]
-            scores[groups == group] = precision_at(levels, agreeing, levels)
+        is_clear, is_deep = with_own == 0, with_own > self.threshold / 2
+        scored = []
+        for group in (is_clear, ~is_clear & ~is_deep, is_deep):
+            rows = np.flatnonzero(free & group)
+            levels = self.levels.take(rows)
+            precision = Precision.of(self.agreeing[group[self.hits]], levels)
+            rows = rows[levels >= precision.level_for(least)]
+            scored.append((rows, precision.at(self.levels[rows])))
+        rows, scores = map(np.concatenate, zip(*scored, strict=True))
         # The root, because the groups have counted a part of this overlap already.
-        scores = scale_odds(scores, np.sqrt(shares_below(-with_any[tp], -with_any[rows])))
+        scores = scale_odds(scores, np.sqrt(shares_below(-with_any[self.hits], -with_any[rows])))
         return Suspects(np.full(len(rows), MISSING), scores, np.full(len(rows), -1), rows)
 
     def _on_ignored(self, detections: Array) -> Pairs:
@@ -152,7 +156,7 @@ class Evidence:
         ignored = ~self.state.matches.truth_counted[0] & ~self.joined.truth_table.crowd
         loose = replace(self.state.protocol, iou_thresholds=[min(BACKGROUND_IOU, self.threshold)])
         if not ignored.any():
-            return self.neighbors.take(slice(0))
+            return self.outcomes.near.take(slice(0))
         return similarities_of(self.joined.across_classes(ignored, detections), loose).pairs
 
     def _without_repeats(self, ranked: Suspects) -> Suspects:
@@ -177,4 +181,5 @@ def _best_of_each(owners: Array, values: Array) -> Array:
     best = np.zeros(owners.max(initial=-1) + 1)
     np.maximum.at(best, owners, values)
     places = np.flatnonzero(values == best[owners])
-    return places[np.unique(owners[places], return_index=True)[1]]
+    first: Array = places[np.unique(owners[places], return_index=True)[1]]
+    return first

@@ -1,5 +1,7 @@
 """How often a model agrees with the labels, by score, size and class, counted on the data."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from detkit._core.arrays import Array
@@ -15,25 +17,40 @@ def shares_below(reference: Array, values: Array) -> Array:
     return shares
 
 
-def precision_at(levels: Array, agreeing: Array, disagreeing: Array) -> Array:
-    """The share that agree among the detections near each level. It rises with the level.
+class Precision(NamedTuple):
+    """The share of detections that agree with the labels, which rises with their level.
 
-    All three are levels: scores as `shares_below` those of the true positives.
+    A level is a score as `shares_below` those of the true positives, so it is free of its scale.
     """
-    if not len(agreeing):
-        return np.zeros(len(levels))
-    count = _bin_count(len(agreeing))
-    bins = _bins(agreeing, count)
-    right, wrong = (np.bincount(each, minlength=count) for each in (bins, _bins(disagreeing, count)))
-    used = right > 0  # tied scores leave gaps
-    centers = np.bincount(bins, agreeing, count)[used] / right[used]
-    # One more wrong in each bin, so that a few agreements are not taken for certainty.
-    shares = _with_neighbors(right[used]) / _with_neighbors((right + wrong + 1)[used])
-    rising = (np.maximum.accumulate(shares) + np.minimum.accumulate(shares[::-1])[::-1]) / 2
-    # Past the outer bins it goes on toward 0 and 1, which it must not reach.
-    ends = -1 / len(agreeing), 2 - centers[-1] + 1 / count
-    precision: Array = np.interp(levels, [ends[0], *centers, ends[1]], [0, *rising, 1])
-    return precision
+
+    levels: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, agreeing: Array, disagreeing: Array) -> "Precision":
+        if not len(agreeing):
+            return cls(np.zeros(1), np.zeros(1))
+        count = _bin_count(len(agreeing))
+        bins = _bins(agreeing, count)
+        right, wrong = (
+            np.bincount(at, minlength=count) for at in (bins, _bins(disagreeing, count))
+        )
+        used = right > 0  # tied scores leave gaps
+        centers = np.bincount(bins, agreeing, count)[used] / right[used]
+        # One more wrong in each bin, so that a few agreements are not taken for certainty.
+        shares = _with_neighbors(right[used]) / _with_neighbors((right + wrong + 1)[used])
+        rising = (np.maximum.accumulate(shares) + np.minimum.accumulate(shares[::-1])[::-1]) / 2
+        # Past the outer bins it goes on toward 0 and 1, which it must not reach.
+        lowest, highest = -1 / len(agreeing), 2 - centers[-1] + 1 / count
+        return cls(np.r_[lowest, centers, highest], np.r_[0, rising, 1])
+
+    def at(self, levels: Array) -> Array:
+        shares: Array = np.interp(levels, self.levels, self.shares)
+        return shares
+
+    def level_for(self, share: float) -> float:
+        """No lower level reaches it."""
+        return float(self.levels[self.shares < share].max(initial=0))
 
 
 def scale_odds(shares: Array, factors: Array) -> Array:

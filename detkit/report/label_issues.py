@@ -20,13 +20,18 @@ def of_label_issues(issues: LabelIssues, count: int = MOST_LISTED) -> Document:
     records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     counts = {kind: columns["kind"].count(kind) for kind in KINDS}
     data = {
+        "iou_threshold": issues.iou_threshold,
         "min_suspicion": issues.min_suspicion,
         "counts": counts,
         "issues": records,
         "warnings": issues.result.warnings,
     }
-    title = f"{counted(len(issues), 'likely label issue')} with a score >= {issues.min_suspicion:g}."
+    title = (
+        f"{counted(len(issues), 'likely label issue')} with a score >= {issues.min_suspicion:g}."
+    )
     more = f"For more, try {option('min_suspicion', 0)}." if issues.min_suspicion else ""
+    if not records and not issues.result.curve(issues.iou_threshold).tp.any():
+        return Document(["The model matches no label, so it cannot judge them."], records, data)
     if not records:
         return Document([f"{title} {more}".strip()], records, data)
     listed = [
