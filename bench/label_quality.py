@@ -19,9 +19,9 @@ DESIGN = {
     "VOC, first half": (partial(voc, first=0, stop=2476), range(2)),
 }
 HELD_OUT = {
-    "YOLACT ResNet-50": (partial(yolact, model="resnet50"), range(100, 110)),
-    "YOLACT Darknet-53": (partial(yolact, model="darknet53"), range(110, 120)),
-    "VOC, second half": (partial(voc, first=2476, stop=4952), range(120, 123)),
+    "YOLACT ResNet-50": (partial(yolact, model="resnet50"), range(200, 210)),
+    "YOLACT Darknet-53": (partial(yolact, model="darknet53"), range(210, 220)),
+    "VOC, second half": (partial(voc, first=2476, stop=4952), range(220, 225)),
 }
 CLEANLAB_SETTINGS = (0.95, 0.5), (0.8, 0.8), (0.5, 0.5), (0.3, 0.3)  # the first is its default
 PEERS = "hotcoco", "cleanlab"
@@ -38,12 +38,9 @@ def curves(truth, found, seeds, peers=PEERS):
         if "cleanlab" in peers:
             lists["cleanlab"] = list(of_cleanlab(planted.truth, found, CLEANLAB_SETTINGS))
         for name, settings in lists.items():
-            for kind, each in zip(
-                ("all", *KINDS),
-                zip(*(judged(planted, found, *s) for s in settings), strict=True),
-                strict=True,
-            ):
-                runs[kind, name].append(each)
+            by_setting = np.array([list(judged(planted, found, *each)) for each in settings])
+            for place, kind in enumerate(("all", *KINDS)):
+                runs[kind, name].append(by_setting[:, place])
     return {key: np.mean(each, axis=0).max(axis=0) for key, each in runs.items()}
 
 

@@ -87,7 +87,7 @@ def label_issues(
     Args:
         result: What `evaluate` gave.
         iou_threshold: The least IoU of a match.
-        min_suspicion: The least score to list; 0 lists every suspect. By default, those worth a look.
+        min_suspicion: The least score to list; 0 lists all. By default, those worth a look.
 
     Returns:
         One entry for each fault: no label or detection is in two.

@@ -16,6 +16,7 @@ from detkit.geometry.nms import nms, rotated_nms
 
 KINDS = ("missing", "wrong class", "badly drawn", "spurious")
 MISSING, WRONG_CLASS, BADLY_DRAWN, SPURIOUS = range(len(KINDS))
+LIKELY = 0.5
 CONFIDENT = 0.5
 """The level of the median true positive."""
 WORTH_A_LOOK = 0.9
@@ -55,16 +56,17 @@ class Evidence:
         right, wrong = (
             int((each & confident).sum()) for each in (self.outcomes.tp, self.outcomes.fp)
         )
-        return round(max(WORTH_A_LOOK * right / (right + wrong + 1), 0.5), 2)
+        return round(max(WORTH_A_LOOK * right / (right + wrong + 1), LIKELY), 2)
 
     def suspects(self, least: float) -> Suspects:
         """The most suspect first."""
         witnesses = self._witnesses()
         parts = self._of_labels(witnesses), self._missing(witnesses, least)
         suspects = Suspects(*map(np.concatenate, zip(*parts, strict=True)))
-        suspects = suspects.take((suspects.scores >= least) & (suspects.scores > 0))
-        levels = np.append(self.levels, 0).take(suspects.found_rows)
-        return self._without_repeats(suspects.take(np.lexsort([-levels, -suspects.scores])))
+        suspects = suspects.take((suspects.scores >= min(least, LIKELY)) & (suspects.scores > 0))
+        ties = np.append(self.joined.found_table.scores, 0).take(suspects.found_rows)
+        suspects = self._without_repeats(suspects.take(np.lexsort([-ties, -suspects.scores])))
+        return suspects.take(suspects.scores >= least)
 
     def _same_class(self, pairs: Pairs) -> Array:
         found, truth = self.joined.found.classes, self.joined.truth.classes
@@ -120,7 +122,7 @@ class Evidence:
     def _spurious(self, found: Array, unseen: Array, explained: Array) -> Array:
         """Whatever the model sees nearby, or another kind of fault explains, speaks against it."""
         classes, near = self.joined.truth.classes, self.outcomes.near
-        recall = recall_of_like(self.areas, classes, found, unseen & (explained < 0.5))
+        recall = recall_of_like(self.areas, classes, found, unseen & (explained < LIKELY))
         near, against = near.take(np.flatnonzero(unseen.take(near.truth_rows))), explained.copy()
         np.maximum.at(against, near.truth_rows, self._weights(near.found_rows, near.values))
         scores: Array = unseen * recall * (1 - against)
@@ -168,8 +170,8 @@ class Evidence:
         shapes: Any = found.boxes_only()[rows].xyxy
         if iou_type == "obb" and found.polygons is not None:
             suppress, shapes = rotated_nms, found.polygons[rows]
-        # A detection that already speaks against a label goes first.
-        priorities = self.levels[rows] + 2 * ~is_missing[places]
+        # A detection that already makes a label's fault likely goes first.
+        priorities = (ranked.scores + (~is_missing & (ranked.scores >= LIKELY)))[places]
         kept = suppress(shapes, priorities, self.threshold, classes=self.joined.found.images[rows])
         keep = ~is_missing
         keep[places[kept]] = True

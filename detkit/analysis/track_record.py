@@ -7,13 +7,15 @@ import numpy as np
 from detkit._core.arrays import Array
 
 MOST_BINS = 16
+STEPS = 1000
 CLASS_PRIOR = 3
 """A class's own misses outweigh those of all classes once it should have had this many."""
 
 
 def shares_below(reference: Array, values: Array) -> Array:
-    """For each value, the share of `reference` that does not exceed it."""
-    shares: Array = np.searchsorted(np.sort(reference), values, "right") / max(len(reference), 1)
+    """For each value, the share of `reference` that does not exceed it, to within 1 / `STEPS`."""
+    steps = np.sort(reference)[:: max(len(reference) // STEPS, 1)]
+    shares: Array = np.searchsorted(steps, values, "right") / max(len(steps), 1)
     return shares
 
 
@@ -65,10 +67,14 @@ def recall_of_like(areas: Array, classes: Array, found: Array, missed: Array) ->
     sizes = _bins(shares_below(areas[known], areas), count)
     misses, totals = (np.bincount(sizes, each, count)[sizes] for each in (missed, known))
     by_size = (misses - missed + 1) / (totals - known + 1)
-    observed, expected = (
-        np.bincount(classes, each)[classes] - each for each in (missed, by_size * known)
-    )
-    return scale_odds(1 - by_size, (expected + CLASS_PRIOR) / (observed + CLASS_PRIOR))
+
+    def against_expected(observed: Array, expected: Array) -> Array:
+        seen, due = (np.bincount(classes, each)[classes] - each for each in (observed, expected))
+        ratio: Array = (seen + CLASS_PRIOR) / (due + CLASS_PRIOR)
+        return ratio
+
+    finds = against_expected(found, (1 - by_size) * known)
+    return scale_odds(1 - by_size, finds / against_expected(missed, by_size * known))
 
 
 def _with_neighbors(counts: Array) -> Array:

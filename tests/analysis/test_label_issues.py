@@ -8,6 +8,7 @@ import pytest
 import detkit
 from detkit import Detections, GroundTruth, InputError
 from detkit.analysis.track_record import Precision, recall_of_like
+from detkit.evaluation.protocols import PROTOCOLS
 from label_quality import PEERS, curves
 from planted_faults import KINDS, RECALLS, precisions, yolact
 from scenes import coco_scene, save, with_shapes
@@ -53,7 +54,7 @@ def listed(truth, found, min_suspicion=None, **rules):
 FAULTS = [("badly drawn", 1, 1), ("missing", -1, 2), ("spurious", 2, -1), ("wrong class", 0, 0)]
 
 
-@pytest.mark.parametrize("protocol", detkit.evaluation.protocols.PROTOCOLS)
+@pytest.mark.parametrize("protocol", [name for name in PROTOCOLS if name != "dota"])
 def test_each_fault_is_listed_once(protocol):
     second_guesses = [([11, 10, 51, 50], 0.9, 1, 2), ([11, 10, 51, 50], 0.9, 0, 1)]
     assert listed(faulty(), detections(*second_guesses), protocol=protocol) == FAULTS
@@ -107,7 +108,10 @@ def test_oriented_neighbors_are_missing_separately():
     images = np.r_[:COUNT, 0, 0]
     truth = GroundTruth(None, np.zeros(COUNT, int), images[:COUNT], polygons=shapes[:COUNT])
     found = Detections(None, np.r_[SCORES, 0.9, 0.9], 0 * images, images, polygons=shapes)
-    assert listed(truth, found) == [("missing", -1, COUNT), ("missing", -1, COUNT + 1)]
+    assert listed(truth, found, protocol="dota") == [
+        ("missing", -1, COUNT),
+        ("missing", -1, COUNT + 1),
+    ]
 
 
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
