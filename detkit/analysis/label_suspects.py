@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detkit._core.arrays import Array
+from detkit._core.threads import both
 from detkit._kernels.matching import closest_objects
 from detkit.analysis.track_record import Precision, recall_of_like, scale_odds, shares_below
+from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.outcomes import BACKGROUND_IOU, outcomes_of
 from detkit.evaluation.similarities import HIGHEST_THRESHOLD, Pairs, similarities_of
@@ -46,7 +48,7 @@ class Evidence:
         levels = shares_below(self.joined.found_table.scores[self.hits], ranking.scores[::-1])
         self.levels = ranking.by_row(levels[::-1])
         self.agreeing = self.levels[self.hits]
-        self.trust = Precision.of(self.agreeing, self.levels[outcomes.fp])
+        self.trust = Precision.of(self.agreeing, self.levels.compress(outcomes.fp))
         self.is_taken = outcomes.tp.take(near.found_rows)
         """For each near pair: whether its detection matches this label or another."""
         self.is_match = self.is_taken & (outcomes.partners.take(near.found_rows) == near.truth_rows)
@@ -61,7 +63,11 @@ class Evidence:
     def suspects(self, least: float) -> Suspects:
         """The most suspect first."""
         witnesses = self._witnesses()
-        parts = self._of_labels(witnesses), self._missing(witnesses, least)
+        parts = both(
+            lambda: self._of_labels(witnesses),
+            lambda: self._missing(witnesses, least),
+            worthwhile=len(self.levels) >= THREADS_FROM,
+        )
         suspects = Suspects(*map(np.concatenate, zip(*parts, strict=True)))
         suspects = suspects.take((suspects.scores >= min(least, LIKELY)) & (suspects.scores > 0))
         ties = np.append(self.joined.found_table.scores, 0).take(suspects.found_rows)
@@ -182,6 +188,6 @@ def _best_of_each(owners: Array, values: Array) -> Array:
     """The place of each owner's greatest value, the first of equals."""
     best = np.zeros(owners.max(initial=-1) + 1)
     np.maximum.at(best, owners, values)
-    places = np.flatnonzero(values == best[owners])
-    first: Array = places[np.unique(owners[places], return_index=True)[1]]
-    return first
+    places, first = np.flatnonzero(values == best.take(owners)), np.full(len(best), len(owners))
+    np.minimum.at(first, owners[places], places)
+    return first.compress(first < len(owners))

@@ -86,5 +86,6 @@ def _bin_count(cases: int) -> int:
 
 
 def _bins(shares: Array, count: int) -> Array:
-    bins: Array = np.minimum((shares * count).astype(np.intp), count - 1)
+    bins = np.multiply(shares, count, out=np.empty(len(shares), np.intp), casting="unsafe")
+    np.minimum(bins, count - 1, out=bins)
     return bins
