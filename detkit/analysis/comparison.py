@@ -97,7 +97,13 @@ class Comparison(Difference, Shown):
             InputError: If `max_drop` is not at least 0 and below 1.
         """
         return judge(
-            self.metric, self.difference, self.interval, self.confidence, self.image_count, max_drop
+            self.metric,
+            self.a,
+            self.difference,
+            self.interval,
+            self.confidence,
+            self.image_count,
+            max_drop,
         )
 
 

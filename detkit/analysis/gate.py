@@ -44,6 +44,7 @@ def as_max_drop(value: float) -> float:
 
 def judge(
     metric: str,
+    baseline: float,
     change: float,
     interval: tuple[float, float],
     confidence: float,
@@ -60,6 +61,12 @@ def judge(
         reason = (
             f"there are too few images to rule out {drop}: an interval needs at least {fewest} "
             "that count toward it, and more if they disagree"
+        )
+        return Gate(UNCLEAR, max_drop, None, reason)
+    if baseline <= max_drop:  # a gate must be able to fail
+        reason = (
+            f"{metric} is only {baseline:.4f} for the baseline, so no model could show {drop}. "
+            "Check how the baseline is run and read"
         )
         return Gate(UNCLEAR, max_drop, None, reason)
     span = f"the {confidence * 100:g}% interval, {low:+.4f} to {high:+.4f},"

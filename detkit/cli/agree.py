@@ -57,7 +57,8 @@ def run(
     """
     given = vars(reading) | vars(labels) | vars(running) | vars(nms)
     shared = Scoring(**given, iou_type=iou_type, photos=photos)
-    own_a, own_b = shared.for_side(model_a, a, b), shared.for_side(model_b, b, a)
+    runs_model = is_model(a) or is_model(b)
+    own_a, own_b = shared.for_side(model_a, a, runs_model), shared.for_side(model_b, b, runs_model)
     files = [a, b, *own_a.files, *own_b.files]
     output.check(files)
     runs, sides = {}, []

@@ -2,10 +2,10 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeAlias
 
 from detkit._core.errors import naming_flags
-from detkit.analysis.comparison import TOO_FEW, Comparison, compare_results
+from detkit.analysis.comparison import TOO_FEW, USUAL_SCORE, Comparison, compare_results
 from detkit.analysis.gate import as_max_drop
 from detkit.cli import gates
 from detkit.cli.console import step
@@ -13,8 +13,11 @@ from detkit.cli.inputs import Scoring, Seed, TruthPath, for_one_model
 from detkit.cli.model_options import is_model
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output, with_images
+from detkit.cli.reports import Reporting
 from detkit.evaluation.result import Result
-from detkit.report.decisions import in_words, of_comparison
+from detkit.formats.sidecars.photos import relative_names
+from detkit.report.decisions import in_words, of_comparison, of_comparisons
+from detkit.report.evaluation import of_result
 from detkit.tables import GroundTruth
 
 if TYPE_CHECKING:
@@ -24,10 +27,18 @@ else:
     ModelA, ModelB = for_one_model("a"), for_one_model("b")
 
 
+class Side(NamedTuple):
+    suffix: str
+    """Of its own flags."""
+    path: Path
+    options: Scoring
+
+
 def run(
     truth: TruthPath,
     a: Annotated[Path, Argument(help="The model that you have, or its detections.")],
     b: Annotated[Path, Argument(help="The new model, or its detections.")],
+    more: Annotated[list[Path] | None, Argument(help="Further new ones, each against A.")] = None,
     *,
     max_drop: Annotated[
         float | None,
@@ -55,12 +66,14 @@ def run(
         ),
     ] = False,
     output: Output,
+    reporting: Reporting,
     scoring: Scoring,
     model_a: ModelA,
     model_b: ModelB,
 ) -> None:
     """
     Add -a or -b to any option for detections or models, and it holds for that side alone.
+    MORE count as side b.
 
     \b
     Examples:
@@ -68,12 +81,18 @@ def run(
       detkit compare truth.json old.json new.json
       detkit compare truth.json old.json new.json --max-drop 0.01 -o change.md
       detkit compare truth.json old.json new.json --max-drop 0.02 --metric recall --score 0.4
+      detkit compare truth.json old.json new.json newer.json --report compare.html --photos images/
       detkit compare truth.json yolo.json detr.json --class-map-a coco80
     """
     max_drop = None if max_drop is None else as_max_drop(max_drop)
     cuts = gates.score_thresholds(score, thresholds)
-    output.check([truth, a, b, *scoring.files, *filter(None, [thresholds])])
-    sides = {"-a": (a, scoring.for_side(model_a, a, b)), "-b": (b, scoring.for_side(model_b, b, a))}
+    paths = [a, b, *(more or ())]
+    inputs = [truth, *paths, *scoring.files, *filter(None, [thresholds])]
+    runs_model, names = any(map(is_model, paths)), _names(paths)
+    output.check(inputs)
+    reporting.check(inputs, scoring.photos, runs_model, len(paths))
+    sides = [Side("-a", a, scoring.for_side(model_a, a, runs_model))]
+    sides += [Side("-b", path, scoring.for_side(model_b, path, runs_model)) for path in paths[1:]]
     objects = scoring.truth(truth)
     compare = partial(
         compare_results,
@@ -84,32 +103,59 @@ def run(
         iou_threshold=scoring.iou,
         score_threshold=cuts,
     )
-    if is_model(a) or is_model(b):
+    if runs_model:
         blank = scoring.blank_result(objects)
         compare(blank, blank)
     results = _results(objects, sides)
-    output.check(with_images([*scoring.files, *results[0].inputs, *results[1].inputs]))
+    inputs = list(with_images([*inputs, *(path for each in results for path in each.inputs)]))
+    output.check(inputs)
+    reporting.check(inputs, scoring.photos, runs_model, len(paths))
     with step("Resampling the images"):
-        comparison = compare(*results)
-    with gates.judging(results, fail_if_worse or max_drop is not None) as is_judged:
-        failures = _losses(comparison) if is_judged and fail_if_worse else None
-        gate = comparison.gate(max_drop) if is_judged and max_drop is not None else None
-        if gate is not None:
-            failures = ([] if gate.passed else [gate.reason]) + (failures or [])
-        output.finish(of_comparison(comparison, gate), failures)
+        comparisons = [compare(results[0], each) for each in results[1:]]
+    is_gated = fail_if_worse or max_drop is not None
+    with gates.judging(results, is_gated) as is_judged:
+        verdicts = [
+            each.gate(max_drop) if is_judged and max_drop is not None else None
+            for each in comparisons
+        ]
+        failures, documents = [], {}
+        for name, comparison, gate in zip(names[1:], comparisons, verdicts, strict=True):
+            reasons = [] if gate is None or gate.passed else [gate.reason]
+            reasons += _losses(comparison) if fail_if_worse else []
+            failures += [f"{name}: {reason}" if more else reason for reason in reasons]
+            models = (names[0], name) if more else ("a", "b")
+            documents[name] = of_comparison(comparison, gate, models)
+        if reporting.report:
+            from detkit.report.page import Model
+
+            cut = USUAL_SCORE if cuts is None else cuts
+            data = [of_result(each, scoring.iou, cut).data for each in results]
+            shown = list(map(Model, names, results, data, [None, *comparisons], [None, *verdicts]))
+            title = f"{len(paths)} models on {truth.name}"
+            reporting.write(shown, title, scoring.photos, [scoring, model_a, model_b])
+        document = of_comparisons(documents) if more else documents[names[1]]
+        output.finish(document, failures if is_judged else None)
 
 
-def _results(truth: GroundTruth, sides: dict[str, tuple[Path, Scoring]]) -> list[Result]:
+def _names(paths: list[Path]) -> list[str]:
+    """As short as tells them apart."""
+    for names in ([path.name for path in paths], relative_names(paths)):
+        if len(set(names)) == len(names) and all(names):
+            return names
+    return [f"{path.name} ({number})" for number, path in enumerate(paths, start=1)]
+
+
+def _results(truth: GroundTruth, sides: list[Side]) -> list[Result]:
     """All on the same images: those whose photos a model could read."""
     runs, tables, results = [], [], []
-    for suffix, (path, options) in sides.items():
+    for suffix, path, options in sides:
         with naming_flags(suffix):
             runs.append(options.prepare(truth, path))
-    for suffix, finish in zip(sides, runs, strict=True):
-        with naming_flags(suffix):
+    for side, finish in zip(sides, runs, strict=True):
+        with naming_flags(side.suffix):
             tables.append(finish())
     fewest = min((own.listed_images for own, _ in tables), key=len)
-    for (suffix, (path, options)), (own, found) in zip(sides.items(), tables, strict=True):
+    for (suffix, path, options), (own, found) in zip(sides, tables, strict=True):
         if len(own.listed_images) > len(fewest):
             own, found = own.for_images(fewest), found.for_images(fewest)
         with naming_flags(suffix):

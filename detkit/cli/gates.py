@@ -22,6 +22,9 @@ FailUnder = Annotated[
         "class. Repeat it for more.",
     ),
 ]
+Score = Annotated[
+    float | None, Option(help="For the counts: scores must be greater. By default 0.25.")
+]
 ThresholdsPath = Annotated[
     Path | None, Option(help="In place of --score: a CSV of one for each class, from `thresholds`.")
 ]

@@ -33,7 +33,6 @@ TruthPath = Annotated[Path, Argument(help="Ground truth: a file, a folder or a d
 DetectionsPath = Annotated[
     Path, Argument(help="Detections, as a file or a folder; or an .onnx or .tflite model.")
 ]
-Score = Annotated[float, Option(help="For the counts: scores must be greater.")]
 Seed = Annotated[int, Option(min=0, help="For the random choice of images.")]
 
 
@@ -241,9 +240,9 @@ class Sources(ModelOptions, DetectionOptions, TruthOptions, RuleOptions):
 
 @dataclass(frozen=True)
 class Scoring(NmsOptions, Sources):
-    def for_side(self, own: Any, path: Path, other: Path) -> "Scoring":
+    def for_side(self, own: Any, path: Path, runs_model: bool) -> "Scoring":
         """With `for_one_model`'s options. Beside a model, a file ignores how that is run."""
-        shared = stated(self, ModelOptions, NmsOptions) if is_model(other) else []
+        shared = stated(self, ModelOptions, NmsOptions) if runs_model else []
         if not is_model(path) and (unfair := [name for name in shared if name in FILTERS]):
             flag = option(unfair[0])
             raise InputError(

@@ -57,8 +57,9 @@ def evaluate_by(
     joined = join(truth, found, protocol.class_agnostic)
     result = score(joined, protocol, rules.is_iou_type_stated)
     if check_conventions:
-        grids = state_of(result).grids
-        conventions.check_conventions(joined, grids.per_class(grids.metrics["AP"]))
+        state = state_of(result)
+        class_ap = state.grids.per_class(state.grids.metrics["AP"])
+        state.notes += conventions.check_conventions(joined, class_ap)
     return result
 
 

@@ -27,8 +27,8 @@ def rows_of(state: MatchState, iou: float, score: ScoreThresholds) -> dict[str, 
     )
 
     def column(of_detections: Array, of_objects: Array) -> Array:
-        both: Array = np.concatenate([of_detections, of_objects])
-        return both.take(order, axis=0)
+        both: Array = np.concatenate([of_detections, of_objects])[order]
+        return both
 
     def at(values: Array, rows: Array, blank: object) -> Array:
         picked: Array = np.append(values, np.array([blank], values.dtype))[rows]

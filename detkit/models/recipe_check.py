@@ -27,6 +27,7 @@ from detkit.tables.ids import Id
 FIRST_IMAGES, SECOND_IMAGES = 8, 32
 FEWEST_OBJECTS = 8  # fewer prove nothing
 FACTOR, GAP = 2.0, 0.15  # in AP50; two sound recipes differ by up to 1.2 times and 0.05
+CLASS_FACTOR = 10  # a gain in AP50 from merging the classes that leaves nearly none right
 AT_HALF = Protocol.named("coco", iou_thresholds=[0.5])
 MEASURES = ("AP50", "AP50 with all classes as one")
 
@@ -52,13 +53,15 @@ def check_recipe(
     pipeline, recipe = tried.pipeline, tried.pipeline.recipe
     if not tried.files:
         return
+    complaints: list[str] = []
 
     def fit_with(changes: Mapping[str, Any], sample: Mapping[Id, Path]) -> Array:
         other = PredictionRun(pipeline._replace(recipe=replace(recipe, **changes)))
         try:
             other.add(sample)
             return _fit(truth.for_images(other.files), as_truth(other.table()))
-        except InputError:  # the input cannot hold such values, or the outputs make no sense
+        except InputError as error:  # the input cannot hold such values, or the outputs are odd
+            complaints.append(f" With {_as_options(changes, recipe)}: {error}.")
             return np.zeros(len(MEASURES))
 
     now = _fit(truth.for_images(tried.files), as_truth(tried.table()))
@@ -67,7 +70,22 @@ def check_recipe(
     fits = [(fit_with(each, tried.files), each) for each in _alternatives(recipe)]
     promising = [(fit.sum(), each) for fit, each in fits if _is_far_better(fit, now).any()]
     sample = _sample(truth, files, SECOND_IMAGES)
-    if not promising or len(truth.for_images(sample)) < FEWEST_OBJECTS:
+    if len(truth.for_images(sample)) < FEWEST_OBJECTS:
+        return
+    if not promising:
+        if not len(tried.table()) and complaints:
+            raise InputError(
+                f"the model finds nothing on {counted(len(tried.files), 'image')} with objects, "
+                f"so its head or recipe seems wrong ({recipe}).{complaints[0]} {way_out()}"
+            )
+        if _has_other_classes(now) and _has_other_classes(now := fit_with({}, sample)):
+            raise InputError(
+                f"the model's classes seem to be in another order. On "
+                f"{counted(len(sample), 'image')}, AP50 is {now[0]:.2f}, and {now[1]:.2f} with all "
+                f"classes as one. Give their names with "
+                f"{option('class_names', flag='detection-names')}, or {option('class_map')}. "
+                f"{way_out()}"
+            )
         return
     _, changes = max(promising, key=lambda each: each[0])
     now, then = fit_with({}, sample), fit_with(changes, sample)
@@ -79,6 +97,10 @@ def check_recipe(
             f"{_as_options(changes, recipe)}. Pass that, and check the rest against the model's "
             f"training code. {way_out()}"
         )
+
+
+def _has_other_classes(fit: Array) -> bool:
+    return bool(fit[1] > max(CLASS_FACTOR * fit[0], GAP))
 
 
 def _is_far_better(fit: Array, than: Array) -> Array:

@@ -88,17 +88,47 @@ def in_words(each: Difference, confidence: float) -> str:
     return f"{each.difference:+.4f} ({confidence * 100:g}% interval {low:+.4f} to {high:+.4f})"
 
 
-def of_comparison(comparison: Comparison, gate: Gate | None = None) -> Document:
+def verdict_of(comparison: Comparison, gate: Gate | None, models: tuple[str, str]) -> list[str]:
+    a, b = models
+    verdict = f"These images cannot tell {a} and {b} apart"
+    if comparison.significant:
+        verdict = f"{b} is {comparison.verdict} than {a}"
+    metric = comparison.metric
+    if metric in RATES:
+        metric += f" at IoU >= {comparison.iou_threshold:g} and {_cuts(comparison, models)}"
+    change = (
+        f"{verdict}: {metric} goes from {comparison.a:.4f} to {comparison.b:.4f}, by "
+        f"{in_words(comparison, comparison.confidence)}."
+    )
+    return [change] if gate is None else [change, f"Gate {gate.verdict}: {gate.reason}."]
+
+
+def _cuts(comparison: Comparison, models: tuple[str, str]) -> str:
+    a, b = (f"{each:g}" for each in comparison.score_thresholds)
+    return f"score > {a}" if a == b else f"score > {a} for {models[0]} and {b} for {models[1]}"
+
+
+def of_comparisons(documents: dict[str, Document]) -> Document:
+    """Of several models, by name, each against the same one."""
+    warnings = (text for each in documents.values() for text in each.data["warnings"])
+    return Document(
+        [block for each in documents.values() for block in each.blocks],
+        [{"model": name, **record} for name, each in documents.items() for record in each.records],
+        {
+            "comparisons": [{"model": name, **each.data} for name, each in documents.items()],
+            "warnings": list(dict.fromkeys(warnings)),
+        },
+    )
+
+
+def of_comparison(
+    comparison: Comparison, gate: Gate | None = None, models: tuple[str, str] = ("a", "b")
+) -> Document:
     names, metric = comparison.class_names, comparison.metric
     classes = [
         {"id": key, "name": names[key], **_of_difference(each)}
         for key, each in comparison.per_class.items()
     ]
-    verdict = (
-        f"b is {comparison.verdict} than a"
-        if comparison.significant
-        else "These images cannot tell a and b apart"
-    )
     ranked = sorted(
         classes,
         key=lambda each: (
@@ -109,14 +139,10 @@ def of_comparison(comparison: Comparison, gate: Gate | None = None) -> Document:
     )
     count = max(MOST_LISTED, sum(each["significant"] for each in classes))
     columns = ["name", "a", "b", "difference", "low", "high", "verdict"]
-    cut_a, cut_b = (f"{each:g}" for each in comparison.score_thresholds)
-    cuts = f"score > {cut_a}" if cut_a == cut_b else f"score > {cut_a} for a and {cut_b} for b"
-    point = f" at IoU >= {comparison.iou_threshold:g} and {cuts}" if metric in RATES else ""
     blocks: list[str | Sheet] = [
-        f"{verdict}: {metric}{point} goes from {comparison.a:.4f} to {comparison.b:.4f}, by "
-        f"{in_words(comparison, comparison.confidence)}.",
+        *verdict_of(comparison, gate, models),
         Sheet(
-            ["class", *columns[1:]],
+            ["class", *models, *columns[3:]],
             [[each[column] for column in columns] for each in ranked[:count]],
             f"By class, with intervals that hold for all {len(classes):,} at once:",
             f"Not shown: {len(ranked) - count:,} more, with no clear change."
@@ -124,10 +150,11 @@ def of_comparison(comparison: Comparison, gate: Gate | None = None) -> Document:
             else "",
         ),
     ]
+    cuts = _cuts(comparison, models)
     for word, changes in (("better", comparison.better_images), ("worse", comparison.worse_images)):
         title = f"{counted(len(changes), 'image')} got {word}, in FP + FN at {cuts}"
         rows = [[str(image), *errors] for image, *errors in changes[: MOST_LISTED // 2]]
-        blocks.append(Sheet(["image", "a", "b"], rows, f"{title}:") if rows else f"{title}.")
+        blocks.append(Sheet(["image", *models], rows, f"{title}:") if rows else f"{title}.")
     overall = _of_difference(comparison)
     data = {
         "metric": metric,
@@ -143,7 +170,6 @@ def of_comparison(comparison: Comparison, gate: Gate | None = None) -> Document:
         "warnings": comparison.warnings,
     }
     if gate is not None:
-        blocks.insert(1, f"Gate {gate.verdict}: {gate.reason}.")
         data["gate"] = {"passed": gate.passed, **vars(gate)}
         fallen = [each["name"] for each in classes if each["high"] < -gate.max_drop]
         if gate.passed and fallen:

@@ -3,28 +3,37 @@
 import math
 from typing import NamedTuple
 
-from detkit._core.arrays import as_ids
+import numpy as np
+
+from detkit._core.arrays import Array, as_ids
 from detkit._core.counts import Counts
 from detkit._core.errors import counted
 from detkit._core.text import cell
 from detkit.analysis.confusion import DetectionConfusion, detection_confusion, worst_images
 from detkit.analysis.errors import ErrorBreakdown, error_breakdown
-from detkit.evaluation.operating_points import ScoreThresholds
+from detkit.evaluation.operating_points import ScoreThresholds, passing, resolved
+from detkit.evaluation.outcomes import REASONS, misses_of, outcomes_of
 from detkit.evaluation.result import Result, state_of
 from detkit.report.decisions import MOST_LISTED
 from detkit.report.documents import Document, Sheet
+from detkit.report.evaluation import COUNT_HEADINGS
+from detkit.tables import GroundTruth
 from detkit.tables.ids import Id
 
 CONFIDENT = 0.5
 MEANINGS = {
     "class": "on an object of another class",
-    "localisation": "near an object of its class, but not near enough",
+    "localisation": "near an object of the same class, but not near enough",
     "both": "near an object of another class",
     "duplicate": "on an object that was already found",
     "background": "near no object",
     "missed": "objects unfound, with no error above to explain it",
     "false positives": "all of them",
     "false negatives": "all of them",
+    "wrong class": "taken for another class",
+    "badly placed": "with a box that does not overlap enough",
+    "low score": "found only below the threshold",
+    "not seen": "with no matching box at any score",
 }
 
 
@@ -110,12 +119,16 @@ class Diagnosis(NamedTuple):
             {"image_id": image, "name": name, "class": names[label], "score": score, "xyxy": box}
             for image, name, label, score, box in zip(*columns, strict=True)
         ]
-        blocks = [*errors.blocks, *confusion.blocks]
+        point = of_operating_point(
+            result, self.confusion.iou_threshold, self.confusion.score_threshold
+        )
+        blocks = [*point.blocks, *confusion.blocks]
         if worst:
             listed = [list(each.values())[1:] for each in worst]
             blocks.append(
                 Sheet(["image", "TP", "FP", "FN"], listed, "The images with the most errors there:")
             )
+        blocks += errors.blocks
         if suspects:
             title = (
                 f"Perhaps a missing label: {counted(len(suspects), 'false positive')} with a "
@@ -135,15 +148,40 @@ class Diagnosis(NamedTuple):
             )
         data = (
             errors.data
+            | point.data
             | confusion.data
             | {"worst_images": worst, "missing_labels": suspects, "warnings": result.warnings}
         )
         return Document(blocks, errors.records, data)
 
 
+def of_operating_point(result: Result, iou: float, score: ScoreThresholds) -> Document:
+    """Why objects are missed at these thresholds, and the counts by size."""
+    state = state_of(result)
+    passes = state.matches.ranking.by_row(passing(state, score))
+    reasons = misses_of(state, outcomes_of(state, iou), iou, passes).reasons
+    counts = np.bincount(reasons + 1, minlength=len(REASONS) + 1)[1:].tolist()
+    misses, sizes = dict(zip(REASONS, counts, strict=True)), result.counts_per_size(iou, score)
+    title = (
+        f"At IoU >= {iou:g} and score > {resolved(state, score):g}, "
+        f"{counted(sum(counts), 'object')} missed, by the first reason that fits:"
+    )
+    rows = [[reason, MEANINGS[reason], count] for reason, count in misses.items()]
+    blocks: list[str | Sheet] = [Sheet(["reason", "meaning", "objects"], rows, title, left=2)]
+    by_size = {name: each.as_dict() for name, each in sizes.items()}
+    if by_size:
+        rows = [[name, *each.values()] for name, each in by_size.items()]
+        title = "By size. Small is under 32 x 32 pixels, and large from 96 x 96:"
+        blocks.append(Sheet(["size", *COUNT_HEADINGS], rows, title))
+    return Document(blocks, [], {"misses": misses, "sizes": by_size})
+
+
 def image_names(result: Result, image_ids: list[Id]) -> list[str]:
+    return file_names(result.truth, as_ids(image_ids, "image_ids")) if image_ids else []
+
+
+def file_names(truth: GroundTruth, image_ids: Array) -> list[str]:
     """Their files' names where the truth has them, else their ids."""
-    names = result.truth.file_names_of(as_ids(image_ids, "image_ids")) if image_ids else None
-    if names is None:
-        return list(map(str, image_ids))
-    return [name or str(key) for name, key in zip(names.tolist(), image_ids, strict=True)]
+    names = truth.file_names_of(image_ids)
+    listed = [""] * len(image_ids) if names is None else names.tolist()
+    return [name or str(key) for name, key in zip(listed, image_ids.tolist(), strict=True)]

@@ -4,11 +4,14 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from detkit._core.arrays import Array
 from detkit._core.errors import check_choice
 from detkit._core.files import atomic_write
 from detkit._core.text import cell, printable, spreadsheet_text, table
@@ -87,6 +90,15 @@ def as_html(blocks: Sequence[str | Sheet]) -> str:
 
     pieces = _pieces(blocks, lambda text: f"<p>{escape(printable(text))}</p>", grid)
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map("".join, pieces))}</div>'
+
+
+def records_of(columns: Mapping[str, Array]) -> list[dict[str, Any]]:
+    """A float32 keeps its own few digits, and does not gain a float64's."""
+    lists = [
+        (each.astype(str).astype(float) if each.dtype == np.float32 else each).tolist()
+        for each in columns.values()
+    ]
+    return [dict(zip(columns, values, strict=True)) for values in zip(*lists, strict=True)]
 
 
 def as_csv(records: Sequence[dict[str, Any]]) -> str:

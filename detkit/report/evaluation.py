@@ -72,7 +72,7 @@ def of_result(
         data["slices"] = [
             _of_slice(result, *each, iou_threshold, score_threshold) for each in slices.items()
         ]
-        blocks.append(slices_sheet(data))
+        blocks.append(_slices_sheet(data))
         records += [
             {key: each.get(key) for key in records[0]} | {"name": f"(slice {each['name']})"}
             for each in data["slices"]
@@ -80,7 +80,18 @@ def of_result(
     return Document(blocks, records, data)
 
 
-def slices_sheet(data: dict[str, Any]) -> Sheet:
+def weakest_classes(result: Result, count: int = 3) -> list[Id]:
+    """Those whose AP is most surely below the mean. One object proves little, so each class gets
+    the most that its AP could be: Wilson's 95% bound, as for a share of that many objects."""
+    values = np.array([each["AP"] for each in result.per_class.values()])
+    slack = 1.96**2 / state_of(result).matches.object_counts[0].clip(1)
+    spread = np.sqrt(slack * (values * (1 - values)).clip(0) + slack**2 / 4)
+    bounds = (values + slack / 2 + spread) / (1 + slack)
+    order = np.argsort(bounds, kind="stable")[:count]
+    return [result.classes[place] for place in order if bounds[place] < result.metrics["AP"]]
+
+
+def _slices_sheet(data: dict[str, Any]) -> Sheet:
     shown = [name for name in ("images", "AP", "AP50") if name in data["slices"][0]]
     rows = [[each[name] for name in ("name", *shown, *data["counts"])] for each in data["slices"]]
     return Sheet(["slice", *shown, *COUNT_HEADINGS], rows)

@@ -1,169 +1,252 @@
-"""One self-contained HTML page about a result."""
+"""The report: one HTML file in which to explore the errors of one model, or of several."""
 
-import base64
-import io
 import math
-import warnings
-from collections.abc import Callable, Mapping
-from functools import partial
-from importlib.resources import files
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from detkit import plots
-from detkit._core.arrays import ArrayLike
-from detkit._core.errors import InputError, a_few, blaming
-from detkit._core.files import PathLike, atomic_write, check_output
-from detkit._core.text import cell, printable
+from detkit._core.arrays import Array, as_ids
+from detkit._core.errors import InputError, counted
+from detkit._core.files import PathLike, check_output
+from detkit._core.text import printable
 from detkit.analysis.bootstrap import confidence_interval
-from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds
-from detkit.evaluation.result import Result, state_of
-from detkit.formats.sidecars.photos import find_photos, images_in, read_photo
-from detkit.report.diagnosis import Diagnosis, image_names
-from detkit.report.documents import as_html
-from detkit.report.evaluation import COUNT_HEADINGS, Slices, of_result, slices_sheet
-from detkit.report.html import check_report_name
-from detkit.report.pictures import OUTCOME_COLORS, draw_errors
-from detkit.tables.ids import Id
+from detkit.analysis.comparison import Comparison, compare_results
+from detkit.analysis.errors import error_breakdown
+from detkit.analysis.gate import Gate
+from detkit.evaluation.operating_points import ScoreThresholds
+from detkit.evaluation.outcomes import KINDS, REASONS
+from detkit.evaluation.result import Result
+from detkit.evaluation.rows import SIZES
+from detkit.report.decisions import verdict_of
+from detkit.report.diagnosis import MEANINGS, file_names
+from detkit.report.evaluation import Slices, of_result, weakest_classes
+from detkit.report.html import check_report_name, write_html
+from detkit.report.packing import packed
+from detkit.report.page_data import IOU_STEPS, MOST_DETECTIONS, Numbering, Selection, Side
+from detkit.report.page_photos import PhotoOptions, page_photos
+from detkit.report.page_shapes import STEPS
+from detkit.report.photos import BUDGET_MB, Photos
+from detkit.report.pictures import COCO_SKELETON
+from detkit.tables.ids import find_ids
+from detkit.tables.image_names import as_truth_ids
 
-Photos = PathLike | Mapping[Any, ArrayLike]
-"""A folder of the images, or their pixels by image id."""
-SLIDER_STEPS = 100
-WORST_IMAGES = 12
-PHOTO_SIDE = 800
+MOST_MODELS = 8  # one for each color of the curves
+
+
+class Model(NamedTuple):
+    name: str
+    result: Result
+    data: dict[str, Any]
+    """That of the result's document."""
+    comparison: Comparison | None = None
+    """With the first model."""
+    gate: Gate | None = None
 
 
 def write_report(
-    result: Result,
+    result: Result | Mapping[str, Result],
     path: PathLike,
     iou_threshold: float = 0.5,
     score_threshold: ScoreThresholds = 0.25,
     *,
     photos: Photos | None = None,
+    link_photos: bool = False,
+    photo_budget: float = BUDGET_MB,
     slices: Slices | None = None,
     title: str = "Detection report",
 ) -> None:
-    """Write a page that needs no network: a verdict, the classes, a score slider, plots and errors.
+    """Write one HTML file, which needs no network, in which every count leads to its pictures.
 
-    With `photos`, a folder or a mapping from image id to pixels, the worst images are drawn, and
-    copied into the page. `slices` maps names to image ids, for a table of their metrics. The
-    two thresholds are as in `Result.counts`.
+    Args:
+        result: A result, or up to 8 by their models' names. Each is compared with the first.
+        path: The file, which ends in .html.
+        iou_threshold: The least IoU of a match.
+        score_threshold: The one that the page opens with, as `Result.counts` takes it.
+        photos: A folder of the images, or a mapping from image id to pixels.
+        link_photos: Point to the files, so that every image can be seen, in place of copying some.
+        photo_budget: The megabytes that copies of photos may take.
+        slices: Names, each with its image ids.
+        title: The page's heading.
+
+    Raises:
+        InputError: If `path` is an input, no photo fits, or the results differ in their ground
+            truth or protocol.
     """
-    check_report_name(Path(path))
-    check_output(Path(path), result.inputs)
-    document = of_result(
-        result, iou_threshold, score_threshold, slices, confidence_interval(result)
-    )
-    write_page(result, document.data, path, photos, title)
+    results = {"": result} if isinstance(result, Result) else result
+    if not isinstance(results, Mapping) or not all(isinstance(r, Result) for r in results.values()):
+        raise InputError("expected a Result, or a mapping from each model's name to its Result")
+    options = PhotoOptions(photos, link_photos, photo_budget)
+    inputs = [path for each in results.values() for path in each.inputs]
+    check_page(Path(path), inputs, options, len(results))
+    slices = slices and {name: list(images) for name, images in slices.items()}
+    models: list[Model] = []
+    for name, each in results.items():
+        interval = confidence_interval(each) if len(results) == 1 else None
+        data = of_result(each, iou_threshold, score_threshold, slices, interval).data
+        comparison = None
+        if models:
+            comparison = compare_results(models[0].result, each, iou_threshold=iou_threshold)
+        models.append(Model(str(name), each, data, comparison))
+    write_page(models, Path(path), title, options, slices)
+
+
+def check_page(path: Path, inputs: Iterable[Path], photos: PhotoOptions, models: int = 1) -> None:
+    check_report_name(path)
+    check_output(path, inputs)
+    photos.check()
+    if not 1 <= models <= MOST_MODELS:
+        raise InputError(f"a report takes 1 to {MOST_MODELS} models; got {models}")
 
 
 def write_page(
-    result: Result, data: dict[str, Any], path: PathLike, photos: Photos | None, title: str
+    models: Sequence[Model],
+    path: Path,
+    title: str,
+    photos: PhotoOptions,
+    slices: Slices | None = None,
+    options: str = "",
 ) -> None:
-    """`data` is that of the result's document, with its interval."""
-    from jinja2 import Environment, StrictUndefined
-
-    iou, score = data["iou_threshold"], data["score_threshold"]
-    diagnosis = Diagnosis.of(result, iou, score, WORST_IMAGES)
-    if photos is not None and not isinstance(photos, Mapping):
-        check_output(Path(path), images_in(Path(photos)))
-    pictures, notes = _pictures(diagnosis, photos, iou, score)
-    costs = diagnosis.errors.costs
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters["cell"] = cell
-    page = environment.from_string((files(__package__) / "page.html").read_text("utf-8")).render(
-        title=printable(title),
-        data=data,
-        score=format(score),
-        warnings=[*data["warnings"], *notes],
-        interval=data["interval"],
-        costliest=max(diagnosis.errors.counts, key=costs.__getitem__),
-        costs=costs,
-        weakest=sorted(
-            (each for each in data["classes"] if each["AP"] >= 0), key=lambda each: each["AP"]
-        )[:3],
-        metrics=[name for name in ("AP", "AP50", "AP75") if name in result.metrics],
-        headings=dict(zip(data["counts"], COUNT_HEADINGS, strict=True)),
-        slider=_slider(result, iou),
-        plots=_plots(diagnosis, iou),
-        errors=as_html(diagnosis.document().blocks),
-        slices=as_html([slices_sheet(data)]) if "slices" in data else "",
-        pictures=pictures,
-        colors=OUTCOME_COLORS,
+    """`options` are the command's, as they were typed."""
+    first, numbering = models[0], Numbering.of([each.result for each in models])
+    iou, truth = first.data["iou_threshold"], first.result.truth
+    selections, turns = [], np.full(len(numbering.images), math.inf)
+    for model, *places in zip(models, numbering.image_places, numbering.class_places, strict=True):
+        score, side = model.data["score_threshold"], Side(model.result, places[0], places[1], iou)
+        selections.append(Selection.of(side, score, MOST_DETECTIONS // len(models)))
+        np.minimum.at(turns, side.images, selections[-1].photo_turns(score))
+    names = file_names(truth, numbering.images)
+    shown = page_photos(
+        truth, numbering.images, names, np.argsort(turns, kind="stable"), photos, path
     )
-    with atomic_write(path) as file:
-        file.write(page.encode(errors="backslashreplace"))
+    objects = selections[0].side.object_columns(shown.scales)
+    columns = [each.columns(shown.scales) for each in selections]
+    score = first.data["score_threshold"]
+    content = {
+        "iouThreshold": iou,
+        "iouType": first.result.protocol.iou_type,
+        "threshold": None if isinstance(score, Mapping) else _bounded(score),
+        "kinds": KINDS,
+        "reasons": REASONS,
+        "sizes": SIZES,
+        "meanings": MEANINGS,
+        "steps": {"pixel": STEPS, "iou": IOU_STEPS},
+        "skeleton": COCO_SKELETON,
+        "classes": numbering.class_names,
+        "imageNames": list(map(printable, names)),
+        "photos": shown.urls,
+        "annotationIds": selections[0].side.annotation_ids(),
+        "slices": [
+            {"name": printable(str(name)), "images": _places(first.result, numbering, images)}
+            for name, images in (slices or {}).items()
+        ],
+        "images": packed({"height": shown.shapes[:, 0], "width": shown.shapes[:, 1]}),
+        "objects": packed(objects),
+        "models": [
+            _of_model(model, selection, numbering)
+            | {name: packed(table) for name, table in tables.items()}
+            for model, selection, tables in zip(models, selections, columns, strict=True)
+        ],
+    }
+    notes = [shown.note, *_left_out(models, selections, objects, columns)]
+    write_html(
+        path,
+        "report.html",
+        title,
+        content=content,
+        models=models,
+        verdicts=[
+            verdict_of(each.comparison, each.gate, (first.name, each.name))
+            for each in models
+            if each.comparison
+        ],
+        warnings=[*_warnings(models), *shown.warnings],
+        notes=notes,
+        options=options,
+        links_photos=photos.link,
+    )
 
 
-def _slider(result: Result, iou: float) -> dict[str, Any]:
-    """The counts at every stop, so that the page only looks them up."""
-    scores = state_of(result).matches.ranking.scores
-    low, high = math.floor(scores.min(initial=0)), math.ceil(scores.max(initial=1))
-    # In integers up to the one division, since the span itself may be too large for a float.
-    stops = [
-        (low * SLIDER_STEPS + (high - low) * step) / SLIDER_STEPS
-        for step in range(SLIDER_STEPS + 1)
-    ]
-    counts = np.array([OperatingPoint.of(state_of(result), iou, stop).by_class() for stop in stops])
+def _bounded(score: float) -> float:
+    """JSON has no infinity."""
+    return float(np.nan_to_num(score))
+
+
+def _places(result: Result, numbering: Numbering, images: Any) -> list[int]:
+    ids = as_truth_ids(np.unique(as_ids(list(images), "image_ids")), result.truth)
+    places: list[int] = find_ids(ids, numbering.images, "image_ids").tolist()
+    return places
+
+
+def _of_model(model: Model, selection: Selection, numbering: Numbering) -> dict[str, Any]:
+    """What no score threshold changes."""
+    result, data = model.result, model.data
+    place_of = dict(zip(result.classes, selection.side.classes.tolist(), strict=True))
+
+    def by_class(values: Mapping[Any, Any]) -> list[Any]:
+        listed: list[Any] = [None] * len(numbering.classes)
+        for key, value in values.items():
+            listed[place_of[key]] = _or_none(value)
+        return listed
+
+    cuts, changes = data["score_threshold"], model.comparison.per_class if model.comparison else {}
     return {
-        "stops": stops,
-        "step": (high - low) / SLIDER_STEPS,
-        "objects": state_of(result).matches.object_counts[0].tolist(),
-        "tp": counts[..., 0].tolist(),
-        "fp": counts[..., 1].tolist(),
+        "name": printable(model.name),
+        "AP": _or_none(result.metrics["AP"]),
+        "interval": data.get("interval"),
+        "classMetrics": {
+            name: by_class({key: each[name] for key, each in result.per_class.items()})
+            for name in ("AP", "AP50")
+            if name in result.metrics
+        },
+        "classVerdicts": by_class({key: each.verdict for key, each in changes.items()}),
+        "classThresholds": by_class(cuts) if isinstance(cuts, Mapping) else None,
+        "weakest": [place_of[key] for key in weakest_classes(result)],
+        "costs": {
+            kind: _or_none(cost)
+            for kind, cost in error_breakdown(result, selection.side.iou).costs.items()
+        },
+        "sliceAP": [_or_none(each["AP"]) for each in data.get("slices", ())],
+        "issueKinds": np.unique(selection.issues.kinds).tolist(),
+        "floor": selection.floor,
     }
 
 
-def _data_url(kind: str, save: Callable[[io.BytesIO], object]) -> str:
-    save(file := io.BytesIO())
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+def _or_none(value: Any) -> Any:
+    if isinstance(value, float):
+        return None if math.isnan(value) else _bounded(value)
+    return value
 
 
-def _plots(diagnosis: Diagnosis, iou: float) -> dict[str, str]:
-    from matplotlib import rc_context
-
-    result = diagnosis.result
-    drawn: dict[str, Any] = {
-        "Precision against recall": plots.plot_precision_recall(result, iou),
-        "F1 against the score threshold": plots.plot_f1(result, iou),
-        "AP by class": plots.plot_class_ap(result),
-        "Confusion": plots.plot_detection_confusion(diagnosis.confusion),
-        "What each error costs": plots.plot_errors(diagnosis.errors),
-    }
-    # Text stays text, so that the browser's fonts draw the scripts that Matplotlib's own lacks.
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "detkit"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        return {
-            title: _data_url(
-                "svg+xml", partial(ax.figure.savefig, format="svg", metadata={"Date": None})
-            )
-            for title, ax in drawn.items()
-        }
+def _warnings(models: Sequence[Model]) -> list[str]:
+    """A warning that is not about all the models names its own."""
+    own = [[*each.data["warnings"], *getattr(each.comparison, "warnings", ())] for each in models]
+    shared = set.intersection(*(set(each.data["warnings"]) for each in models))
+    named: dict[str, str] = {}
+    for model, warnings in zip(models, own, strict=True):
+        for text in warnings:
+            named.setdefault(text, text if text in shared else f"{model.name}: {text}")
+    return list(named.values())
 
 
-def _pictures(
-    diagnosis: Diagnosis, photos: Photos | None, iou: float, score: ScoreThresholds
-) -> tuple[list[dict[str, Any]], list[str]]:
-    """The worst images, and a warning if some have no photo."""
-    from PIL import Image
-
-    if photos is None:
-        return [], []
-    result, ids = diagnosis.result, list(diagnosis.worst)
-    names: dict[Id, str] = dict(zip(ids, image_names(result, ids), strict=True))
-    sources = photos if isinstance(photos, Mapping) else find_photos(Path(photos), names)
-    pictures = []
-    for key in (key for key in ids if key in sources):
-        with blaming(names[key]):
-            source = sources[key]
-            pixels = read_photo(source) if isinstance(source, Path) else source
-            picture = Image.fromarray(draw_errors(pixels, result, key, iou, score))
-        picture.thumbnail((PHOTO_SIDE, PHOTO_SIDE))
-        url = _data_url("jpeg", partial(picture.save, format="JPEG", quality=80))
-        pictures.append({"name": names[key], "counts": diagnosis.worst[key], "url": url})
-    lacking = [name for key, name in names.items() if key not in sources]
-    if lacking and not pictures:
-        raise InputError(f"the photos include none of the worst images: {a_few(lacking, 3)}")
-    return pictures, [f"There is no photo of {a_few(lacking)}."] if lacking else []
+def _left_out(
+    models: Sequence[Model],
+    selections: Sequence[Selection],
+    objects: dict[str, Array],
+    columns: Sequence[dict[str, dict[str, Array]]],
+) -> list[str]:
+    notes = [
+        f"To stay small, this page leaves out {model.result.detection_count - len(each.rows):,} "
+        f"detections{model.name and ' of '}{model.name}, with scores up to {each.floor:.4g}. Its "
+        "threshold and curves stop there. AP counts them."
+        for model, each in zip(models, selections, strict=True)
+        if each.floor is not None
+    ]
+    tables = [objects, *(each["detections"] for each in columns)]
+    if bare := sum(int((each["shapeLength"] == 0).sum()) for each in tables if "shape" in each):
+        notes.append(
+            f"To stay small, this page draws {counted(bare, 'shape')} as boxes: the detections "
+            "with the lowest scores, and the last objects."
+        )
+    return notes

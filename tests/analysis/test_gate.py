@@ -118,8 +118,16 @@ def test_the_commands_and_the_page_take_the_thresholds_file(cli, tmp_path):
     options = "--thresholds", "cuts.csv", "--json"
     counts = cli("eval", "truth.json", "a.json", *options, "--report", "page.html").json["counts"]
     assert counts["tp"] == sum(each["tp"] for each in chosen["classes"])
-    assert f'<dd id="fp">{counts["fp"]}</dd>' in (tmp_path / "page.html").read_text()
+    assert '"threshold": null' in (tmp_path / "page.html").read_text()
     assert gate(cli, "b", "--metric", "recall", *options).json["a"] == counts["recall"]
     assert "not both" in gate(cli, "b", "--score", 0.3, *options).error
     assert gate(cli, "b", *options, "-o", "cuts.csv").status == 2
     assert cli("eval", "truth.json", "a.json", *options, "-o", "cuts.csv").status == 2
+
+
+@pytest.mark.usefixtures("files")
+def test_a_baseline_that_leaves_no_room_to_drop_passes_nothing(cli):
+    outcome = cli("compare", "truth.json", "none.json", "none.json", "--max-drop", 0.02)
+    assert (outcome.status, "only 0.0000 for the baseline" in outcome.err) == (1, True)
+    assert "no detections at all" in outcome.err
+    assert gate(cli, "none", "--max-drop", 0.99).status == 1

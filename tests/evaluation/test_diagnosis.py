@@ -390,3 +390,12 @@ def test_a_repeat_from_another_process_may_differ_in_its_detections():
         evaluator(0.9).update(
             GroundTruth([[0, 0, 9, 9]], 1, 7), Detections([[0, 0, 9, 9]], [0.3], 1, 7)
         )
+
+
+def test_right_boxes_in_wrong_classes_get_a_warning_where_no_map_shows():
+    boxes, count = np.tile([10, 10, 50, 60], (30, 1)), np.arange(30)
+    truth = detkit.GroundTruth(boxes, count, count)
+    found = detkit.Detections(boxes, np.ones(30), 29 - count, count)
+    assert "30 of 30 boxes that sit on an object" in " ".join(
+        detkit.evaluate(truth, found).warnings
+    )

@@ -112,6 +112,19 @@ def test_a_wrong_recipe_is_named(truth, mistake, advice):
     assert unchecked.metrics["AP"] < 0.2
 
 
+def test_classes_in_another_order_and_a_head_that_finds_nothing_are_named(truth):
+    swapped = Detector(cells, "yolov8", input_shape=64, class_names=["cat", "dog"])
+    with pytest.raises(InputError, match="classes seem to be in another order.*class_names="):
+        swapped.evaluate("truth.json", "photos")
+
+    def undecoded(tensor):
+        """Silent on pixels from 0 to 1, and on others its boxes are in cells."""
+        return cells(tensor / 255) * (tensor.max() > 9) / np.float32([[64]] * 4 + [[1]] * 2)
+
+    with pytest.raises(InputError, match="finds nothing on 8 images.*With scale=1"):
+        toy(undecoded).evaluate("truth.json", "photos")
+
+
 def test_a_model_that_is_merely_bad_is_scored(truth):
     blind = toy(lambda tensor: cells(np.zeros_like(tensor)))
     assert blind.evaluate("truth.json", "photos").metrics["AP"] == 0

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._core.errors import InputError
+from detkit._core.errors import InputError, option
 from detkit.evaluation.checks import box_readings, class_readings
 from detkit.evaluation.checks.advice import advice, spelled, way_out
 from detkit.evaluation.checks.box_readings import SOUND_FIT, Fitter
@@ -24,11 +24,15 @@ FAILING, HEALTHY = 0.1, 0.85  # a class's AP, and a mean that no mistake would l
 NO_FIT = 0.1  # about what chance gives
 SUSPECT = 0.5  # of well-placed boxes in a wrong class, from which a larger sample is worth its cost
 CLEAR_MISFIT = 0.1  # a side's outermost boxes end about a tenth off their images' edges
+FEWEST_PAIRS, NEARLY_ALL = 10, 0.9  # a trained model gives under half a wrong class
 SOUND_AP = 0.3  # a mean that needs more than half of the boxes in place
 
 
-def check_conventions(joined: Join, class_ap: Array | None = None) -> None:
-    """`class_ap`, where it is known, spares a healthy run the work, and finds failing classes."""
+def check_conventions(joined: Join, class_ap: Array | None = None) -> list[str]:
+    """`class_ap`, where it is known, spares a healthy run the work, and finds failing classes.
+
+    It gives warnings of what a very poor model could do too.
+    """
     truth = joined.truth_table
     rows = slice(None, None, len(truth) // 200 + 1)
     _refuse_corners_as_sizes(
@@ -40,10 +44,10 @@ def check_conventions(joined: Join, class_ap: Array | None = None) -> None:
         if is_failing.any():
             failing = np.unique(joined.truth.images[is_failing[joined.truth.classes]])
         elif defined.sum() > HEALTHY * len(defined):
-            return
+            return []
         is_sound = bool(defined.sum() > SOUND_AP * len(defined))
     size = min(max(len(joined.images) // 20, FEWEST_IMAGES), MOST_IMAGES)
-    check_sample(
+    return check_sample(
         sample_of(joined, size, failing),
         joined.id_index,
         bool(joined.truth_table.class_names),
@@ -61,11 +65,11 @@ def check_sample(
     is_declared: bool,
     look_further: Callable[[], tuple[Sample, Collection[Id]]] | None = None,
     is_sound: bool = False,
-) -> None:
+) -> list[str]:
     """`is_declared` if the truth lists its classes. `look_further` gives a larger sample, and all
     the classes of the detections. `is_sound` if AP shows that the boxes are in place."""
     if not sample.image_count:
-        return
+        return []
     if not look_further:  # the sample is all that there is
         shapes = sample.image_shapes.repeat(sample.truth.counts, axis=0)
         _refuse_corners_as_sizes(sample.truth.boxes, sample.truth.box_format, shapes)
@@ -94,6 +98,14 @@ def check_sample(
         raise InputError(advice(sample, boxes, classes))
     if fit < NO_FIT:
         _refuse_other_coordinates(sample)
+    total = pairs.counts.total()
+    if total < FEWEST_PAIRS or pairs.wrong < NEARLY_ALL * total:
+        return []
+    return [
+        f"In a sample, {pairs.wrong:,} of {total:,} boxes that sit on an object have another "
+        "class. Unless the model is untrained, its classes are in another order than the ground "
+        f"truth's: give their names with {option('names', flag='detection-names')}."
+    ]
 
 
 def _box_mistake(fitter: Fitter, is_sound: bool) -> box_readings.Finding | None:

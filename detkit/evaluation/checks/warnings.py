@@ -139,7 +139,9 @@ def coverage_warnings(labeled: Array, detection_counts: Array) -> list[str]:
     """Results for a part of a data set look like those of a poor model on all of it."""
     answered = detection_counts > 0
     silent, total = int((labeled & ~answered).sum()), int(labeled.sum())
-    if silent <= min(max(total / 50, 2), total / 2) or not answered.any():
+    if not answered.any():
+        return ["There are no detections at all."] if total else []
+    if silent <= min(max(total / 50, 2), total / 2):
         return []
     is_talkative = np.quantile(detection_counts[answered], 0.1) >= MANY_DETECTIONS
     if silent <= (max(total / 50, 2) if is_talkative else total / 2):
