@@ -147,6 +147,7 @@ ROWS = [
     Row("`detkit eval`", evaluation, (*SIZES, 5_000_000), "detections"),
     Row("`detkit eval`, two decimals", partial(evaluation, is_rounded=True), SIZES, "detections"),
     Row("`detkit errors`", errors, SIZES, "detections"),
+    Row("`detkit calibration`", partial(beside_eval, "calibration", []), SIZES, "detections"),
     Row("`detkit agree`", agreeing, SIZES, "detections"),
     Row("`detkit compare`", comparison, (10_000, 100_000), "detections"),
     Row(

@@ -10,14 +10,26 @@ import detkit
 from harness import HEADER, measure
 
 SUITES = (
-    "boxes suppression decoding heads helpers scoring protocols decisions files labels commands "
-    "models label_checks"
+    "boxes",
+    "suppression",
+    "decoding",
+    "heads",
+    "helpers",
+    "scoring",
+    "protocols",
+    "decisions",
+    "files",
+    "labels",
+    "commands",
+    "models",
+    "label_checks",
+    "calibration",
 )
 
 if __name__ == "__main__":
     compileall.compile_dir(Path(detkit.__file__).parent, quiet=1)  # as pip has done for the peers
     print(HEADER)
-    for suite in map(importlib.import_module, SUITES.split()):
+    for suite in map(importlib.import_module, SUITES):
         for row in suite.ROWS:
             if any(word == suite.__name__ or word in row.work for word in sys.argv[1:] or [""]):
                 with warnings.catch_warnings(action="ignore"):  # the peers' own

@@ -13,6 +13,11 @@ from detkit._warmup.rehearsals import warmup as warmup
 from detkit.analysis.agreement import Agreement as Agreement
 from detkit.analysis.agreement import agreement as agreement
 from detkit.analysis.bootstrap import confidence_interval as confidence_interval
+from detkit.analysis.calibration import Calibration as Calibration
+from detkit.analysis.calibration import calibration as calibration
+from detkit.analysis.calibrator import Calibrator as Calibrator
+from detkit.analysis.calibrator_fit import CalibratorFit as CalibratorFit
+from detkit.analysis.calibrator_fit import fit_calibrator as fit_calibrator
 from detkit.analysis.comparison import Comparison as Comparison
 from detkit.analysis.comparison import compare as compare
 from detkit.analysis.comparison import compare_results as compare_results
@@ -24,6 +29,8 @@ from detkit.analysis.errors import error_breakdown as error_breakdown
 from detkit.analysis.gate import Gate as Gate
 from detkit.analysis.label_issues import LabelIssues as LabelIssues
 from detkit.analysis.label_issues import label_issues as label_issues
+from detkit.analysis.lrp import Lrp as Lrp
+from detkit.analysis.lrp import lrp as lrp
 from detkit.analysis.thresholds import Thresholds as Thresholds
 from detkit.analysis.thresholds import choose_thresholds as choose_thresholds
 from detkit.analysis.tuning import Tuning as Tuning

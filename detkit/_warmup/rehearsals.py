@@ -11,6 +11,8 @@ from detkit._core.arrays import Array
 from detkit._core.errors import DetkitWarning, check_choice
 from detkit._kernels.distributions import beta_below, gamma_above, student_bound
 from detkit._kernels.painting import paint_labels
+from detkit.analysis.calibration import calibration
+from detkit.analysis.calibrator_fit import fit_calibrator
 from detkit.analysis.errors import error_breakdown
 from detkit.classification.counting import confusion_matrix
 from detkit.classification.roc import roc
@@ -84,6 +86,8 @@ def score_boxes() -> None:
         result = evaluate(GroundTruth(boxes), Detections(boxes + 5, scores))
         result.best_f1()
         error_breakdown(result)
+        calibration(result)
+        fit_calibrator(result, "isotonic", holdout=0)
 
 
 def score_shapes() -> None:

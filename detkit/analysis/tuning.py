@@ -112,7 +112,7 @@ def tune_nms(
         "", 0, 0, floor, class_agnostic, NO_CAP, as_cap(max_detections, "max_detections")
     )
     joined = join(truth, found, protocol.class_agnostic)
-    protocol, is_held = fitted(joined, protocol), _held_out(len(joined.images), holdout, seed)
+    protocol, is_held = fitted(joined, protocol), held_out_images(len(joined.images), holdout, seed)
     refuse_crowds_alone(truth)
     labels = number_ids(found.classes)[0]
     sweep = Sweep(joined, labels, ~is_held, rule)
@@ -217,7 +217,7 @@ def _settings(
     return list(dict.fromkeys(settings))
 
 
-def _held_out(image_count: int, share: float, seed: int) -> Array:
+def held_out_images(image_count: int, share: float, seed: int) -> Array:
     if as_fraction(share, "holdout") == 1:
         raise InputError("holdout must be below 1: some images have to choose")
     order = np.random.default_rng(as_count(seed, "seed")).permutation(image_count)

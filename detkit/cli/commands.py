@@ -30,6 +30,10 @@ COMMANDS = {
         "label_issues",
         "Rank the labels that are likely missing, of the wrong class, badly drawn or spurious.",
     ),
+    "calibration": (
+        "calibration",
+        "Say whether scores can be read as probabilities, and fit a mapping so that they can.",
+    ),
     "eval-semantic": (
         "semantic",
         "Score semantic segmentation: per-class IoU beside pixel accuracy, and the worst images.",

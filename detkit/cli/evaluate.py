@@ -22,6 +22,7 @@ def run(
     score: gates.Score = None,
     thresholds: gates.ThresholdsPath = None,
     interval: Annotated[bool, Option("--interval", help="Add the 95% interval of AP.")] = False,
+    lrp: Annotated[bool, Option("--lrp", help="Add optimal LRP, at --iou.")] = False,
     slices: Annotated[
         Path | None, Option(help="A CSV of image and slice: add each slice's metrics.")
     ] = None,
@@ -60,6 +61,10 @@ def run(
     with step("Summing up"):
         spread = confidence_interval(result) if interval or reporting.report else None
         document = of_result(result, scoring.iou, 0.25 if cuts is None else cuts, parts, spread)
+        if lrp:
+            from detkit.report.lrp import with_lrp
+
+            document = with_lrp(document, result, scoring.iou)
     failures = gates.failures(demands, document.data)
     if reporting.report:
         from detkit.report.page import Model

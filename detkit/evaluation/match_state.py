@@ -15,7 +15,7 @@ from detkit.evaluation.join import IdIndex, Join
 from detkit.evaluation.match_problem import MatchProblem, match_problem
 from detkit.evaluation.matches import Matches
 from detkit.evaluation.matching import match
-from detkit.evaluation.protocols import Protocol, as_match_threshold
+from detkit.evaluation.protocols import Protocol, as_match_threshold, at_zero_iou
 from detkit.tables.ids import Id
 
 
@@ -91,7 +91,14 @@ class MatchState:
         return replace(self.protocol, iou_thresholds=[threshold], area_ranges={})
 
     def rematch(self, iou_threshold: float) -> Pairing:
-        protocol, latest = self.at_threshold(iou_threshold), self._rematched
+        return self._paired_by(self.at_threshold(iou_threshold))
+
+    def rematch_at_zero(self) -> Pairing:
+        """Each detection takes the best free object of its class, even one that it misses."""
+        return self._paired_by(at_zero_iou(self.protocol))
+
+    def _paired_by(self, protocol: Protocol) -> Pairing:
+        latest = self._rematched
         if latest is None or latest.matches.protocol != protocol:
             problem = match_problem(self.joined, protocol)
             matched = match(problem, self.matches.ranking, protocol, with_partners=True)

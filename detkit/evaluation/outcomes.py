@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -52,6 +53,10 @@ class Misses(NamedTuple):
     ious: Array
 
 
+_latest: WeakKeyDictionary[MatchState, tuple[tuple[float, float], Outcomes]] = WeakKeyDictionary()
+"""A report asks for the same outcomes three times."""
+
+
 def outcomes_of(
     state: MatchState, iou_threshold: float, background_iou: float | None = None
 ) -> Outcomes:
@@ -59,6 +64,13 @@ def outcomes_of(
         background_iou = min(BACKGROUND_IOU, as_match_threshold(iou_threshold))
     if as_match_threshold(background_iou) > as_match_threshold(iou_threshold):
         raise InputError(f"background_iou ({background_iou}) is above the IoU threshold")
+    thresholds, latest = (iou_threshold, background_iou), _latest.get(state)
+    if latest is None or latest[0] != thresholds:
+        _latest[state] = latest = thresholds, _outcomes(state, *thresholds)
+    return latest[1]
+
+
+def _outcomes(state: MatchState, iou_threshold: float, background_iou: float) -> Outcomes:
     joined, ranking = state.joined, state.matches.ranking
     counted, count = state.matches.truth_counted[0], len(ranking.rows)
     loose = replace(state.protocol, iou_thresholds=[background_iou])

@@ -1,5 +1,6 @@
 """The rules of an evaluation, as data."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -169,6 +170,13 @@ def as_match_threshold(value: float) -> float:
     if not 0 < threshold <= 1:
         raise InputError(f"an IoU threshold must be above 0 and at most 1; got {value}")
     return threshold
+
+
+def at_zero_iou(protocol: Protocol) -> Protocol:
+    """For calibration alone: even disjoint shapes match, so no user's protocol may say this."""
+    unchecked = copy.copy(protocol)
+    vars(unchecked).update(iou_thresholds=(0.0,), area_ranges={})
+    return unchecked
 
 
 def _listed(values: ArrayLike, name: str) -> list[float]:

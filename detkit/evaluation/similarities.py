@@ -100,7 +100,7 @@ def _in_float32(joined: Join, pairs: Pairs) -> Pairs:
 
 def _shapes(joined: Join, found: Shapes, truth: Shapes, crowd: Array, floor: float) -> Similarities:
     enclosing = (convert_boxes(shapes.boxes, "xyxy", "xywh") for shapes in (found, truth))
-    near = _box_pairs(joined, next(enclosing), next(enclosing), crowd, TOUCHING)
+    near = _box_pairs(joined, next(enclosing), next(enclosing), crowd, min(floor, TOUCHING))
     ious = ious_of_pairs(found, truth, near.found_rows, near.truth_rows, crowd, floor)
     return Similarities(near._replace(values=ious).take(ious >= floor), found.areas, truth.areas)
 

@@ -14,6 +14,7 @@ from detkit.plots.detectors import (
     plot_f1,
     plot_precision_recall,
 )
+from detkit.plots.reliability import plot_reliability
 
 __all__ = [
     "class_labels",
@@ -25,5 +26,6 @@ __all__ = [
     "plot_errors",
     "plot_f1",
     "plot_precision_recall",
+    "plot_reliability",
     "plot_roc",
 ]

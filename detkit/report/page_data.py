@@ -99,7 +99,7 @@ class Selection(NamedTuple):
     def of(cls, side: Side, score: ScoreThresholds, most: int) -> "Selection":
         """Past the limit, it still holds all that pass the threshold or explain an object."""
         state, scores = side.state, side.result.found.scores
-        outcomes, issues = outcomes_of(state, side.iou), label_issues(side.result)
+        outcomes, issues = outcomes_of(state, side.iou), label_issues(side.result, side.iou)
         rows = score_order(scores.astype(float, copy=False))
         is_kept = outcomes.tp | state.matches.ranking.by_row(passing(state, score))
         is_kept[rows[:most]] = is_kept[issues.found_rows[issues.found_rows >= 0]] = True

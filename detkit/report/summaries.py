@@ -8,26 +8,34 @@ from detkit._core.errors import InputError, check_choice
 from detkit._core.files import PathLike, check_output
 from detkit._core.shown import Shown
 from detkit.analysis.agreement import Agreement
+from detkit.analysis.calibration import Calibration
+from detkit.analysis.calibrator_fit import CalibratorFit
 from detkit.analysis.comparison import Comparison
 from detkit.analysis.confusion import DetectionConfusion
 from detkit.analysis.errors import ErrorBreakdown
 from detkit.analysis.label_issues import LabelIssues
+from detkit.analysis.lrp import Lrp
 from detkit.analysis.thresholds import Thresholds
 from detkit.analysis.tuning import Tuning
 from detkit.evaluation.operating_points import ScoreThresholds
 from detkit.evaluation.result import Result
 from detkit.report import decisions, diagnosis
 from detkit.report.agreement import of_agreement
+from detkit.report.calibration import of_calibration, of_fit
 from detkit.report.documents import WRITERS, Document, save, written
 from detkit.report.evaluation import of_result
 from detkit.report.label_issues import of_label_issues
+from detkit.report.lrp import of_lrp
 
 DESCRIBERS: dict[type, Callable[[Any], Document]] = {
     Agreement: of_agreement,
+    Calibration: of_calibration,
+    CalibratorFit: of_fit,
     Comparison: decisions.of_comparison,
     DetectionConfusion: diagnosis.of_confusion,
     ErrorBreakdown: diagnosis.of_errors,
     LabelIssues: of_label_issues,
+    Lrp: of_lrp,
     Thresholds: decisions.of_thresholds,
     Tuning: decisions.of_tuning,
 }

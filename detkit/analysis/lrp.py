@@ -1,0 +1,157 @@
+"""Optimal LRP: the localization, recall and precision error at each class's best threshold."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from detkit._core.arrays import Array, as_number
+from detkit._core.curves import Curve
+from detkit._core.errors import InputError
+from detkit._core.shown import Shown
+from detkit._kernels.calibration import lowest_lrp
+from detkit.evaluation.match_state import MatchState, Pairing
+from detkit.evaluation.matching import match
+from detkit.evaluation.ranking import Ranking
+from detkit.evaluation.result import Result, state_of
+from detkit.tables.ids import Id
+from detkit.tables.thresholds import ClassThresholds
+
+SIZE_NAMES = {"s": "small", "m": "medium", "l": "large"}
+
+
+@dataclass(frozen=True, eq=False)
+class Lrp(Shown):
+    """The outcome of `lrp`. Every metric is an error from 0 to 1, or NaN if it is undefined."""
+
+    metrics: dict[str, float]
+    """"oLRP", its components "oLRP_loc", "oLRP_FP" and "oLRP_FN", and "oLRP_small" and so on."""
+    per_class: dict[Id, dict[str, float]] = field(repr=False)
+    """Each class's own metrics, and "min_score": the lowest score that its optimum includes."""
+    thresholds: ClassThresholds = field(repr=False)
+    """Just below each "min_score", for `Result.counts` and `postprocess`, where a score must be
+    greater. None for a class without a true positive."""
+    iou_threshold: float
+    """The least IoU of a match."""
+    warnings: list[str] = field(repr=False)
+    """What you should know before quoting a metric."""
+    inputs: tuple[Path, ...] = field(repr=False)
+    """The files that it came from."""
+
+
+class Outcomes(NamedTuple):
+    """For each ranked detection. One that is ignored, or past the protocol's cap, is neither."""
+
+    tp: Array
+    fp: Array
+    ious: Array
+    """With its object, for a true positive; else 0."""
+
+    @classmethod
+    def of(cls, pairing: Pairing) -> "Outcomes":
+        ranking, (tp, fp) = pairing.matches.ranking, pairing.matches.outcomes(0)
+        within_cap = ranking.ranks < pairing.matches.protocol.caps[-1]
+        tp, ious = tp & within_cap, np.zeros(len(tp))
+        places = np.flatnonzero(tp)
+        ious[places] = pairing.ious_by_row()[ranking.rows[places]]
+        return cls(tp, fp & within_cap, ious)
+
+
+def lrp(result: Result, iou_threshold: float = 0.5) -> Lrp:
+    """Optimal LRP (Oksuz et al.), under the result's rules of matching and its largest cap.
+
+    Args:
+        result: From `evaluate`.
+        iou_threshold: The least IoU of a match, from 0 to below 1.
+
+    Returns:
+        The error and its components at each class's best score threshold, and their means.
+
+    Raises:
+        InputError: If an `Evaluator` did not keep its tables.
+    """
+    state, iou = state_of(result), as_lrp_threshold(iou_threshold, "iou_threshold")
+    pairing, (objects, *objects_by_size) = paired(state, iou), state.matches.object_counts
+    columns = optimum(Outcomes.of(pairing), state.matches.ranking, objects, iou)
+    min_scores = columns.pop("min_score")
+    for (name, sized), counts in zip(_by_size(state, pairing), objects_by_size, strict=True):
+        own = optimum(Outcomes.of(sized), state.matches.ranking, counts, iou)
+        columns[f"oLRP_{SIZE_NAMES.get(name, name)}"] = own["oLRP"]
+    metrics = {name: defined_mean(column) for name, column in columns.items()}
+    per_class = by_class(result, columns | {"min_score": min_scores})
+    scores = state.matches.ranking.scores
+    cuts = {
+        key: _just_below(lowest, scores[state.matches.class_slice(index)])
+        for index, (key, lowest) in enumerate(zip(result.classes, min_scores, strict=True))
+    }
+    if result.protocol.class_agnostic:
+        thresholds = ClassThresholds(cuts, next(iter(cuts.values()), None), result.class_names)
+    else:
+        thresholds = ClassThresholds(cuts, None, result.class_names)
+    return Lrp(metrics, per_class, thresholds, iou, result.warnings, result.inputs)
+
+
+def as_lrp_threshold(value: float, name: str) -> float:
+    if not 0 <= (threshold := as_number(value, name)) < 1:  # LRP divides by 1 - threshold
+        raise InputError(f"{name} must be from 0 to below 1; got {value}")
+    return threshold
+
+
+def paired(state: MatchState, iou_threshold: float) -> Pairing:
+    return state.rematch(iou_threshold) if iou_threshold else state.rematch_at_zero()
+
+
+def optimum(outcomes: Outcomes, ranking: Ranking, objects: Array, iou: float) -> dict[str, Array]:
+    """Columns with a value for each class."""
+    best = np.full((len(objects), 5), np.nan)
+    lowest_lrp((*outcomes,), ranking.class_starts, objects, iou, best)
+    positions, errors, localization, tp, fp = best.T
+    is_found, min_scores = ~np.isnan(positions), np.full(len(objects), np.nan)
+    min_scores[is_found] = ranking.scores[positions[is_found].astype(int)]
+    all_missed = np.where(objects > 0, 1.0, np.nan)
+    with np.errstate(invalid="ignore"):
+        return {
+            "oLRP": np.where(is_found, errors, all_missed),
+            "oLRP_loc": localization / tp,
+            "oLRP_FP": fp / (tp + fp),
+            "oLRP_FN": np.where(is_found, (objects - tp) / objects, all_missed),
+            "min_score": min_scores,
+        }
+
+
+def defined_mean(values: Array) -> float:
+    defined = values[~np.isnan(values)]
+    return float(defined.mean()) if len(defined) else math.nan
+
+
+def by_class(result: Result, columns: dict[str, Array]) -> dict[Id, dict[str, float]]:
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return {
+        key: dict(zip(columns, row, strict=True))
+        for key, row in zip(result.classes, rows, strict=True)
+    }
+
+
+def _by_size(state: MatchState, pairing: Pairing) -> Iterator[tuple[str, Pairing]]:
+    """A range of sizes has its own partners, since objects outside it are only a second choice."""
+    problem, matches = pairing.problem, pairing.matches
+    ranges = state.protocol.area_ranges.items()
+    for (name, (least, most)), counted in zip(ranges, state.matches.truth_counted[1:], strict=True):
+        outside = (problem.found_areas < least) | (problem.found_areas > most)
+        ignored = outside if problem.ignored is None else outside | problem.ignored
+        own = problem._replace(regular=counted, ignored=ignored)
+        yield name, Pairing(*match(own, matches.ranking, matches.protocol, with_partners=True), own)
+
+
+def _just_below(lowest: float, falling_scores: Array) -> float | None:
+    """A short decimal that this score exceeds, and no lower one does."""
+    if math.isnan(lowest):
+        return None
+    if lowest == 0:  # a file of thresholds holds no negative number
+        return 0.0
+    last = np.count_nonzero(falling_scores >= lowest) - 1
+    neighbors = falling_scores[last : last + 2]
+    return Curve(neighbors, np.zeros(2), np.zeros(2), 0).short_threshold(0)
