@@ -24,6 +24,7 @@ SUITES = (
     "models",
     "label_checks",
     "calibration",
+    "checks",
 )
 
 if __name__ == "__main__":

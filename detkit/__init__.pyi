@@ -35,6 +35,9 @@ from detkit.analysis.thresholds import Thresholds as Thresholds
 from detkit.analysis.thresholds import choose_thresholds as choose_thresholds
 from detkit.analysis.tuning import Tuning as Tuning
 from detkit.analysis.tuning import tune_nms as tune_nms
+from detkit.checking.check import check as check
+from detkit.checking.findings import Finding as Finding
+from detkit.checking.findings import LabelCheck as LabelCheck
 from detkit.classification.counting import confusion_matrix as confusion_matrix
 from detkit.classification.folders import evaluate_label_maps as evaluate_label_maps
 from detkit.classification.matrix import ConfusionMatrix as ConfusionMatrix
@@ -75,6 +78,7 @@ from detkit.postprocessing.resize import Resize as Resize
 from detkit.postprocessing.tiling.tiles import detect_tiled as detect_tiled
 from detkit.postprocessing.tiling.tiles import merge_tiles as merge_tiles
 from detkit.postprocessing.tiling.windows import sliding_windows as sliding_windows
+from detkit.report.check_page import write_check_report as write_check_report
 from detkit.report.page import write_report as write_report
 from detkit.report.pictures import draw_detections as draw_detections
 from detkit.report.pictures import draw_errors as draw_errors

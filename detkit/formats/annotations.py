@@ -8,6 +8,7 @@ import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, Shape, as_texts
 from detkit._core.errors import InputError
+from detkit.formats.faults import Place
 from detkit.formats.sources import Entry
 from detkit.geometry.boxes import convert_boxes
 from detkit.geometry.outlines import Outlines
@@ -66,8 +67,10 @@ class Annotations:
     options: dict[str, Any] = field(default_factory=dict)
     """For `Origin`."""
     warnings: list[str] = field(default_factory=list)
-    where: Callable[[int], str] = "row {}".format
+    where: Callable[[int], Place | str] = "row {}".format
     """A row's place in its file, for a message."""
+    image_place: Callable[[int], Place] | None = None
+    """An image's record or file, where it has one."""
 
     def set_corners(self, corners: Array) -> None:
         """Oriented boxes, and the upright ones around them."""

@@ -47,9 +47,9 @@ def recognize(request: Request) -> bool:
 
 def read(request: Request) -> Annotations:
     text = request.files[0].text()
-    table = (
-        find_header(text, _names_a_box) or find_header(text, _names_part_of_a_box) if text else None
-    )
+    skipped = request.faults.skipped_lines.get("", ())
+    tables = (find_header(text, fits, skipped) for fits in (_names_a_box, _names_part_of_a_box))
+    table = next((each for each in tables if each is not None), None)
     if table is None:
         raise InputError(
             "no header names the box: xmin, ymin, xmax, ymax; or x, y, w, h; or cx, cy, w, h"

@@ -10,6 +10,7 @@ import numpy as np
 from detkit._core.errors import InputError, blaming
 from detkit.formats.annotations import Annotations
 from detkit.formats.drawing import Drawing, check_painted_size, ellipse, rectangle, turned
+from detkit.formats.faults import Faults, Place
 from detkit.formats.format import TRUTH, Format, Request
 from detkit.formats.frames import check_frame_count
 from detkit.formats.parsing.numbers import number
@@ -41,7 +42,8 @@ def read(request: Request) -> Annotations:
     if tracks and images:
         raise InputError("it has both images and tracks")
     if images:
-        _add_images(drawing, [each for each in images if each.get("subset", "") in subsets])
+        own = [each for each in images if each.get("subset", "") in subsets]
+        _add_images(drawing, own, request.faults)
     else:
         frames = _add_videos(drawing, root, tasks, subsets)
     record = drawing.finished(image_ids=frames)
@@ -54,7 +56,7 @@ def read(request: Request) -> Annotations:
     return record
 
 
-def _add_images(drawing: Drawing, images: list[Element]) -> None:
+def _add_images(drawing: Drawing, images: list[Element], faults: Faults) -> None:
     names = [each.get("name") or each.get("id") or "" for each in images]
     if len(set(names)) < len(names):  # the tasks of a project may each have a frame_000000
         names = [
@@ -68,17 +70,18 @@ def _add_images(drawing: Drawing, images: list[Element]) -> None:
             )
             regions = {_group(each) for each in image if each.tag in ("polygon", "mask", "ellipse")}
             boxes = Counter(_group(each) for each in image if each.tag == "box")
-            for shape in image:
+            for index, shape in enumerate(image):
+                drawing.place = Place(None, f"image {name!r}, object", index)
                 # A region's parts are one object, and so is one box that is grouped with them.
                 group = _group(shape)
                 if shape.tag != "box" or not (group and group in regions and boxes[group] == 1):
-                    _add_shape(
-                        drawing,
-                        shape,
-                        shape.get("label", ""),
-                        -1,
-                        None if shape.tag == "box" else group,
-                    )
+                    own = None if shape.tag == "box" else group
+                    try:
+                        _add_shape(drawing, shape, shape.get("label", ""), -1, own)
+                    except InputError as error:
+                        if not faults.reads_on:
+                            raise
+                        faults.report("malformed", drawing.place, str(error))
 
 
 def _group(shape: Element) -> tuple[str, str] | None:

@@ -18,7 +18,7 @@ def recognize(request: Request) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    rows = Rows(request.files)
+    rows = Rows(request.files, request.faults)
     rows.refuse(rows.widths < 9, "eight numbers, a class and perhaps a difficult flag")
     last = rows.last()
     has_flag = (rows.widths > 9) & ~np.isnan(last)

@@ -10,6 +10,7 @@ from detkit._core.arrays import Array, Shape
 from detkit._core.errors import InputError, counted
 from detkit._core.ragged import Ragged
 from detkit.formats.annotations import Annotations, as_names, as_size
+from detkit.formats.faults import Place
 from detkit.formats.tabulation import draw_outlines
 from detkit.geometry.masks import Masks, check_mask_shape, edges_of
 from detkit.geometry.outlines import Outline, Outlines
@@ -26,6 +27,9 @@ class Drawing:
     def __init__(self) -> None:
         self.file_names: list[str] = []
         self.image_shapes: list[Shape] = []
+        self.place: Place | None = None
+        """Of the shapes that are added next."""
+        self._places: list[Place | None] = []
         self._objects: dict[Hashable, int] = {}
         self._image_of: list[int] = []
         self._labels: list[str] = []
@@ -75,19 +79,21 @@ class Drawing:
             return row
         self._image_of.append(image)
         self._labels.append(label)
+        self._places.append(self.place)
         self._outlines.append([])
         return row
 
     def finished(self, **fields: Any) -> Annotations:
         outlines, image_of = Outlines.from_lists(self._outlines), np.array(self._image_of, int)
         boxes, names = outlines.enclosing_boxes(), self.file_names
+        places = self._places
         record = Annotations(
             image_of,
             as_names(self._labels),
             boxes,
             file_names=names,
             image_shapes=self.image_shapes,
-            where=lambda row: f"image {names[image_of[row]]!r}",
+            where=lambda row: places[row] or f"image {names[image_of[row]]!r}",
             **fields,
         )
         if self._painted:

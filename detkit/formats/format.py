@@ -10,6 +10,7 @@ from typing import NamedTuple
 from detkit._core.errors import option
 from detkit.formats.annotations import Annotations
 from detkit.formats.dataset import Dataset
+from detkit.formats.faults import Faults
 from detkit.formats.parsing.rows import NOT_A_ROW
 from detkit.formats.sidecars.names import Names, find_names
 from detkit.formats.sidecars.sizes import photos_in
@@ -51,6 +52,7 @@ class Request:
     remarks: list[str] = field(default_factory=list)
     """For the description: what was chosen, and what was left."""
     warnings: list[str] = field(default_factory=list)
+    faults: Faults = field(default_factory=Faults)
 
     @property
     def is_truth(self) -> bool:

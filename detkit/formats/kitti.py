@@ -28,7 +28,7 @@ def recognize(request: Request) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    rows = Rows(request.files)
+    rows = Rows(request.files, request.faults)
     start = TRACKING if mostly(_start(words) == TRACKING for words in request.words) else 0
     width = start + COLUMNS + (not request.is_truth)
     if len(rows) and (rows.widths == width - 1).all() and not request.is_truth:

@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._core.errors import InputError, blaming
+from detkit._core.errors import InputError
 from detkit.formats.annotations import Annotations
 from detkit.formats.drawing import Drawing, around, check_painted_size, ellipse
+from detkit.formats.faults import Place
 from detkit.formats.format import TRUTH, Format, Request
 from detkit.formats.parsing.json_documents import parse_json
 from detkit.tables.image_names import stem_of
@@ -40,17 +41,19 @@ def recognize(request: Request) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    drawing = Drawing()
+    drawing, files = Drawing(), []
     for file, name in zip(request.files, request.image_names(), strict=True):
-        with blaming(file.name):
+        with request.faults.guard(Place(file)):
             page = parse_json(file.read(), Page)
             photo = (page.image_path or "").replace("\\", "/").rpartition("/")[2]
             name = name.removesuffix(file.stem) + photo if stem_of(photo) == file.stem else name
             drawing.add_image(name, page.image_height or 0, page.image_width or 0)
+            files.append(file)
             for index, shape in enumerate(page.shapes):
-                with blaming(f"shapes record {index}"):
+                drawing.place = Place(file, "shapes record", index)
+                with request.faults.guard(drawing.place, f"shapes record {index}"):
                     _add(drawing, shape)
-    return drawing.finished()
+    return drawing.finished(image_place=lambda image: Place(files[image]))
 
 
 def _add(drawing: Drawing, shape: Shape) -> None:

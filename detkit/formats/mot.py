@@ -47,7 +47,10 @@ def read(request: Request) -> Annotations:
     files = files or [file for file in request.files if file.stem != other] or request.files
     if len(files) < len(request.files):
         request.remarks.append(f"{own}.txt alone" if files[0].stem == own else f"not {other}.txt")
-    rows, infos = Rows(files, commas=True), [_sequence_info(file, request) for file in files]
+    rows, infos = (
+        Rows(files, request.faults, commas=True),
+        [_sequence_info(file, request) for file in files],
+    )
     rows.refuse(rows.widths < 7, f"frame, track, {', '.join(FIELDS)}")
     values = rows.numbers(2, FIELDS)
     lengths = [int(info.get("seqlength", 0)) for info in infos]

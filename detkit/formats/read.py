@@ -182,7 +182,7 @@ def reading(
         origin = Origin(
             own.name,
             ", ".join(words),
-            _inputs(read, root),
+            inputs_of(read, root),
             warnings=tuple(request.warnings),
             photos=[each.path for each in record.photos if each.store is DISK],
         )
@@ -194,7 +194,7 @@ def _decode(table: Table, iou_type: str | None) -> None:
         getattr(table, column)
 
 
-def _inputs(files: list[Entry], root: Entry) -> tuple[Path, ...]:
+def inputs_of(files: list[Entry], root: Entry) -> tuple[Path, ...]:
     if root.on_disk != Path(root.path):
         files = [root, *(file for file in files if file.store is not root.store)]
     if len(files) <= MOST_NAMED_INPUTS:

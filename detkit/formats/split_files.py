@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache
 
 from detkit._core.errors import InputError, a_few, option
+from detkit.formats.faults import Place
 from detkit.formats.format import Request
 from detkit.formats.sources import Entry
 from detkit.formats.splits import ALL, split_in
@@ -49,7 +50,12 @@ def of_one_split(
     loose = [file for file, split in zip(labels, splits, strict=True) if split is None]
     suffixes = {file.suffix for file in own}
     strays = [file.below(request.root) for file in loose if file.suffix in suffixes]
-    if strays and not request.split.is_all:
+    if strays and request.split.in_turn:
+        for file in loose:
+            if file.suffix in suffixes:
+                request.faults.report("unchecked", Place(file), "this file is in no split")
+        loose = [file for file in loose if file.suffix not in suffixes]
+    elif strays and not request.split.is_all:
         raise InputError(
             f"the splits {a_few(present)} leave out {a_few(strays, 3)}: name one split's own file "
             f"or folder, or read everything with {option('split', ALL)}"

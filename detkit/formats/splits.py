@@ -23,14 +23,28 @@ def split_in(name: str) -> str | None:
 class Split:
     """The split that the user has named, if any, and those that were then chosen and left."""
 
-    def __init__(self, wanted: str | None = None) -> None:
+    def __init__(self, wanted: str | None = None, in_turn: bool = False) -> None:
+        self.in_turn = in_turn
+        """Whether the caller will read all that are `present`: any may then come first, and ""
+        names the images that are in none."""
+        self.start_over(wanted)
+
+    def start_over(self, wanted: str | None) -> None:
         self.wanted, self.is_all = wanted, (wanted or "").lower() == ALL
+        self.present: list[str] = []
         self.chosen: list[str] = []
         self.others: list[str] = []
 
     def choose(self, present: Collection[str], default: str | None = None) -> list[str]:
         """Unless one is named: the `default`, the only one, or the one for validation."""
-        self.chosen = list(present) if self.is_all else [_one_of(present, self.wanted or default)]
+        is_first_choice, self.present = not self.present, self.present or list(present)
+        if self.in_turn and not is_first_choice:  # a file of one split, with splits of its own
+            return list(present)
+        if self.in_turn and not self.wanted:
+            self.chosen = [self.present[0] if self.wanted is None else ""]
+        else:
+            wanted = self.wanted or default
+            self.chosen = list(present) if self.is_all else [_one_of(present, wanted)]
         self.others = [each or "unassigned" for each in present if each not in self.chosen]
         return self.chosen
 

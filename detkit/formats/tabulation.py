@@ -38,7 +38,7 @@ def to_truth(
         shapes = np.ones_like(shapes)
     columns = _shapes(record, shapes, image_of)
     _refuse_inverted(record, columns["boxes"], columns["box_format"])
-    classes, class_names = _classes(record, names)
+    classes, class_names = named_classes(record, names)
     if class_names and not is_text(classes) and (names or record.image_ids is None):
         _refuse_unnamed(record, classes, class_names)
     further = record.columns | ({"areas": None} if record.undo else {})  # theirs is another scale
@@ -250,7 +250,9 @@ def _refuse_inverted(record: Annotations, boxes: Array, box_format: str) -> None
         )
 
 
-def _classes(record: Annotations, names: ClassNames | None) -> tuple[Array, dict[Id, str] | None]:
+def named_classes(
+    record: Annotations, names: ClassNames | None
+) -> tuple[Array, dict[Id, str] | None]:
     classes = as_ids(record.classes, "classes")
     if not names or record.has_own_names or (record.class_names and is_text(classes)):
         return classes, record.class_names

@@ -30,7 +30,7 @@ def recognize(request: Request) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    rows = Rows(request.files)
+    rows = Rows(request.files, request.faults)
     record = Annotations(rows.file_of, [], [], file_names=request.image_names(), where=rows.where)
     fields: tuple[str, ...] = CORNERS
     stops = rows.widths

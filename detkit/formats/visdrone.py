@@ -40,7 +40,7 @@ def recognize(request: Request) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    rows = Rows(request.files, commas=True)
+    rows = Rows(request.files, request.faults, commas=True)
     start = VIDEO if len(rows) and np.median(rows.widths) > len(FIELDS) else 0
     rows.refuse(rows.widths != start + len(FIELDS), ", ".join(("frame", "track")[:start] + FIELDS))
     values = rows.numbers(start, FIELDS)

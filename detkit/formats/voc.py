@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from detkit._core.errors import InputError, a_few, blaming
+from detkit._core.errors import InputError, a_few
 from detkit.formats.annotations import Annotations, as_names, as_size
 from detkit.formats.dataset import Dataset
+from detkit.formats.faults import Place
 from detkit.formats.format import TRUTH, Format, Request
 from detkit.formats.parsing.numbers import as_flag, number
 from detkit.formats.parsing.xml import parse_xml
@@ -27,10 +28,11 @@ def recognize(request: Request) -> bool:
 def read(request: Request) -> Annotations:
     """An image goes by its XML file's name: the `filename` inside is often out of date."""
     _keep_image_set(request)
-    files, names, shapes = request.files, request.image_names(), []
+    files, names, faults = request.files, request.image_names(), request.faults
+    shapes = [(0, 0)] * len(files)
     objects: list[tuple[Any, ...]] = []
     for image, file in enumerate(files):
-        with blaming(file.name):
+        with faults.guard(Place(file)):
             root = parse_xml(file.read())
             if root.tag != "annotation":
                 raise InputError(f"expected <annotation>, not <{root.tag}>")
@@ -41,14 +43,20 @@ def read(request: Request) -> Annotations:
                 )
             sides = [] if size is None else [size.findtext(side) for side in ("height", "width")]
             is_known = sides and all(side and side.strip() for side in sides)
-            shapes.append(
-                as_size(*(number(side, "size") for side in sides)) if is_known else (0, 0)
-            )
+            try:
+                if is_known:
+                    shapes[image] = as_size(*(number(side, "size") for side in sides))
+            except InputError as error:
+                if not faults.reads_on:
+                    raise
+                faults.report("size", Place(file), str(error))
             for index, element in enumerate(root.iter("object")):  # a <part> is no object
                 try:
                     objects.append((image, index, *_object(element)))
                 except InputError as error:
-                    raise InputError(f"object {index}, {error}") from None
+                    if not faults.reads_on:
+                        raise InputError(f"object {index}, {error}") from None
+                    faults.report("malformed", Place(file, "object", index), str(error))
     image_of, places, labels, boxes, flags, degrees = list(zip(*objects, strict=True)) or [()] * 6
     record = Annotations(
         image_of,
@@ -58,7 +66,8 @@ def read(request: Request) -> Annotations:
         file_names=names,
         image_shapes=shapes,
         options={"box_format": "xyxy"},
-        where=lambda row: f"{files[image_of[row]].name}: object {places[row]}",
+        where=lambda row: Place(files[image_of[row]], "object", places[row]),
+        image_place=lambda image: Place(files[image]),
     )
     record.rotate(np.array(degrees))
     return record
@@ -66,7 +75,8 @@ def read(request: Request) -> Annotations:
 
 def _keep_image_set(request: Request) -> None:
     """The devkit's splits are lists in ImageSets/Main, beside the folder of labels."""
-    if request.split.wanted is None or request.split.is_all:
+    split = request.split
+    if (split.wanted is None and not split.in_turn) or split.is_all:
         return
     lists = (request.folder.parent / "ImageSets/Main").files()
     sets = {file.stem: file for file in lists if file.suffix == ".txt" and split_in(file.stem)}
@@ -76,12 +86,25 @@ def _keep_image_set(request: Request) -> None:
     present = [name for name in sets if "_" not in name or name == request.split.wanted] or list(
         sets
     )
-    listing = sets[request.split.choose(present)[0]]
+    if split.in_turn:
+        if split.chosen:  # its folders divide it already
+            return
+        if {"train", "val"} <= set(present):  # which trainval only joins
+            present = [name for name in present if name != "trainval"]
+        listed = {stem_of(each) for name in present for each in names_in(sets[name])}
+        unlisted = [file for file in request.files if file.stem not in listed]
+        if split.choose([*present, ""] if unlisted else present) == [""]:
+            request.files = unlisted
+            return
+    listing = sets[split.chosen[0] if split.in_turn else split.choose(present)[0]]
     stems = dict.fromkeys(map(stem_of, names_in(listing)))
     request.files = [file for file in request.files if file.stem in stems]
     request.consulted.append(listing)
     if missing := sorted(stems.keys() - {file.stem for file in request.files}):
-        raise InputError(f"{listing.name} lists images without an XML file: {a_few(missing)}")
+        problem = f"{listing.name} lists images without an XML file: {a_few(missing)}"
+        if not request.faults.reads_on:
+            raise InputError(problem)
+        request.faults.report("no-labels", Place(listing), problem)
     if not stems:
         raise InputError(f"{listing.name} lists no image")
 

@@ -17,11 +17,13 @@ from detkit.analysis.label_issues import LabelIssues
 from detkit.analysis.lrp import Lrp
 from detkit.analysis.thresholds import Thresholds
 from detkit.analysis.tuning import Tuning
+from detkit.checking.findings import LabelCheck
 from detkit.evaluation.operating_points import ScoreThresholds
 from detkit.evaluation.result import Result
 from detkit.report import decisions, diagnosis
 from detkit.report.agreement import of_agreement
 from detkit.report.calibration import of_calibration, of_fit
+from detkit.report.check import of_check
 from detkit.report.documents import WRITERS, Document, save, written
 from detkit.report.evaluation import of_result
 from detkit.report.label_issues import of_label_issues
@@ -36,6 +38,7 @@ DESCRIBERS: dict[type, Callable[[Any], Document]] = {
     ErrorBreakdown: diagnosis.of_errors,
     LabelIssues: of_label_issues,
     Lrp: of_lrp,
+    LabelCheck: lambda check: of_check(check, None),
     Thresholds: decisions.of_thresholds,
     Tuning: decisions.of_tuning,
 }

@@ -12,6 +12,8 @@ from detkit._core.errors import InputError, a_few, blaming, counted
 from detkit._core.ragged import Ragged
 from detkit.formats.annotations import Annotations, factorize
 from detkit.formats.coco import shapes, writing
+from detkit.formats.coco.screening import screened
+from detkit.formats.faults import Faults, Place
 from detkit.formats.format import DETECTIONS, TRUTH, Format, Request
 from detkit.formats.parsing.json_columns import BOX, ID, NUMBER, SPAN, VALUE, Records, Schema
 from detkit.formats.parsing.json_documents import encode_json
@@ -36,6 +38,7 @@ SHAPE_KEYS = ("segmentation", "keypoints", "poly", "rbox")
 _ROW = {"image_id": ID, "category_id": ID, "bbox": BOX, **dict.fromkeys(SHAPE_KEYS, SPAN)}
 RESULT = Schema(**_ROW, score=NUMBER, file_name=VALUE)
 ANNOTATION = Schema(**_ROW, area=NUMBER, iscrowd=NUMBER, ignore=NUMBER, attributes=SPAN)
+NUMBERED_ANNOTATION = Schema(**ANNOTATION.wanted, id=ID)
 IMAGE = Schema(
     id=ID,
     file_name=VALUE,
@@ -69,7 +72,8 @@ def recognize(request: Request) -> bool:
 def read(request: Request) -> Annotations:
     (file,) = request.files
     if request.is_truth:
-        return truth_annotations(text_of(file), file.name, request.box_format or "xywh")
+        box_format = request.box_format or "xywh"
+        return truth_annotations(text_of(file), file.name, box_format, faults=request.faults)
     # Without shapes to be decoded later, nothing of the text has to be kept.
     has_shapes = any(map(request.has_keys, SHAPE_KEYS))
     if (
@@ -147,9 +151,7 @@ def _add_shapes(
         for key in filter(records.__contains__, keys):
             values = records.spans(key)
             if shapes.is_filled(values := Ragged(values.values, values.bounds[rows])).any():
-                return Deferred(
-                    partial(_decoded, name, decode), values, np.arange(len(records))[rows]
-                )
+                return Deferred(partial(_decoded, name, decode), values, records.places[rows])
         return None
 
     record.masks = deferred(shapes.masks, "segmentation")
@@ -164,9 +166,17 @@ def _decoded(name: object, decode: Any, *inputs: Any) -> Any:
 
 
 def truth_annotations(
-    text: Text, name: object, box_format: str = "xywh", with_rotation: bool = True
+    text: Text,
+    name: object,
+    box_format: str = "xywh",
+    with_rotation: bool = True,
+    faults: Faults | None = None,
 ) -> Annotations:
-    lists, others = _data_set(text, ANNOTATION)
+    if faults and faults.reads_on:
+        lists, others = _data_set(text, NUMBERED_ANNOTATION)
+        lists = screened(lists, faults)
+    else:
+        lists, others = _data_set(text, ANNOTATION)
     records, images, categories = lists["annotations"], lists.get("images"), lists.get("categories")
     seen, codes = records.coded_ids("image_id")
     if records and "category_id" not in records:
@@ -176,8 +186,8 @@ def truth_annotations(
     seen, record.image_ids = common_spelling([seen, record.image_ids], "image_id")
     image_of = find_ids(seen, record.image_ids, "image_id")[codes]
     rows = _without_strays(record, seen[codes], image_of >= 0)
-    numbers = np.arange(len(records))[rows]
-    record.where = lambda row: f"{records.noun} {numbers[row]}"
+    numbers = records.places[rows]
+    record.where = lambda row: Place(None, records.noun, int(numbers[row]))
     record.image_of, record.classes = image_of[rows], records.ids("category_id")[rows]
     _add_shapes(record, records, name, rows)
     record.boxes, record.box_format = records.numbers("bbox")[rows], box_format
@@ -230,6 +240,7 @@ def _images(images: Records) -> Annotations:
     record = Annotations(
         [], [], [], file_names=names, image_ids=ids[rows], image_shapes=sizes[rows].round()
     )
+    record.image_place = lambda image: Place(None, images.noun, int(images.places[rows[image]]))
     record.columns["image_extras"] = Ragged(spans.values, spans.bounds[rows])
     if "neg_category_ids" in images:
         for column, key in (

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Self
 
@@ -12,6 +12,7 @@ import numpy as np
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
 from detkit._core.text import spreadsheet_text
+from detkit.formats.faults import Fault, Place, refuse_rows
 from detkit.formats.parsing.numbers import has_decimal_commas, number
 from detkit.formats.sources import Entry
 
@@ -33,8 +34,8 @@ class CsvTable:
     def take(self, rows: Array) -> Self:
         return type(self)([self.rows[row] for row in rows.tolist()], self.places, self.header)
 
-    def where(self, row: int) -> str:
-        return f"line {self.rows[row][0]}"
+    def where(self, row: int) -> Place:
+        return Place(None, "line", self.rows[row][0])
 
     def texts(self, column: str, may_be_empty: bool = False) -> list[str]:
         return self.texts_at(self.places[column], may_be_empty)
@@ -45,7 +46,8 @@ class CsvTable:
     def _cells(self, place: int, may_be_empty: bool) -> list[str]:
         cells = [row[place].strip() if place < len(row) else "" for _, row in self.rows]
         if not may_be_empty and not all(cells):
-            raise InputError(f"{self._cell(cells.index(''), place)}: the cell is empty")
+            empty = (row for row, cell in enumerate(cells) if not cell)
+            refuse_rows((self._fault(row, place, ": the cell is empty") for row in empty), ", ")
         return cells
 
     def is_empty_at(self, place: int) -> Array:
@@ -64,14 +66,19 @@ class CsvTable:
             cell for _, row in self.rows for cell in row
         )
         numbers: list[float] = []
-        try:
-            numbers.extend(number(cell, "", commas) for cell in cells)
-        except InputError as error:
-            raise InputError(f"{self._cell(len(numbers), place)}{error}") from None
+
+        def faults() -> Iterator[Fault]:
+            for row, cell in enumerate(cells):
+                try:
+                    numbers.append(number(cell, "", commas))
+                except InputError as error:
+                    yield self._fault(row, place, str(error))
+
+        refuse_rows(faults(), ", ")
         return np.array(numbers, float)
 
-    def _cell(self, row: int, place: int) -> str:
-        return f"{self.where(row)}, {self.header[place].strip()}"
+    def _fault(self, row: int, place: int, problem: str) -> Fault:
+        return Fault("malformed", self.where(row), self.header[place].strip() + problem)
 
 
 def csv_bytes(rows: Iterable[Sequence[object]]) -> bytes:
@@ -85,19 +92,25 @@ def has_header(start: str, fits: Callable[[list[str]], bool]) -> bool:
     return any(fits(re.split(f"[{SEPARATORS}]", line[:4096])) for line in lines)
 
 
-def find_header(text: str, fits: Callable[[list[str]], bool]) -> CsvTable | None:
+def find_header(
+    text: str, fits: Callable[[list[str]], bool], skipped: Collection[int] = ()
+) -> CsvTable | None:
     """The table below the first of the first lines that `fits`, with any usual separator."""
     try:
         for separator in SEPARATORS:
             reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
             for header in filter(fits, islice(reader, MAX_TITLE_LINES)):
                 rows = [(reader.line_num, row) for row in reader if "".join(row).strip()]
+                rows = [each for each in rows if each[0] not in skipped] if skipped else rows
                 for line, row in rows:
                     if len(row) < len(header) and "\n" in row[-1]:
                         start = line - row[-1].rstrip("\n").count("\n")
                         raise InputError(f"line {start}: a quotation mark is never closed")
-                    if "".join(row[len(header) :]).strip():
-                        raise InputError(f"line {line} has more cells than the header")
+                wide = (line for line, row in rows if "".join(row[len(header) :]).strip())
+                problem = "has more cells than the header"
+                refuse_rows(
+                    (Fault("malformed", Place(None, "line", n), problem) for n in wide), " "
+                )
                 return CsvTable([each for each in rows if each[1] != header], {}, header)
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: {error}") from None

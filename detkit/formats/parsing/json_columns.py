@@ -101,6 +101,22 @@ def _finish_floats(column: Column, text: Array) -> None:
     finish_floats(column.cells.view(float), text)
 
 
+def _as_numbers(value: Any, width: int) -> list[float] | None:
+    listed = [value] if width == 1 else value
+    if not isinstance(listed, list) or len(listed) != width:
+        return None
+    try:
+        return [float(each) for each in listed]
+    except (ValueError, TypeError, OverflowError):
+        return None
+
+
+def _as_id(value: Any) -> int | str | None:
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        return int(value)
+    return value if type(value) in (int, str) else None
+
+
 class Records:
     """A list's wanted fields. Numbers may be spelled as text, and whole numbers as floats."""
 
@@ -162,11 +178,49 @@ class Records:
             raise InputError(f"{self.noun} {column.kinds.argmin()} has no {key}")
         return column
 
-    def _refuse(self, key: str, other: int, expected: str) -> NoReturn:
+    def _problem(self, key: str, value: Any) -> str:
+        kind, width = self.schema.wanted[key]
+        numbers = "a number" if width == 1 else f"{width} numbers"
+        expected = numbers if kind == kernels.FLOATS else "a whole number or text"
+        return f"{key}: expected {expected}, got {json.dumps(value)[:80]}"
+
+    def _refuse(self, key: str, other: int) -> NoReturn:
         cells, kinds, others = self._column(key)
         row = ((kinds == OTHER) & (cells[:, 0] == other)).argmax()
-        got = json.dumps(others[other])[:80]
-        raise InputError(f"{self.noun} {row}, {key}: expected {expected}, got {got}")
+        raise InputError(f"{self.noun} {row}, {self._problem(key, others[other])}")
+
+    def problems(self, key: str, is_needed: bool) -> dict[int, str]:
+        """By record, all that `numbers` or `ids` would refuse."""
+        (cells, kinds, others), (kind, width) = self._column(key), self.schema.wanted[key]
+        absent = np.flatnonzero(kinds == ABSENT).tolist() if is_needed else []
+        problems = dict.fromkeys(absent, f"it has no {key}")
+        for row in np.flatnonzero(kinds == OTHER).tolist():
+            value = others[cells[row, 0]]
+            if (_as_numbers(value, width) if kind == kernels.FLOATS else _as_id(value)) is None:
+                problems[row] = self._problem(key, value)
+        return problems
+
+    @cached_property
+    def places(self) -> Array:
+        """Each record's number in the file's list."""
+        return np.arange(self.count)
+
+    def without(self, rows: list[int]) -> "Records":
+        if not rows:
+            return self
+        rest, kept = (
+            Records(self.schema, self.text, self.noun),
+            np.delete(np.arange(self.count), rows),
+        )
+        rest.count = rest._capacity = len(kept)
+        rest.places, rest._records = self.places[kept], [np.concatenate(self._records)[kept]]
+        for key, (cells, kinds, others) in self._columns.items():
+            own = rest._columns[key] = Column(cells[kept], kinds[kept], [])
+            if others:
+                used, codes = np.unique(own.cells[own.kinds == OTHER, 0], return_inverse=True)
+                own.cells[own.kinds == OTHER] = codes[:, None]
+                own.others.extend(others[each] for each in used.tolist())
+        return rest
 
     def numbers(self, key: str, is_needed: bool = True) -> Array:
         """(record,) or (record, width); 0 where it is absent."""
@@ -175,13 +229,9 @@ class Records:
         if others:
             converted = np.empty((len(others), width))
             for index, other in enumerate(others):
-                try:
-                    listed = [other] if width == 1 else other
-                    if not isinstance(listed, list) or len(listed) != width:
-                        raise ValueError
-                    converted[index] = [float(each) for each in listed]
-                except (ValueError, TypeError, OverflowError):
-                    self._refuse(key, index, "a number" if width == 1 else f"{width} numbers")
+                if (numbers := _as_numbers(other, width)) is None:
+                    self._refuse(key, index)
+                converted[index] = numbers
             values, is_other = values.copy(), kinds == OTHER
             values[is_other] = converted[cells[is_other, 0]]
         return values[:, 0] if width == 1 else values
@@ -203,11 +253,9 @@ class Records:
             return cells[first_rows, 0], codes
         is_plain, values, codes = kinds == PLAIN, [], cells[:, 0].copy()
         for index, other in enumerate(others):
-            if isinstance(other, float) and other.is_integer() and abs(other) <= 2**53:
-                other = int(other)
-            if type(other) not in (int, str):
-                self._refuse(key, index, "a whole number or text")
-            values.append(other)
+            if (value := _as_id(other)) is None:
+                self._refuse(key, index)
+            values.append(value)
         numbers, places = np.unique(codes[is_plain], return_inverse=True)
         codes[is_plain] = places + len(values)
         values += numbers.tolist()

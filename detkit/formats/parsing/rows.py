@@ -1,7 +1,8 @@
 """Text files with a row of words on each line, all scanned at once."""
 
 import re
-from collections.abc import Sequence
+from bisect import bisect
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,6 +11,7 @@ from detkit._core.arrays import Array
 from detkit._core.errors import InputError
 from detkit._kernels.numbers import PADDING
 from detkit._kernels.text_rows import scan_rows
+from detkit.formats.faults import Fault, Faults, Place, refuse_rows
 from detkit.formats.parsing.numbers import has_decimal_commas, number
 from detkit.formats.parsing.padded import finish_floats
 from detkit.formats.sources import Entry
@@ -23,19 +25,37 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 _REST_OF_LINE = re.compile(rb"[^\r\n]*")
 
 
-def _plain(file: Entry) -> bytes:
-    content = file.read()
-    if b"\0" in content:
-        raise InputError(f"{file.name} is not UTF-8 text: save it again with that encoding")
-    return content if content.isascii() else _OTHER_SPACE.sub(" ", file.text()).encode()
+def _plain(file: Entry, faults: Faults) -> bytes:
+    try:
+        content = file.read()
+        if b"\0" in content:
+            raise InputError(f"{file.name} is not UTF-8 text: save it again with that encoding")
+        return content if content.isascii() else _OTHER_SPACE.sub(" ", file.text()).encode()
+    except (InputError, OSError) as error:
+        if not faults.reads_on:
+            raise
+        faults.report("malformed", Place(file), f"{error}. This file was not checked")
+        return b""
+
+
+def _blanked(content: bytes, file: Entry, faults: Faults) -> bytes:
+    """With the lines that are to be skipped left empty, so that the others keep their numbers."""
+    if not (skipped := faults.skipped_lines.get(file.path)):
+        return content
+    lines = enumerate(_LINE_END.split(content), start=1)
+    return b"\n".join(b"" if place in skipped else line for place, line in lines)
 
 
 class Rows:
     """Every line that holds something. With `commas`, those separate words too."""
 
-    def __init__(self, files: Sequence[Entry], commas: bool = False) -> None:
-        contents = list(map(_plain, files))
+    def __init__(
+        self, files: Sequence[Entry], faults: Faults | None = None, commas: bool = False
+    ) -> None:
+        faults = faults or Faults()
+        contents = [_blanked(_plain(file, faults), file, faults) for file in files]
         self.files, self._commas = files, commas
+        self._line_ends: dict[int, list[int]] = {}
         self._file_ends = np.cumsum([len(each) + 1 for each in contents], dtype=np.int64)
         if len(files) and self._file_ends[-1] > MAX_BYTES:
             raise InputError("the label files together are larger than the limit of 4 GiB")
@@ -56,9 +76,9 @@ class Rows:
                 np.delete(each, dropped) for each in (self.starts, self.widths)
             )
         self.file_of = np.searchsorted(self._file_ends, self._starts[self.starts], "right")
-        if commas and (gap := _EMPTY_CELL.search(self._content)):
-            rows_before = np.searchsorted(self._starts[self.starts], gap.end(), "right")
-            self.refuse(np.arange(len(self)) == rows_before - 1, "a number between each two commas")
+        if commas and (gaps := [gap.end() for gap in _EMPTY_CELL.finditer(self._content)]):
+            own = np.searchsorted(self._starts[self.starts], gaps, "right") - 1
+            self.refuse(np.isin(np.arange(len(self)), own), "a number between each two commas")
 
     @staticmethod
     def _outputs(words: int, rows: int) -> tuple[Array, Array, Array]:
@@ -71,16 +91,22 @@ class Rows:
         match = _REST_OF_LINE.match(self._content, self._starts[self.starts[row]])
         return match[0].decode() if match else ""
 
-    def where(self, row: int) -> str:
-        file = self.file_of[row]
-        before = self._file_ends[file - 1] if file else 0, self._starts[self.starts[row]]
-        return f"{self.files[file].name}: line {len(_LINE_END.findall(self._content, *before)) + 1}"
+    def where(self, row: int) -> Place:
+        file = int(self.file_of[row])
+        if file not in self._line_ends:
+            start, stop = self._file_ends[file - 1] if file else 0, self._file_ends[file]
+            ends = _LINE_END.finditer(self._content, start, stop)
+            self._line_ends[file] = [each.start() for each in ends]
+        before = bisect(self._line_ends[file], int(self._starts[self.starts[row]]))
+        return Place(self.files[file], "line", before + 1)
 
-    def refuse(self, is_odd: Array, expected: str) -> None:
-        if is_odd.any():
-            row = int(is_odd.argmax())
+    def refuse(self, is_odd: Array, expected: str, kind: str = "malformed") -> None:
+        def fault(row: int) -> Fault:
             got = " ".join(self.line(row)[:200].split())[:80]
-            raise InputError(f"{self.where(row)}: expected {expected}; got {got!r}")
+            return Fault(kind, self.where(row), f"expected {expected}; got {got!r}")
+
+        if is_odd.any():
+            refuse_rows(map(fault, np.flatnonzero(is_odd)))
 
     def last(self, back: int = 1) -> Array:
         """The value of each row's last word, or of one further back; NaN if there is none."""
@@ -115,12 +141,16 @@ class Rows:
         """With decimal commas, or to find the word at fault."""
         texts = self._texts(words, words + 1)
         commas = has_decimal_commas(texts)
-        for word, text, field in zip(words.tolist(), texts, fields, strict=True):
-            try:
-                self.values[word] = number(text, field, commas)
-            except InputError as error:
-                row = int(np.searchsorted(self.starts, word, "right")) - 1
-                raise InputError(f"{self.where(row)}, {error}") from None
+
+        def faults() -> Iterator[Fault]:
+            for word, text, field in zip(words.tolist(), texts, fields, strict=True):
+                try:
+                    self.values[word] = number(text, field, commas)
+                except InputError as error:
+                    row = int(np.searchsorted(self.starts, word, "right")) - 1
+                    yield Fault("malformed", self.where(row), str(error))
+
+        refuse_rows(faults(), ", ")
 
     def words(self, first: int | Array, stop: int | Array) -> list[str]:
         """Those words of each row, as one text."""

@@ -73,6 +73,9 @@ class Sizes:
     def inputs(self) -> list[Entry]:
         return [each for each in self._entries if isinstance(each, Entry)]
 
+    def photos_at(self, place: int) -> list[Entry]:
+        return [each for row in self._rows[place] if isinstance(each := self._entries[row], Entry)]
+
     def find(self, names: Sequence[str]) -> Array:
         """Each name's place in `names`, or -1. A number fits however many zeros it starts with."""
         places = find_names(names, self.names)

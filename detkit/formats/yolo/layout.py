@@ -16,7 +16,7 @@ from detkit.formats.sidecars.names import (
 )
 from detkit.formats.sidecars.sizes import photos_in
 from detkit.formats.sources import DISK, Entry
-from detkit.formats.splits import Split, split_in
+from detkit.formats.splits import split_in
 from detkit.tables.image_names import IMAGE_SUFFIXES
 
 IMAGE_FOLDERS = ("images", "JPEGImages", "Images")
@@ -44,7 +44,7 @@ def locate(request: Request) -> bool:
             if file.parent.path != root.path
         )
         named = request.split.chosen[0] if is_divided and request.split.chosen else None
-        request.split = Split(request.split.wanted or (named and split_in(named)))
+        request.split.start_over(request.split.wanted or (named and split_in(named)))
         return False
     return True
 
@@ -166,7 +166,7 @@ def _with_images(
     """Ultralytics starts from the images, and so never sees a label file without one."""
     stems = {photo.below(images).rpartition(".")[0].casefold() for photo in photos}
     has_image = [file.below(folder)[:-4].casefold() in stems for file in labels]
-    if not any(has_image) or all(has_image) or request.has_sizes:
+    if not any(has_image) or all(has_image) or request.has_sizes or request.faults.reads_on:
         return labels
     strays = [file.name for file, is_kept in zip(labels, has_image, strict=True) if not is_kept]
     request.warnings.append(

@@ -6,6 +6,7 @@ from detkit._core.arrays import Array
 from detkit._core.errors import option
 from detkit._core.ragged import Ragged
 from detkit.formats.annotations import Annotations
+from detkit.formats.faults import Place
 from detkit.formats.format import DETECTIONS, TRUTH, Format, Request, mostly
 from detkit.formats.parsing.numbers import float_or_nan, is_number
 from detkit.formats.parsing.rows import Rows
@@ -45,7 +46,7 @@ def recognize(request: Request) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    rows = Rows(request.files)
+    rows = Rows(request.files, request.faults)
     rows.check_all_numbers(FIELDS)
     classes = rows.values[rows.starts]
     rows.refuse((classes % 1 != 0) | (classes < 0) | (classes > 2**31), "a class number first")
@@ -61,6 +62,9 @@ def read(request: Request) -> Annotations:
         class_names=as_class_names(names.classes, np.empty(0, int)) if names else None,
         options={"first_class": 0},
         where=rows.where,
+        image_place=lambda image: Place(
+            request.files[image] if image < len(request.files) else None
+        ),
     )
     if request.is_truth:
         record.photos = _photos(request) if request.photos is None else request.photos
@@ -82,7 +86,7 @@ def read(request: Request) -> Annotations:
                 f"Without {option('image_sizes')}, the polygons are read as boxes."
             )
     is_far = (np.abs(record.boxes) > LARGEST_FRACTION).any(axis=1)  # type: ignore[arg-type]
-    rows.refuse(is_far, "fractions of the image, from 0 to 1")
+    rows.refuse(is_far, "fractions of the image, from 0 to 1", "outside")
     return record
 
 

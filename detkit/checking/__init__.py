@@ -1,0 +1,1 @@
+"""Faults in a data set that need no model to be found."""
