@@ -10,9 +10,8 @@ import torch
 from torchvision.ops import batched_nms
 
 import detkit
-from detkit.evaluation.result import state_of
 from harness import SEED, Race, Row, new_folder
-from scoring import as_coco, as_rows, data_set
+from scoring import as_coco, as_rows, data_set, forget
 from worlds import World
 
 
@@ -114,9 +113,8 @@ def many_classes(classes):
 def of_result(ours, theirs, same, detections):
     truth, found, _, results, runs = scene(detections)
 
-    def fresh():  # a result remembers its last matching, which would flatter a repeated call
-        state_of(results[0])._rematched = None
-        return ours(results[0])
+    def fresh():
+        return ours(forget(results[0]))
 
     if theirs is None:
         return Race(fresh, {"`evaluate`": lambda: detkit.evaluate(truth, found)})

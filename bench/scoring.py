@@ -11,6 +11,8 @@ import numpy as np
 
 import detkit
 from detkit.benchmark.scenes import jitter, random_boxes
+from detkit.evaluation import outcomes
+from detkit.evaluation.result import state_of
 from harness import SEED, Race, Row, new_folder
 
 PEERS = {"hotcoco": "hotcoco", "ultrafast-pycocotools": "ultrafast_pycocotools"}
@@ -103,6 +105,13 @@ def score(library, truth, found, iou_type="bbox"):
 
 def score_files(module, paths, iou_type="bbox"):
     return score(*load(module, paths), iou_type)
+
+
+def forget(result):
+    """A result remembers its last matching, which would flatter a repeated call."""
+    state_of(result)._rematched = None
+    outcomes._latest.clear()
+    return result
 
 
 def figures(result):

@@ -94,8 +94,8 @@ def sample_curves(
 ) -> None:
     """Fill the four arrays of a `Slice`: the recall always, and the others if they have room.
 
-    Each detection counts as often as its uint8 weight says. `rule` is what to add to precision's
-    denominator, and whether a recall must lie strictly beyond a point.
+    A detection counts if its uint8 weight is 1, and not if it is 0. `rule` is what to add to
+    precision's denominator, and whether a recall must lie strictly beyond a point.
     """
     precision, recall, area, reached_at = out
     needed = np.empty(len(recall_points), np.int64)
@@ -139,67 +139,6 @@ def sample_curves(
                 _note_positions(
                     listed, count, bit, start, short_of, misses, reached_at[threshold, label]
                 )
-
-
-@helper
-def _weight_reached(recall: float, points: Array, running_weights: Array, strictly: bool) -> float:
-    """The total weight of the points that this recall reaches; without points, the recall."""
-    if not len(points):
-        return recall
-    count = int(min(recall, 1.0) * (len(points) - 1)) + 1  # right at once, if evenly spaced
-    while count < len(points) and points[count] <= recall:
-        count += 1
-    while count and (points[count - 1] > recall or (strictly and points[count - 1] == recall)):
-        count -= 1
-    weight: float = running_weights[count]
-    return weight
-
-
-@kernel
-def average_precisions(
-    true_bits: Array,
-    ignored_bits: Array,
-    weights: Array,
-    class_starts: Array,
-    object_counts: Array,
-    thresholds: tuple[int, int],
-    points: tuple[Array, Array],
-    rule: tuple[float, bool],
-    out: Array,
-) -> None:
-    """Add each class's AP at a range of thresholds to `out`, as `sample_curves` would give it.
-
-    Each rise of the envelope lifts all the recall points that it reaches, so the work follows the
-    hits. `points` are the recall points, and the running sum of their weights from 0.
-    """
-    recall_points, running_weights = points
-    room = 2
-    for label in range(len(object_counts)):
-        room = max(room, class_starts[label + 1] - class_starts[label] + 2)
-    listed = np.empty((5, room), np.int32)
-    hits, misses = np.empty(room, np.int32), np.empty(room, np.int32)
-
-    for label in range(len(object_counts)):
-        objects, start, stop = object_counts[label], class_starts[label], class_starts[label + 1]
-        if objects == 0:
-            continue
-        count, total = 0, 0.0
-        for threshold in range(thresholds[0], thresholds[1]):
-            word, bit = threshold // WORD_BITS, threshold % WORD_BITS
-            if bit == 0 or threshold == thresholds[0]:
-                true, ignored = true_bits[word, start:stop], ignored_bits[word, start:stop]
-                count = _condense(true, ignored, weights[start:stop], listed)
-            if count == 0:
-                continue
-            best = 0.0
-            for step in range(_walk(listed, count, bit, hits, misses) - 1, 0, -1):
-                precision = hits[step] / (misses[step] + hits[step] + rule[0])
-                if precision > best:
-                    recall = hits[step] / objects
-                    reached = _weight_reached(recall, recall_points, running_weights, rule[1])
-                    total += (precision - best) * reached
-                    best = precision
-        out[label] += total
 
 
 @helper

@@ -11,6 +11,7 @@ from detkit._core.arrays import Array
 from detkit._core.errors import DetkitWarning, check_choice
 from detkit._kernels.distributions import beta_below, gamma_above, student_bound
 from detkit._kernels.painting import paint_labels
+from detkit.analysis.bootstrap import confidence_interval
 from detkit.analysis.calibration import calibration
 from detkit.analysis.calibrator_fit import fit_calibrator
 from detkit.analysis.errors import error_breakdown
@@ -86,6 +87,7 @@ def score_boxes() -> None:
         result = evaluate(GroundTruth(boxes), Detections(boxes + 5, scores))
         result.best_f1()
         error_breakdown(result)
+        confidence_interval(result, draws=20)
         calibration(result)
         fit_calibrator(result, "isotonic", holdout=0)
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from detkit._core.errors import InputError, check_choice, warn
 from detkit._core.threads import thread_map
 from detkit._kernels.distributions import student_bound
 from detkit.analysis.bias import floor_of
-from detkit.evaluation.grids import by_class
+from detkit.analysis.resampled import ClassValues
 from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.protocols import Metric
 from detkit.evaluation.result import Result, state_of
@@ -20,7 +19,8 @@ FEWEST_DRAWS, MOST_DRAWS = 20, 100_000
 NO_INTERVAL = (0.0, 1.0)
 LARGEST_VARIANCE = 1 / 4  # of anything between 0 and 1
 Measure = Callable[[Array], Array]
-"""From the weight of each of a result's images to a metric's values."""
+"""From uint8 weights, (image, draw), to a metric's values, (draw, value)."""
+DRAWS_AT_ONCE = 64  # the lanes of a few vectors
 
 
 def confidence_interval(
@@ -79,7 +79,7 @@ def images_holding(result: Result, definition: Metric) -> tuple[int, Array]:
 
 
 def class_values(result: Result, definition: Metric) -> Measure:
-    return partial(by_class, state_of(result).matches, definition)
+    return ClassValues(state_of(result).matches, definition)
 
 
 def resample(
@@ -95,17 +95,18 @@ def resample(
         raise InputError(f"draws must be at most {MOST_DRAWS:,}; got {draws:,}")
     seed = as_count(seed, "seed")
 
-    def draw(number: int) -> list[Array]:
-        # A generator for each draw, so that no result depends on the threads.
-        drawn = np.random.default_rng([seed, number]).integers(
-            max(image_count, 1), size=image_count
-        )
-        weights = np.bincount(drawn, minlength=image_count).astype(np.uint8)
+    def draw(first: int) -> list[Array]:
+        weights = np.empty((image_count, min(DRAWS_AT_ONCE, draws - first)), np.uint8)
+        for lane in range(weights.shape[1]):
+            # A generator for each draw, so that no result depends on the threads.
+            generator = np.random.default_rng([seed, first + lane])
+            drawn = generator.integers(max(image_count, 1), size=image_count)
+            weights[:, lane] = np.bincount(drawn, minlength=image_count)
         return [measure(weights[own]) for measure, own in zip(measures, places, strict=True)]
 
     is_large = detection_count >= THREADS_FROM
-    values = thread_map(draw, range(draws), worthwhile=is_large)
-    return [np.array(each) for each in zip(*values, strict=True)]
+    values = thread_map(draw, range(0, draws, DRAWS_AT_ONCE), worthwhile=is_large)
+    return [np.concatenate(each) for each in zip(*values, strict=True)]
 
 
 def means(values: Array) -> Array:

@@ -280,7 +280,7 @@ def _of_rate(
     rates, columns = [Rate(metric, each) for each in points], [np.append(c, -1) for c in columns]
     first, second = draw(rates)
     values = [
-        rate(np.ones(len(point.state.id_index.images)))[own]
+        rate(np.ones((len(point.state.id_index.images), 1), np.uint8))[0, own]
         for rate, point, own in zip(rates, points, columns, strict=True)
     ]
     holders = [rate.images_holding()[own] for rate, own in zip(rates, columns, strict=True)]

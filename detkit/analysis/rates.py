@@ -3,6 +3,7 @@
 import numpy as np
 
 from detkit._core.arrays import Array
+from detkit.analysis.resampled import weighed
 from detkit.evaluation.operating_points import OperatingPoint
 
 RATES = ("precision", "recall", "F1")
@@ -14,7 +15,9 @@ class Rate:
     def __init__(self, name: str, point: OperatingPoint) -> None:
         matches = point.state.matches
         self.name, self.class_count = name, len(point.state.id_index.classes)
-        classes = np.arange(self.class_count).repeat(np.diff(matches.ranking.class_starts))
+        classes = np.arange(self.class_count, dtype=np.int32).repeat(
+            np.diff(matches.ranking.class_starts)
+        )
         self.hits, self.detections = (
             (matches.ranking.images[rows], classes[rows])
             for rows in (point.tp, point.tp | point.fp)
@@ -22,16 +25,16 @@ class Rate:
         counted = matches.truth_counted[0]
         self.objects = matches.truth_images[counted], matches.truth_classes[counted]
 
-    def __call__(self, image_weights: Array) -> Array:
-        """For each class, and last for all classes pooled. NaN with nothing to divide by."""
+    def __call__(self, weights: Array) -> Array:
+        """For each draw: each class, and last all pooled. NaN with nothing to divide by."""
         sums = np.array(
             [
-                np.bincount(classes, image_weights.take(images), self.class_count)
+                weighed(classes, images, weights, self.class_count).T
                 for images, classes in (self.hits, self.detections, self.objects)
             ],
             float,
         )
-        hits, detections, objects = np.column_stack([sums, sums.sum(axis=1)])
+        hits, detections, objects = np.dstack([sums, sums.sum(axis=2)])
         wholes = {"precision": detections, "recall": objects, "F1": (detections + objects) / 2}
         with np.errstate(invalid="ignore"):
             rates: Array = hits / wholes[self.name]

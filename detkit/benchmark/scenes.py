@@ -105,14 +105,14 @@ def grid_scene(image_count: int = 16, seed: int = 0) -> GridScene:
 
 
 def paintings(truth: GroundTruth) -> dict[int, Array]:
-    """Stand-ins for a generated scene's photos: an ellipse for each object, shaded by class."""
+    """Stand-ins for a generated scene's photos: an ellipse for each object, colored by class."""
     from PIL import Image, ImageDraw
 
     pictures = {}
     for image in np.unique(truth.image_ids).tolist():
         height, width = truth.shapes_of(np.array([image]))[0].tolist()
-        picture, own = Image.new("L", (width, height), 45), truth.for_image(image)
+        picture, own = Image.new("RGB", (width, height), (52, 64, 78)), truth.for_image(image)
         for box, label in zip(own.xyxy.tolist(), own.classes.tolist(), strict=True):
-            ImageDraw.Draw(picture).ellipse(box, 100 + 25 * label)
+            ImageDraw.Draw(picture).ellipse(box, f"hsl({(150 + 65 * label) % 360}, 40%, 55%)")
         pictures[image] = np.asarray(picture)
     return pictures

@@ -7,7 +7,7 @@ import numpy as np
 
 from detkit._core.arrays import NO_CAP, Array
 from detkit._core.threads import thread_map
-from detkit._kernels.curves import average_precisions, sample_curves
+from detkit._kernels.curves import sample_curves
 from detkit.evaluation.join import THREADS_FROM
 from detkit.evaluation.matches import Matches
 from detkit.evaluation.protocols import Metric, Protocol, Statistic
@@ -27,20 +27,7 @@ class Slice(NamedTuple):
     object_counts: Array
 
 
-def _weigh(
-    matches: Matches, area_range: int, cap: int, image_weights: Array | None
-) -> tuple[Array, Array]:
-    """How often each detection counts, and the objects of each class."""
-    object_counts = matches.object_counts[area_range]
-    weights = (matches.ranking.ranks < min(cap, 2**31 - 1)).view(np.uint8)
-    if image_weights is not None:
-        weights *= image_weights.take(matches.ranking.images, mode="clip")
-        objects = image_weights.take(matches.truth_images) * matches.truth_counted[area_range]
-        object_counts = np.bincount(matches.truth_classes, objects, len(object_counts)).astype(int)
-    return weights, object_counts
-
-
-def _rule(protocol: Protocol) -> tuple[float, bool]:
+def precision_rule(protocol: Protocol) -> tuple[float, bool]:
     return protocol.rulebook.precision_epsilon, protocol.interpolation == "trapezoid"
 
 
@@ -48,12 +35,14 @@ def sample(
     matches: Matches,
     area_range: int,
     cap: int,
-    image_weights: Array | None = None,
     wanted: Literal["recall", "precision", "positions"] = "precision",
 ) -> Slice:
-    """Each image counts once, or as often as its uint8 weight says. Recall alone is quicker."""
+    """Recall alone is quicker."""
     protocol = matches.protocol
-    weights, object_counts = _weigh(matches, area_range, cap, image_weights)
+    weights, object_counts = (
+        matches.within_cap(cap).view(np.uint8),
+        matches.object_counts[area_range],
+    )
     shape = len(protocol.iou_thresholds), len(object_counts), len(protocol.recall_points)
     positions = np.full(shape if wanted == "positions" else (0, 0, 0), -1, np.int32)
     recall, area = np.full(shape[:2], np.nan), np.full(shape[:2], np.nan)
@@ -67,7 +56,7 @@ def sample(
         matches.ranking.class_starts,
         object_counts,
         np.array(protocol.recall_points),
-        _rule(protocol),
+        precision_rule(protocol),
         sampled[:4],
     )
     return sampled
@@ -95,37 +84,11 @@ def threshold_range(metric: Metric, protocol: Protocol) -> range:
     return range(len(protocol.iou_thresholds)) if index is None else range(index, index + 1)
 
 
-def _weighted_points(protocol: Protocol) -> tuple[Array, Array]:
-    """The recall points, and the running sum of their weights in AP. An area has none."""
-    points = np.array(() if protocol.interpolation == "area" else protocol.recall_points, float)
-    if protocol.interpolation == "trapezoid":
-        middles = (points[1:] + points[:-1]) / 2
-        return points, np.concatenate([points[:1], middles, points[-1:]]) - points[0]
-    return points, np.linspace(0, 1, len(points) + 1)
-
-
-def by_class(matches: Matches, metric: Metric, image_weights: Array | None = None) -> Array:
+def by_class(matches: Matches, metric: Metric) -> Array:
     """One metric alone, for each class; NaN for those without objects."""
-    protocol = matches.protocol
-    if metric.statistic == "recall":
-        sampled = sample(matches, metric.area_range, metric.cap, image_weights, "recall")
-        means: Array = _values(sampled, metric, protocol).mean(axis=(0, 2))
-        return means
-    weights, object_counts = _weigh(matches, metric.area_range, metric.cap, image_weights)
-    sums, thresholds = np.where(object_counts > 0, 0.0, np.nan), threshold_range(metric, protocol)
-    average_precisions(
-        matches.true_bits[metric.area_range],
-        matches.ignored_bits[metric.area_range],
-        weights,
-        matches.ranking.class_starts,
-        object_counts,
-        (thresholds.start, thresholds.stop),
-        _weighted_points(protocol),
-        _rule(protocol),
-        sums,
-    )
-    averages: Array = sums / len(thresholds)
-    return averages
+    sampled = sample(matches, metric.area_range, metric.cap, metric.statistic)
+    means: Array = _values(sampled, metric, matches.protocol).mean(axis=(0, 2))
+    return means
 
 
 class Grids:

@@ -40,6 +40,10 @@ class Matches:
         counts = [np.bincount(self.truth_classes, each, classes) for each in self.truth_counted]
         return np.array(counts, int)
 
+    def within_cap(self, cap: int) -> Array:
+        """Which ranked detections it lets count."""
+        return self.ranking.ranks < min(cap, 2**31 - 1)
+
     def without_sizes(self) -> "Matches":
         """With no object in any range of size, so that those metrics are undefined."""
         counted = self.truth_counted.copy()

@@ -25,8 +25,8 @@ class PhotoOptions(NamedTuple):
     def check(self) -> None:
         if as_number(self.budget_mb, "photo_budget") < 0:
             raise InputError(f"{option('photo_budget')} must be at least 0")
-        if self.link and isinstance(self.source, Mapping):
-            raise InputError(f"{option('link_photos')} needs a folder of photos, not their pixels")
+        if self.link and (self.source is None or isinstance(self.source, Mapping)):
+            raise InputError(f"{option('link_photos')} needs {option('photos')}, a folder")
 
 
 class PagePhotos(NamedTuple):

@@ -4,7 +4,7 @@ import pytest
 import detkit
 from detkit import Detections, GroundTruth, InputError
 from detkit.analysis.bias import floor_of
-from detkit.evaluation.grids import by_class
+from detkit.analysis.resampled import ClassValues
 from detkit.evaluation.result import state_of
 from scenes import coco_scene, save, with_shapes
 from worlds import World, comparison_trials, interval_trials
@@ -33,7 +33,10 @@ def test_an_image_drawn_twice_weighs_as_two_images(tmp_path, protocol):
         if not figure.frequency:
             expected = [each[name] for each in repeated.per_class.values()]
             np.testing.assert_allclose(
-                by_class(state_of(result).matches, figure, weights), expected
+                ClassValues(state_of(result).matches, figure)(
+                    np.column_stack([1 - weights.clip(0, 1), weights])
+                )[1],
+                expected,
             )
 
 

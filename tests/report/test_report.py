@@ -1,9 +1,8 @@
-"""Exports, plots, gates, and the page in a real browser."""
+"""Exports, plots, gates, and what a page is written from."""
 
 import csv
 import io
 import json
-import shutil
 from itertools import pairwise
 
 import numpy as np
@@ -12,109 +11,50 @@ from PIL import Image
 
 import detkit
 from detkit import Detections, GroundTruth, InputError, plots
+from detkit.report.evaluation import weakest_classes
 from detkit.report.pictures import OUTCOME_COLORS
-from scenes import coco_scene, save
+from hostile import NAMES, SHOWN, save_hostile
 from worlds import World
-
-NAMES = [
-    "</script><script>window.broken=1</script>",
-    "$\\frac{$ & <b>x</b>",
-    "=1+1|*a*",
-    "_猫\x1b[2J{{7*7}}",
-]
-SHOWN = [name.replace("\x1b", "\\x1b") for name in NAMES]
-FILE = "<img src=x onerror=window.broken=1>$a$ {}.jpg"
 
 
 @pytest.fixture
 def paths(tmp_path):
-    dataset, results = coco_scene(
-        0
-    )  # scores of one digit, which fall exactly on the slider's stops
-    for category, name in zip(dataset["categories"], NAMES, strict=True):
-        category["name"] = name
-    (tmp_path / "photos").mkdir()
-    for image in dataset["images"]:
-        image["file_name"] = FILE.format(image["id"])
-        Image.new("RGB", (320, 320)).save(tmp_path / "photos" / image["file_name"])
-    return save(tmp_path, dataset, results)
+    return save_hostile(tmp_path)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    program = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+def test_photos_stay_within_their_budget(tmp_path):
+    rng, page = np.random.default_rng(0), tmp_path / "a.html"
+    result = World(images=60, classes=3).sample(rng)
+    noise = rng.integers(256, size=(240, 320, 3), dtype=np.uint8)  # the worst case for JPEG
+    detkit.write_report(result, page)
+    bare = page.stat().st_size
+    detkit.write_report(result, page, photos=dict.fromkeys(range(60), noise), photo_budget=1)
+    shown = page.read_text("utf-8").count("image/jpeg")
+    assert 0.9e6 < page.stat().st_size - bare < 1.01e6
+    assert f"{60 - shown} more would exceed 1 MB" in page.read_text("utf-8")
+
+
+def test_the_weakest_class_is_the_one_with_the_evidence():
+    classes = np.repeat([0, 1, 2], [1, 40, 100])
+    boxes, images = np.tile([0, 0, 9, 9], (141, 1)), np.arange(141)
+    truth, found = (
+        GroundTruth(boxes, classes, images),
+        Detections(boxes, [1] * 141, classes, images),
     )
-    if program is None:
-        pytest.skip("there is no Chromium on the PATH")
-    with api.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
+    assert weakest_classes(detkit.evaluate(truth, found[39:])) == [1]
 
 
-@pytest.mark.peers
-def test_the_page_in_a_browser(cli, paths, tmp_path, browser):
-    report, troubles, requests = tmp_path / "report.html", [], []
-    assert (
-        cli(
-            "eval", *paths, "--report", report, "--photos", tmp_path / "photos", "--iou", 0.62
-        ).status
-        == 0
-    )
-    page, result = browser.new_page(), detkit.evaluate(*paths)
-    page.on("console", lambda message: troubles.append(message.text))
-    page.on("pageerror", troubles.append)
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(report.as_uri())
-
-    def column(place):
-        return page.locator(f"#classes td:nth-child({place})").all_text_contents()
-
-    assert f"AP is {result.metrics['AP']:.3f}" in page.inner_text("#verdict")
-    assert sorted(column(1)) == sorted(SHOWN)
-    assert FILE.format(next(iter(detkit.worst_images(result, 0.62)))) in page.inner_text("#worst")
-    for score in (0, 0.1, 0.3, 0.57, 0.7, 1):
-        page.fill("#slider", str(score))
-        counts = result.counts(0.62, score)
-        assert [int(page.inner_text(f"#{name}")) for name in ("tp", "fp", "fn")] == [
-            counts.tp,
-            counts.fp,
-            counts.fn,
-        ]
-        assert float(page.inner_text("#f1")) == pytest.approx(counts.f1, abs=6e-4)
-        assert list(map(int, column(7))) == [
-            each.fp for each in result.counts_per_class(0.62, score).values()
-        ]
-    for is_reversed in (False, True):
-        page.click("#classes th:nth-child(3)")
-        assert column(3) == [*sorted(column(3)[:-1], reverse=is_reversed), "-"]
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.evaluate("[window.broken, document.scripts.length]") == [None, 1]
-    assert troubles == []
-    assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
-
-
-@pytest.mark.slow
-def test_a_large_page_is_small(tmp_path):
-    rng = np.random.default_rng(0)
-    result = World(images=5000, classes=80).sample(rng)
-    noise = rng.integers(256, size=(480, 640, 3), dtype=np.uint8)  # the worst case for JPEG
-    detkit.write_report(result, tmp_path / "a.html", photos=dict.fromkeys(range(5000), noise))
-    assert (tmp_path / "a.html").read_text("utf-8").count("image/jpeg") == 12
-    assert (tmp_path / "a.html").stat().st_size < 5e6
-
-
-def test_pages_of_nothing_and_of_the_demo(cli, tmp_path):
-    box = [[0, 0, 9, 9]]
-    for truth, found in [
-        (GroundTruth([]), Detections([], [])),
-        (GroundTruth(box), Detections([], [])),
-        (GroundTruth([]), Detections(box, [-7.5])),
+def test_a_report_refuses_what_it_would_ignore_or_mix(cli, paths, tmp_path):
+    result, page = detkit.evaluate(*paths), tmp_path / "a.html"
+    assert "are for --report" in cli("eval", *paths, "--link-photos").error
+    assert "needs --photos" in cli("eval", *paths, "--link-photos", "--report", page).error
+    for results, message in [
+        ({"a": result, "b": detkit.evaluate(result.truth[::-1], result.found)}, "in one order"),
+        (dict.fromkeys("abcdefghi", result), "1 to 8 models"),
+        ([result], "expected a Result"),
     ]:
-        detkit.write_report(detkit.evaluate(truth, found), tmp_path / "a.html")
-        assert ("no AP" in (tmp_path / "a.html").read_text("utf-8")) == (not len(truth))
-    assert cli("demo", "--report", tmp_path / "a.html").status == 0
-    assert "image/jpeg" in (tmp_path / "a.html").read_text("utf-8")
+        with pytest.raises(InputError, match=message):
+            detkit.write_report(results, page)
 
 
 def test_outputs_spare_inputs_and_photos_must_fit(cli, paths, tmp_path):
@@ -129,7 +69,7 @@ def test_outputs_spare_inputs_and_photos_must_fit(cli, paths, tmp_path):
     assert ".html" in cli("eval", *paths, "--report", paths[0]).error
     command = ["eval", *paths, "--report", tmp_path / "a.html", "--photos"]
     (tmp_path / "empty").mkdir()
-    assert "none of the worst" in cli(*command, tmp_path / "empty").error
+    assert "none of the images" in cli(*command, tmp_path / "empty").error
     for photo in (tmp_path / "photos").iterdir():
         Image.new("RGB", (32, 32)).save(photo)
     assert "the photo is (32, 32)" in cli(*command, tmp_path / "photos").error

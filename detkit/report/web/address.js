@@ -3,7 +3,15 @@
 import { data } from "detkit/data.js";
 import { html, typedNumber, whole } from "detkit/dom.js";
 
-export const NO_FILTERS = { show: "errors", why: "", class: "", as: "", size: "", slice: "", image: "" };
+export const NO_FILTERS = {
+  show: "errors",
+  why: "",
+  class: "",
+  as: "",
+  size: "",
+  slice: "",
+  image: "",
+};
 const DEFAULTS = { score: "", model: "", ...NO_FILTERS, sort: "", photo: "", box: "" };
 
 export const state = { ...DEFAULTS };
@@ -29,7 +37,9 @@ export function threshold() {
 }
 
 export function addressOf(changes) {
-  const stated = Object.entries({ ...state, ...changes }).filter(([key, value]) => value !== DEFAULTS[key]);
+  const stated = Object.entries({ ...state, ...changes }).filter(
+    ([key, value]) => value !== DEFAULTS[key],
+  );
   return `#${new URLSearchParams(stated)}`;
 }
 
@@ -70,7 +80,9 @@ export function follow(draw) {
 }
 
 export function link(changes, attributes, ...content) {
-  return Object.assign(html("a", { href: addressOf(changes), ...attributes }, content), { changes });
+  return Object.assign(html("a", { href: addressOf(changes), ...attributes }, content), {
+    changes,
+  });
 }
 
 export function galleryLink(filters, ...content) {

@@ -31,7 +31,10 @@ export function scoreOf(model, box) {
   return score > 0.99 && score < 1 ? score.toFixed(5) : String(Number(score.toPrecision(3)));
 }
 
-export const titleOf = (model, box) => [className(model, box), box >= 0 && ` ${scoreOf(model, box)}`];
+export const titleOf = (model, box) => [
+  className(model, box),
+  box >= 0 && ` ${scoreOf(model, box)}`,
+];
 
 const iouText = (steps) => `IoU ${(steps / data.steps.iou).toFixed(3).slice(0, -1)}`;
 
@@ -54,4 +57,5 @@ function ofDetection(counts, box) {
   return partner === null ? kind : [`${kind}, ${iou} with `, className(model, partner)];
 }
 
-export const storyOf = (counts, box) => (box < 0 ? ofObject(counts, box) : ofDetection(counts, box));
+export const storyOf = (counts, box) =>
+  box < 0 ? ofObject(counts, box) : ofDetection(counts, box);

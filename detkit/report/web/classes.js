@@ -1,6 +1,6 @@
 // The table of classes.
 
-import { galleryLink, countLink } from "detkit/address.js";
+import { countLink, galleryLink } from "detkit/address.js";
 import { data } from "detkit/data.js";
 import { bar, byId, counted, html, name, rate, row, whole } from "detkit/dom.js";
 
@@ -31,9 +31,15 @@ const COLUMNS = {
     value: (each) => each.tp + each.fn,
     cell: (count, each) => countLink(count, { class: each.label, show: "objects" }),
   },
-  AP: { value: (each) => apOf(shown.model, each), cell: (value) => html("td", bar(value), rate(value)) },
+  AP: {
+    value: (each) => apOf(shown.model, each),
+    cell: (value) => html("td", bar(value), rate(value)),
+  },
   ...(data.models.length > 1 && {
-    "AP change": { value: (each) => apOf(shown.model, each) - apOf(data.models[0], each), cell: changeCell },
+    "AP change": {
+      value: (each) => apOf(shown.model, each) - apOf(data.models[0], each),
+      cell: changeCell,
+    },
   }),
   found: countColumn("tp"),
   missed: countColumn("fn"),
@@ -41,7 +47,9 @@ const COLUMNS = {
   recall: rateColumn((each) => each.recall),
   precision: rateColumn((each) => each.precision),
   F1: rateColumn((each) => each.f1),
-  ...(data.models[0].classMetrics.AP50 && { AP50: rateColumn((each) => apOf(shown.model, each, "AP50")) }),
+  ...(data.models[0].classMetrics.AP50 && {
+    AP50: rateColumn((each) => apOf(shown.model, each, "AP50")),
+  }),
 };
 
 /** Undefined values go last either way. */
@@ -55,21 +63,33 @@ const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCa
 
 export function drawClasses(counts = shown) {
   shown = counts;
-  const [search, least] = [folded(byId("class-search").value.trim()), Number(byId("class-least").value)];
+  const [search, least] = [
+    folded(byId("class-search").value.trim()),
+    Number(byId("class-least").value),
+  ];
   const all = data.classes.map((_, label) => ({ label, ...counts.byClass.of(label) }));
   const used = all.filter((each) => each.tp + each.fp + each.fn);
   const fitting = used
-    .filter((each) => each.tp + each.fn >= least && (!search || folded(data.classes[each.label]).includes(search)))
+    .filter(
+      (each) =>
+        each.tp + each.fn >= least &&
+        (!search || folded(data.classes[each.label]).includes(search)),
+    )
     .sort(inOrder);
   const listed = view.showsAll || view.isPrinting ? fitting : fitting.slice(0, FIRST_ROWS);
-  const cells = (each) => Object.values(COLUMNS).map((column) => column.cell(column.value(each), each));
+  const cells = (each) =>
+    Object.values(COLUMNS).map((column) => column.cell(column.value(each), each));
   byId("classes").tBodies[0].replaceChildren(...listed.map((each) => row(cells(each))));
   for (const heading of byId("classes").tHead.rows[0].cells) {
-    heading.ariaSort = heading.textContent === view.column ? (view.sign > 0 ? "ascending" : "descending") : null;
+    heading.ariaSort =
+      heading.textContent === view.column ? (view.sign > 0 ? "ascending" : "descending") : null;
   }
   const unused = all.length - used.length;
-  const rest = unused ? ` ${whole(unused)} more have no objects and no boxes above the threshold.` : "";
-  byId("classes-note").textContent = `${whole(listed.length)} of ${counted(used.length, "class", "classes")}.${rest}`;
+  const rest = unused
+    ? ` ${whole(unused)} more have no objects and no boxes above the threshold.`
+    : "";
+  byId("classes-note").textContent =
+    `${whole(listed.length)} of ${counted(used.length, "class", "classes")}.${rest}`;
   byId("all-classes").hidden = listed.length === fitting.length;
 }
 

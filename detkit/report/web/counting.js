@@ -1,6 +1,14 @@
 // What one model finds and misses at a score threshold. It gives what `Result.rows` gives.
 
-import { BADLY_PLACED, data, LOCALISATION, LOW_SCORE, NOT_SEEN, TRUE, WRONG_CLASS } from "detkit/data.js";
+import {
+  BADLY_PLACED,
+  data,
+  LOCALISATION,
+  LOW_SCORE,
+  NOT_SEEN,
+  TRUE,
+  WRONG_CLASS,
+} from "detkit/data.js";
 
 /** As NumPy does, compare in the scores' own precision. */
 export function inPrecision(model, threshold) {
@@ -86,7 +94,14 @@ class Tally {
 }
 
 export function withRates({ tp, fp, fn }) {
-  return { tp, fp, fn, precision: tp / (tp + fp), recall: tp / (tp + fn), f1: (2 * tp) / (2 * tp + fp + fn) };
+  return {
+    tp,
+    fp,
+    fn,
+    precision: tp / (tp + fp),
+    recall: tp / (tp + fn),
+    f1: (2 * tp) / (2 * tp + fp + fn),
+  };
 }
 
 function count(model, threshold) {
@@ -122,7 +137,19 @@ function count(model, threshold) {
     }
   }
   const total = byClass.over(data.classes.keys());
-  return { model, threshold, passes, ...explained, byClass, byImage, bySize, kinds, reasons, mixUps, total };
+  return {
+    model,
+    threshold,
+    passes,
+    ...explained,
+    byClass,
+    byImage,
+    bySize,
+    kinds,
+    reasons,
+    mixUps,
+    total,
+  };
 }
 
 const latest = new Map();
@@ -150,6 +177,7 @@ export function curveOf(model, wanted = -1) {
   data.objects.counted.forEach((isCounted, object) => {
     if (wanted < 0 || data.objects.label[object] === wanted) objects += isCounted;
   });
-  const at = (point) => withRates({ tp: curve.tp[point], fp: curve.fp[point], fn: objects - curve.tp[point] });
+  const at = (point) =>
+    withRates({ tp: curve.tp[point], fp: curve.fp[point], fn: objects - curve.tp[point] });
   return { score: curve.score.subarray(0, length), tp: curve.tp, length, at };
 }

@@ -45,7 +45,9 @@ async function unpack(table) {
 }
 
 async function unpackIn(owner, names) {
-  await Promise.all(names.map(async (name) => Object.assign(owner, { [name]: await unpack(owner[name]) })));
+  await Promise.all(
+    names.map(async (name) => Object.assign(owner, { [name]: await unpack(owner[name]) })),
+  );
 }
 
 export const data = JSON.parse(document.getElementById("data").textContent);

@@ -29,7 +29,8 @@ export const name = (text) => html("bdi", null, text);
 
 const WHOLE = new Intl.NumberFormat("en-US");
 export const whole = (count) => WHOLE.format(count);
-export const counted = (count, noun, plural = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : plural}`;
+export const counted = (count, noun, plural = `${noun}s`) =>
+  `${whole(count)} ${count === 1 ? noun : plural}`;
 
 /** As the command prints it: an exact half, such as 1/16, goes to the even digit. */
 export function rate(value) {
@@ -49,11 +50,20 @@ export const bar = (share) => ({ class: "bar", style: { "--share": `${100 * (sha
 /** A row's first cell is its heading. A cell is its content, or an element that is ready. */
 export function row([heading, ...cells], headingAttributes) {
   const cell = (content) => (content?.tagName === "TD" ? content : html("td", null, content));
-  return html("tr", null, html("th", { scope: "row", ...headingAttributes }, heading), cells.map(cell));
+  return html(
+    "tr",
+    null,
+    html("th", { scope: "row", ...headingAttributes }, heading),
+    cells.map(cell),
+  );
 }
 
 export function table(headings, rows) {
-  const head = html("tr", null, headings.map((heading) => html("th", { scope: "col" }, heading)));
+  const head = html(
+    "tr",
+    null,
+    headings.map((heading) => html("th", { scope: "col" }, heading)),
+  );
   return html("table", null, html("thead", null, head), html("tbody", null, rows));
 }
 

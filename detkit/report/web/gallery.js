@@ -21,25 +21,45 @@ function cropOf(rect, frame) {
     const edge = side / 30; // for the lines of a box at the image's border
     return Math.min(Math.max(centered, -edge), limit - side + edge);
   };
-  return [start(rect.x, rect.width, frame.width), start(rect.y, rect.height, frame.height), side, side];
+  return [
+    start(rect.x, rect.width, frame.width),
+    start(rect.y, rect.height, frame.height),
+    side,
+    side,
+  ];
 }
 
 function issueStory({ model }, issue) {
-  const [kind, detection] = [model.issueKinds[model.issues.kind[issue]], model.issues.detection[issue]];
+  const [kind, detection] = [
+    model.issueKinds[model.issues.kind[issue]],
+    model.issues.detection[issue],
+  ];
   const suggests = kind === "wrong class" && [": perhaps ", className(model, detection)];
-  return [`label ${kind === "wrong class" ? "of the wrong class" : kind}`, suggests, ` (suspicion ${model.issues.score[issue].toFixed(2)})`];
+  return [
+    `label ${kind === "wrong class" ? "of the wrong class" : kind}`,
+    suggests,
+    ` (suspicion ${model.issues.score[issue].toFixed(2)})`,
+  ];
 }
 
 function drawItem(counts, { box, issue }) {
   const { model } = counts;
   const isIssue = issue !== undefined;
-  const evidence = isIssue && box < 0 && model.issues.detection[issue] >= 0 ? model.issues.detection[issue] : null;
+  const evidence =
+    isIssue && box < 0 && model.issues.detection[issue] >= 0 ? model.issues.detection[issue] : null;
   const partner = isIssue ? evidence : partnerOf(counts, box);
   const boxes = (partner === null ? [box] : [box, partner]).sort((a, b) => a - b);
   const photo = columnOf(model, box, "image");
-  const viewBox = cropOf(around(boxes.map((each) => rectOf(model, each))), frameOf(photo)).join(" ");
+  const viewBox = cropOf(around(boxes.map((each) => rectOf(model, each))), frameOf(photo)).join(
+    " ",
+  );
   const content = [
-    svg("svg", { viewBox, "aria-hidden": true }, drawPhoto(photo), boxes.map((each) => drawBox(counts, each))),
+    svg(
+      "svg",
+      { viewBox, "aria-hidden": true },
+      drawPhoto(photo),
+      boxes.map((each) => drawBox(counts, each)),
+    ),
     html("strong", { class: `key ${classesOf(counts, box)}` }, titleOf(model, box)),
     html("div", null, isIssue ? issueStory(counts, issue) : storyOf(counts, box)),
     html("div", { class: "quiet" }, name(data.imageNames[photo])),
@@ -56,19 +76,37 @@ function drawFilters(model) {
   };
   const classes = [...data.classes.entries()];
   setOptions(elements.show, Object.entries(SHOWS), filters.show);
-  offer("why", whyChoices(model, filters.show).map((why) => [why, why]), filters.why);
+  offer(
+    "why",
+    whyChoices(model, filters.show).map((why) => [why, why]),
+    filters.why,
+  );
   offer("class", classes, filters.label);
   offer("as", filters.takesClass ? classes : [], filters.taken);
-  offer("size", data.objects.size[0] < 0 ? [] : data.sizes.map((size) => [size, size]), data.sizes[filters.size] ?? "");
-  offer("slice", data.slices.map((slice, at) => [at, slice.name]), filters.slice);
+  offer(
+    "size",
+    data.objects.size[0] < 0 ? [] : data.sizes.map((size) => [size, size]),
+    data.sizes[filters.size] ?? "",
+  );
+  offer(
+    "slice",
+    data.slices.map((slice, at) => [at, slice.name]),
+    filters.slice,
+  );
   const sorts = { ...SORTS, ...(filters.show === "labels" && { "": "suspicion" }) };
-  setOptions(elements.sort, Object.entries(sorts), Object.hasOwn(SORTS, state.sort) ? state.sort : "");
+  setOptions(
+    elements.sort,
+    Object.entries(sorts),
+    Object.hasOwn(SORTS, state.sort) ? state.sort : "",
+  );
   if (elements.image.value !== state.image) elements.image.value = state.image;
 }
 
 function showMore() {
   const { items, total, withoutPhoto } = select(listed.counts, listed.items.length + PAGE);
-  byId("gallery").append(...items.slice(listed.items.length).map((item) => drawItem(listed.counts, item)));
+  byId("gallery").append(
+    ...items.slice(listed.items.length).map((item) => drawItem(listed.counts, item)),
+  );
   listed.items = items;
   byId("more").hidden = items.length === total;
   replace("gallery-count", `${whole(total)} in this selection.`);
@@ -95,6 +133,7 @@ export function neighborOf(box, step) {
 }
 
 export function connectGallery() {
-  byId("filters").oninput = ({ target }) => go({ [target.name]: target.value }, target.name === "image" ? "same" : "new");
+  byId("filters").oninput = ({ target }) =>
+    go({ [target.name]: target.value }, target.name === "image" ? "same" : "new");
   byId("more").onclick = showMore;
 }

@@ -63,7 +63,9 @@ function wantedImages(slice) {
   const wanted = new Uint8Array(data.images.length).fill(slice < 0);
   for (const image of data.slices[slice]?.images ?? []) wanted[image] = 1;
   const search = state.image.trim().toLowerCase();
-  return search ? wanted.map((isWanted, at) => isWanted && data.imageNames[at].toLowerCase().includes(search)) : wanted;
+  return search
+    ? wanted.map((isWanted, at) => isWanted && data.imageNames[at].toLowerCase().includes(search))
+    : wanted;
 }
 
 function detectionTest({ model, passes, isMixedUp }, { show, why }) {
@@ -80,9 +82,13 @@ function detectionTest({ model, passes, isMixedUp }, { show, why }) {
 
 function objectTest({ model, threshold, reason, finder }, { show, why, taken }) {
   const baseline = countsAt(data.models[0], threshold).reason;
-  const fits = data.reasons.map((each, at) => !why || each === why || (why === UNPAIRED && at !== WRONG_CLASS));
+  const fits = data.reasons.map(
+    (each, at) => !why || each === why || (why === UNPAIRED && at !== WRONG_CLASS),
+  );
   const isMissed = (object) =>
-    reason[object] >= 0 && fits[reason[object]] && (taken < 0 || model.detections.label[finder[object]] === taken);
+    reason[object] >= 0 &&
+    fits[reason[object]] &&
+    (taken < 0 || model.detections.label[finder[object]] === taken);
   const tests = {
     errors: isMissed,
     fn: isMissed,
@@ -113,7 +119,9 @@ function sortKey({ model, finder, overlap }) {
 /** A sample bounds the keys first, so that half a million boxes need not be sorted. */
 function firstOf(entries, keyOf, count) {
   if (count <= 0) return [];
-  const sample = Float64Array.from({ length: entries.length / SAMPLED_ONE_IN }, (_, at) => keyOf(entries[at * SAMPLED_ONE_IN]));
+  const sample = Float64Array.from({ length: entries.length / SAMPLED_ONE_IN }, (_, at) =>
+    keyOf(entries[at * SAMPLED_ONE_IN]),
+  );
   const bound = sample.sort()[count] ?? Infinity;
   const near = [];
   let ties = 0;
@@ -136,7 +144,9 @@ export function select(counts, count) {
   const lists = [[], []];
   const offer = (entry, table, row) => {
     const image = table.image[row];
-    const fits = (filters.label < 0 || table.label[row] === filters.label) && (filters.size < 0 || table.size[row] === filters.size);
+    const fits =
+      (filters.label < 0 || table.label[row] === filters.label) &&
+      (filters.size < 0 || table.size[row] === filters.size);
     if (fits && images[image]) lists[hasPhoto[image] ? 0 : 1].push(entry);
   };
   let [keyOf, itemOf] = [sortKey(counts), (box) => ({ box })];
@@ -153,8 +163,10 @@ export function select(counts, count) {
   } else {
     const [isDetection, isObject] = [detectionTest(counts, filters), objectTest(counts, filters)];
     const found = model.detections;
-    for (let row = 0; isDetection && row < found.length; row++) if (isDetection(row)) offer(row, found, row);
-    for (let row = 0; isObject && row < data.objects.length; row++) if (isObject(row)) offer(~row, data.objects, row);
+    for (let row = 0; isDetection && row < found.length; row++)
+      if (isDetection(row)) offer(row, found, row);
+    for (let row = 0; isObject && row < data.objects.length; row++)
+      if (isObject(row)) offer(~row, data.objects, row);
   }
   const first = firstOf(lists[0], keyOf, count);
   const items = [...first, ...firstOf(lists[1], keyOf, count - first.length)].map(itemOf);

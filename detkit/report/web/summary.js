@@ -3,7 +3,19 @@
 import { countLink, galleryLink, link } from "detkit/address.js";
 import { countsAt } from "detkit/counting.js";
 import { data } from "detkit/data.js";
-import { bar, byId, counted, html, name, percent, rate, replace, row, table, whole } from "detkit/dom.js";
+import {
+  bar,
+  byId,
+  counted,
+  html,
+  name,
+  percent,
+  rate,
+  replace,
+  row,
+  table,
+  whole,
+} from "detkit/dom.js";
 
 const MOST_LISTED = 10;
 const COUNT_HEADINGS = ["found", "missed", "wrong", "recall", "precision"];
@@ -26,10 +38,16 @@ function mainReason({ reasons, kinds }) {
     ...data.reasons.map((why, at) => ({ why, show: "fn", count: reasons[at] })),
     ...data.kinds.map((why, at) => ({ why, show: "fp", count: kinds[at] })),
   ];
-  const { why, show, count } = causes.reduce((most, each) => (each.count > most.count ? each : most));
+  const { why, show, count } = causes.reduce((most, each) =>
+    each.count > most.count ? each : most,
+  );
   if (!count) return "";
   const what = show === "fn" ? counted(count, "object") : counted(count, "box", "boxes");
-  return [" The commonest error: ", galleryLink({ show, why }, `${what} ${data.meanings[why]}`), "."];
+  return [
+    " The commonest error: ",
+    galleryLink({ show, why }, `${what} ${data.meanings[why]}`),
+    ".",
+  ];
 }
 
 function inWords(counts) {
@@ -56,13 +74,25 @@ function overAllScores({ model, byClass }) {
     at === model.weakest.length - 1 && ".",
   ]);
   const meaning = "Over all thresholds and classes, its average precision (mAP) is ";
-  return [meaning, html("strong", null, `AP ${rate(model.AP)}`), `${interval}, where 1 is perfect.`, weakest];
+  return [
+    meaning,
+    html("strong", null, `AP ${rate(model.AP)}`),
+    `${interval}, where 1 is perfect.`,
+    weakest,
+  ];
 }
 
 function drawTiles({ total }) {
   const tile = ([key, [title, meaning]]) => {
-    const value = ["tp", "fp", "fn"].includes(key) ? countLink(total[key], { show: key }) : rate(total[key]);
-    const definition = html("dd", null, html("span", { id: key }, value), html("small", null, meaning));
+    const value = ["tp", "fp", "fn"].includes(key)
+      ? countLink(total[key], { show: key })
+      : rate(total[key]);
+    const definition = html(
+      "dd",
+      null,
+      html("span", { id: key }, value),
+      html("small", null, meaning),
+    );
     return html("div", null, html("dt", null, title), definition);
   };
   replace("counts", Object.entries(TILES).map(tile));
@@ -72,7 +102,10 @@ function causeRows(causes, counts, show, more = () => []) {
   const total = counts.reduce((sum, count) => sum + count, 0);
   return causes.map((why, at) => {
     const heading = [why, html("span", { class: "meaning" }, data.meanings[why])];
-    return row([heading, countLink(counts[at], { show, why }), ...more(why)], bar(counts[at] / total));
+    return row(
+      [heading, countLink(counts[at], { show, why }), ...more(why)],
+      bar(counts[at] / total),
+    );
   });
 }
 
@@ -80,24 +113,41 @@ function drawCauses({ model, reasons, kinds }) {
   replace("reasons", table(["reason", "objects"], causeRows(data.reasons, reasons, "fn")));
   const cost = (why) => [rate(model.costs[why])];
   replace("kinds", table(["kind", "boxes", "AP cost"], causeRows(data.kinds, kinds, "fp", cost)));
-  const issues = model.issueKinds.map((_, kind) => model.issues.kind.filter((each) => each === kind).length);
-  const rows = model.issueKinds.map((why, at) => row([why, countLink(issues[at], { show: "labels", why })]));
+  const issues = model.issueKinds.map(
+    (_, kind) => model.issues.kind.filter((each) => each === kind).length,
+  );
+  const rows = model.issueKinds.map((why, at) =>
+    row([why, countLink(issues[at], { show: "labels", why })]),
+  );
   replace(
     "issues",
-    rows.length ? table(["suspected", "labels"], rows) : html("p", null, "The model points to none."),
-    html("p", { class: "quiet" }, "Where the model and the labels disagree most clearly, at any threshold."),
+    rows.length
+      ? table(["suspected", "labels"], rows)
+      : html("p", null, "The model points to none."),
+    html(
+      "p",
+      { class: "quiet" },
+      "Where the model and the labels disagree most clearly, at any threshold.",
+    ),
   );
 }
 
 function drawGroups({ model, bySize, byImage }) {
   byId("sizes-section").hidden = data.objects.size[0] < 0;
-  const sizes = data.sizes.map((size, at) => row([size, ...countCells(bySize.of(at + 1), { size })]));
+  const sizes = data.sizes.map((size, at) =>
+    row([size, ...countCells(bySize.of(at + 1), { size })]),
+  );
   replace("sizes", table(["size", ...COUNT_HEADINGS], sizes));
 
   byId("slices-section").hidden = !data.slices.length;
   const slices = data.slices.map((each, slice) => {
     const counts = countCells(byImage.over(each.images), { slice });
-    return row([galleryLink({ slice }, name(each.name)), whole(each.images.length), rate(model.sliceAP[slice]), ...counts]);
+    return row([
+      galleryLink({ slice }, name(each.name)),
+      whole(each.images.length),
+      rate(model.sliceAP[slice]),
+      ...counts,
+    ]);
   });
   replace("slices", table(["slice", "images", "AP", ...COUNT_HEADINGS], slices));
 
@@ -107,7 +157,10 @@ function drawGroups({ model, bySize, byImage }) {
     const counts = ["tp", "fn", "fp"].map((outcome) => whole(byImage[outcome][photo]));
     return row([link({ photo, box: "" }, null, name(data.imageNames[photo])), ...counts]);
   });
-  replace("worst", images.length ? table(["image", ...COUNT_HEADINGS.slice(0, 3)], images) : "None has any.");
+  replace(
+    "worst",
+    images.length ? table(["image", ...COUNT_HEADINGS.slice(0, 3)], images) : "None has any.",
+  );
 }
 
 function drawModels(threshold) {
@@ -118,8 +171,15 @@ function drawModels(threshold) {
     reason.forEach((why, object) => {
       if (why < 0 !== baseline[object] < 0) changes[why < 0 ? "gained" : "lost"]++;
     });
-    const changed = Object.entries(changes).map(([show, count]) => (model ? countLink(count, { model, show }) : "-"));
-    return row([link({ model }, null, name(each.name)), rate(each.AP), ...changed, ...countCells(total, { model })]);
+    const changed = Object.entries(changes).map(([show, count]) =>
+      model ? countLink(count, { model, show }) : "-",
+    );
+    return row([
+      link({ model }, null, name(each.name)),
+      rate(each.AP),
+      ...changed,
+      ...countCells(total, { model }),
+    ]);
   });
   replace("models", table(["model", "AP", "lost", "gained", ...COUNT_HEADINGS], rows));
 }

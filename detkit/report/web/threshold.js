@@ -43,7 +43,10 @@ class Scale {
   thresholdOf(point) {
     const { score } = this.curve;
     const lowestIn = score[point - 1] ?? Infinity;
-    const highestOut = Math.max(score[point] ?? lowestIn - (Math.abs(lowestIn) / 20 || 0.01), FLOOR);
+    const highestOut = Math.max(
+      score[point] ?? lowestIn - (Math.abs(lowestIn) / 20 || 0.01),
+      FLOOR,
+    );
     for (let digits = 2; digits < 18; digits++) {
       const nearest = Number(highestOut.toFixed(digits));
       for (const cut of [nearest, Number((nearest + 10 ** -digits).toFixed(digits))]) {
@@ -78,7 +81,8 @@ const say = (text) => byId("target-note").replaceChildren(text);
 
 function moveTo(point, entry = "same") {
   say("");
-  if (scale().last) go({ score: scale().thresholdOf(Math.min(Math.max(point, 0), scale().last)) }, entry);
+  if (scale().last)
+    go({ score: scale().thresholdOf(Math.min(Math.max(point, 0), scale().last)) }, entry);
 }
 
 function takeTyped() {
@@ -92,27 +96,36 @@ function takeTyped() {
 function aimAtTarget() {
   const [metric, text] = [byId("target-rate").value, byId("target").value.trim()];
   const target = text.endsWith("%") ? typedNumber(text.slice(0, -1)) / 100 : typedNumber(text);
-  if (!(target > 0 && target <= 1)) return say("The target must be above 0 and at most 1, such as 0.9.");
+  if (!(target > 0 && target <= 1))
+    return say("The target must be above 0 and at most 1, such as 0.9.");
   const other = metric === "precision" ? "recall" : "precision";
   const point = scale().best((counts) => (counts[metric] >= target ? counts[other] : 0));
   if (!point) {
     const best = scale().best((counts) => counts[metric]);
-    return say(`No threshold reaches that. The best ${metric} is ${rate(best && scale().curve.at(best - 1)[metric])}.`);
+    return say(
+      `No threshold reaches that. The best ${metric} is ${rate(best && scale().curve.at(best - 1)[metric])}.`,
+    );
   }
   moveTo(point, "new");
-  return say("That holds on these images. For a threshold that holds on new ones, use detkit thresholds.");
+  return say(
+    "That holds on these images. For a threshold that holds on new ones, use detkit thresholds.",
+  );
 }
 
 export function connectThreshold() {
   byId("model").onchange = ({ target }) => go({ model: target.value });
-  byId("score").onchange = takeTyped;
+  byId("score").onchange = byId("controls").onsubmit = takeTyped;
   byId("lower").onclick = () => moveTo(currentPoint() + 1);
   byId("higher").onclick = () => moveTo(currentPoint() - 1);
   // Browsers limit how often an address may change, so it waits for the end of a drag.
   byId("slider").oninput = ({ target }) => moveTo(scale().stops[target.value], "none");
   byId("slider").onchange = () => go({}, "same");
   byId("targets").onsubmit = aimAtTarget;
-  byId("best-f1").onclick = () => moveTo(scale().best((counts) => counts.f1), "new");
+  byId("best-f1").onclick = () =>
+    moveTo(
+      scale().best((counts) => counts.f1),
+      "new",
+    );
   byId("reset").onclick = () => {
     say("");
     go({ score: "" });
@@ -122,8 +135,15 @@ export function connectThreshold() {
 export function drawThreshold() {
   const models = data.models.map((model, place) => [place, model.name]);
   setOptions(byId("model"), models, data.models.indexOf(chosenModel()));
-  Object.assign(byId("score"), { value: threshold() ?? "", placeholder: "by class", ariaInvalid: false });
+  Object.assign(byId("score"), {
+    value: threshold() ?? "",
+    placeholder: "by class",
+    ariaInvalid: false,
+  });
   const [{ stops }, point] = [scale(), currentPoint()];
-  Object.assign(byId("slider"), { max: stops.length - 1, ariaValueText: threshold() ?? "by class" });
+  Object.assign(byId("slider"), {
+    max: stops.length - 1,
+    ariaValueText: threshold() ?? "by class",
+  });
   byId("slider").value = stops.findIndex((stop) => stop <= point);
 }

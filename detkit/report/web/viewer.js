@@ -25,19 +25,34 @@ const MOST_IN_TIP = 6;
 
 const view = { counts: null, image: -1, picked: null, entries: [], zoom: null };
 const isOn = (layer) => byId("layers").elements[layer].checked;
-const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+const overlap = (a, b) =>
+  a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
 
 function boxesIn(model, image) {
   const boxes = [];
-  for (let row = 0; row < data.objects.length; row++) if (data.objects.image[row] === image) boxes.push(~row);
-  for (let row = 0; row < model.detections.length; row++) if (model.detections.image[row] === image) boxes.push(row);
+  for (let row = 0; row < data.objects.length; row++)
+    if (data.objects.image[row] === image) boxes.push(~row);
+  for (let row = 0; row < model.detections.length; row++)
+    if (model.detections.image[row] === image) boxes.push(row);
   return boxes;
 }
 
 function describe(box) {
   const id = box < 0 && data.annotationIds?.[~box];
-  const title = html("span", { class: `key ${classesOf(view.counts, box)}` }, titleOf(view.counts.model, box));
-  return [title, html("span", { class: "meaning" }, storyOf(view.counts, box), id && [", annotation ", name(id)])];
+  const title = html(
+    "span",
+    { class: `key ${classesOf(view.counts, box)}` },
+    titleOf(view.counts.model, box),
+  );
+  return [
+    title,
+    html(
+      "span",
+      { class: "meaning" },
+      storyOf(view.counts, box),
+      id && [", annotation ", name(id)],
+    ),
+  ];
 }
 
 /** Each label takes the first free place by its box. One that finds none waits for more zoom. */
@@ -51,9 +66,16 @@ function placeLabels() {
     const [above, below] = [at.y - LABEL_HEIGHT, at.y + at.height];
     const inside = Math.max(at.y, 0);
     const heights = box < 0 ? [below, above] : [above, below];
-    heights.push(inside, below - LABEL_HEIGHT, above - LABEL_HEIGHT, below + LABEL_HEIGHT, inside + LABEL_HEIGHT);
+    heights.push(
+      inside,
+      below - LABEL_HEIGHT,
+      above - LABEL_HEIGHT,
+      below + LABEL_HEIGHT,
+      inside + LABEL_HEIGHT,
+    );
     const x = Math.max(Math.min(at.x, clientWidth - labelWidth), 0);
-    const isInView = isOn("labels") && overlap({ ...at, width: at.width + 1, height: at.height + 1 }, stage);
+    const isInView =
+      isOn("labels") && overlap({ ...at, width: at.width + 1, height: at.height + 1 }, stage);
     const place =
       isInView &&
       heights
@@ -67,7 +89,11 @@ function placeLabels() {
     } else if (isInView) waiting++;
   }
   const lacksPhoto = !data.photos[view.image] && "This image has no photo in the page. ";
-  replace("viewer-note", lacksPhoto, waiting && `Zoom in to see ${counted(waiting, "more label")}.`);
+  replace(
+    "viewer-note",
+    lacksPhoto,
+    waiting && `Zoom in to see ${counted(waiting, "more label")}.`,
+  );
 }
 
 function onZoom() {
@@ -94,16 +120,27 @@ function showTip(place) {
   const boxes = under.slice(0, MOST_IN_TIP).map(({ box }) => box);
   const [tip, stage] = [byId("tip"), byId("stage")];
   const more = under.length > boxes.length && `and ${under.length - boxes.length} larger`;
-  replace("tip", boxes.map((box) => html("div", null, describe(box))), more);
+  replace(
+    "tip",
+    boxes.map((box) => html("div", null, describe(box))),
+    more,
+  );
   tip.hidden = !boxes.length;
   stress(boxes);
   const left = Math.max(Math.min(x + 14, stage.clientWidth - tip.offsetWidth), 0);
-  const top = y + 14 + tip.offsetHeight < stage.clientHeight ? y + 14 : Math.max(y - 14 - tip.offsetHeight, 0);
+  const top =
+    y + 14 + tip.offsetHeight < stage.clientHeight
+      ? y + 14
+      : Math.max(y - 14 - tip.offsetHeight, 0);
   if (boxes.length) tip.style.translate = `${left}px ${top}px`;
 }
 
 function listEntry({ box, rect }) {
-  const button = html("button", { type: "button", "aria-current": box === view.picked }, describe(box));
+  const button = html(
+    "button",
+    { type: "button", "aria-current": box === view.picked },
+    describe(box),
+  );
   button.onpointerenter = button.onfocus = () => stress([box, partnerOf(view.counts, box)]);
   button.onpointerleave = button.onblur = () => stress([]);
   button.onclick = () => {
@@ -116,7 +153,10 @@ function listEntry({ box, rect }) {
 function drawLayers() {
   const { counts, image, picked } = view;
   const chosen = picked === null ? [] : [picked, partnerOf(counts, picked)];
-  const claim = (box) => (chosen.includes(box) ? chosen.indexOf(box) - 2 : Object.keys(LAYERS).indexOf(layerOf(counts, box)));
+  const claim = (box) =>
+    chosen.includes(box)
+      ? chosen.indexOf(box) - 2
+      : Object.keys(LAYERS).indexOf(layerOf(counts, box));
   view.entries = boxesIn(counts.model, image)
     .filter((box) => chosen.includes(box) || isOn(layerOf(counts, box)))
     .sort((a, b) => claim(a) - claim(b))
@@ -129,7 +169,12 @@ function drawLayers() {
   const objectsFirst = view.entries.toReversed().sort((a, b) => (b.box < 0) - (a.box < 0));
   replace(
     "stage",
-    svg("svg", { "aria-hidden": true }, drawPhoto(image), objectsFirst.map(({ shape }) => shape)),
+    svg(
+      "svg",
+      { "aria-hidden": true },
+      drawPhoto(image),
+      objectsFirst.map(({ shape }) => shape),
+    ),
     view.entries.map(({ label }) => label),
     html("div", { id: "tip", hidden: "" }),
   );
@@ -140,7 +185,10 @@ function drawLayers() {
 
 function fitPhoto() {
   const frame = frameOf(view.image);
-  view.zoom.fit(frame.width ? frame : around([frame, ...view.entries.map(({ rect }) => rect)]), 0.97);
+  view.zoom.fit(
+    frame.width ? frame : around([frame, ...view.entries.map(({ rect }) => rect)]),
+    0.97,
+  );
 }
 
 function pickedBox(model, image) {
@@ -154,8 +202,15 @@ export function drawViewer(counts) {
   if (image < 0) return dialog.open && dialog.close();
   if (!dialog.open) dialog.showModal();
   Object.assign(view, { counts, image, picked: pickedBox(counts.model, image) });
-  replace("viewer-title", name(data.imageNames[image]), data.models.length > 1 && [", by ", name(counts.model.name)]);
-  for (const [id, step] of [["previous", -1], ["next", 1]]) {
+  replace(
+    "viewer-title",
+    name(data.imageNames[image]),
+    data.models.length > 1 && [", by ", name(counts.model.name)],
+  );
+  for (const [id, step] of [
+    ["previous", -1],
+    ["next", 1],
+  ]) {
     const box = neighborOf(view.picked, step);
     byId(id).disabled = box === undefined;
     byId(id).onclick = () => go({ photo: columnOf(counts.model, box, "image"), box }, "same");
@@ -166,8 +221,15 @@ export function drawViewer(counts) {
 
 export function connectViewer() {
   const choices = Object.entries(LAYERS).map(([layer, [text, isChecked]]) => {
-    const key = layer === "labels" ? undefined : `key ${layer}${["fn", "found"].includes(layer) ? " object" : ""}`;
-    const box = html("input", { type: "checkbox", name: layer, checked: isChecked ? "" : undefined });
+    const key =
+      layer === "labels"
+        ? undefined
+        : `key ${layer}${["fn", "found"].includes(layer) ? " object" : ""}`;
+    const box = html("input", {
+      type: "checkbox",
+      name: layer,
+      checked: isChecked ? "" : undefined,
+    });
     return html("label", null, box, " ", html("span", { class: key }, text));
   });
   byId("layers").append(...choices);
@@ -177,6 +239,7 @@ export function connectViewer() {
   byId("zoom-out").onclick = () => view.zoom.step(-1);
   byId("zoom-fit").onclick = fitPhoto;
   byId("close").onclick = () => byId("viewer").close();
-  byId("viewer").onclose = () => state.photo && !byId("viewer").open && go({ photo: "", box: "" }, "same");
+  byId("viewer").onclose = () =>
+    state.photo && !byId("viewer").open && go({ photo: "", box: "" }, "same");
   addEventListener("resize", () => byId("viewer").open && fitPhoto());
 }

@@ -43,7 +43,8 @@ export class Zoom {
     stage.onkeydown = (event) => {
       if (event.ctrlKey || event.metaKey) return;
       if (["+", "=", "-"].includes(event.key)) this.step(event.key === "-" ? -1 : 1);
-      if (Object.hasOwn(ARROWS, event.key)) this.#move(...ARROWS[event.key].map((sign) => sign * 40));
+      if (Object.hasOwn(ARROWS, event.key))
+        this.#move(...ARROWS[event.key].map((sign) => sign * 40));
     };
   }
 
@@ -77,7 +78,11 @@ export class Zoom {
   /** Show this part of the image in the middle, over `share` of the stage. */
   fit({ x, y, width, height }, share) {
     const { clientWidth, clientHeight } = this.stage;
-    this.scale = Math.min((share * clientWidth) / width, (share * clientHeight) / height, MOST_MAGNIFIED / 4);
+    this.scale = Math.min(
+      (share * clientWidth) / width,
+      (share * clientHeight) / height,
+      MOST_MAGNIFIED / 4,
+    );
     this.#least = Math.min(this.#least || Infinity, this.scale / 2);
     this.left = clientWidth / 2 - (x + width / 2) * this.scale;
     this.top = clientHeight / 2 - (y + height / 2) * this.scale;
@@ -85,11 +90,18 @@ export class Zoom {
   }
 
   get viewBox() {
-    return [-this.left, -this.top, this.stage.clientWidth, this.stage.clientHeight].map((each) => each / this.scale);
+    return [-this.left, -this.top, this.stage.clientWidth, this.stage.clientHeight].map(
+      (each) => each / this.scale,
+    );
   }
 
   onStage({ x, y, width, height }) {
     const { scale } = this;
-    return { x: x * scale + this.left, y: y * scale + this.top, width: width * scale, height: height * scale };
+    return {
+      x: x * scale + this.left,
+      y: y * scale + this.top,
+      width: width * scale,
+      height: height * scale,
+    };
   }
 }
