@@ -172,3 +172,11 @@ def as_shape(value: Any, name: str) -> Shape:
     ):
         raise InputError(f"{name} must be (height, width) in whole pixels; got {value!r}")
     return int(sides.flat[0]), int(sides.flat[-1])
+
+
+def take_or(values: Array, rows: Array) -> Array:
+    """The values at these rows, and for row -1 a blank: -1, NaN or "", by their type."""
+    blank = {"i": -1, "f": np.nan}.get(values.dtype.kind, "")
+    picked = np.full(len(rows), blank, values.dtype)
+    picked[rows >= 0] = values[rows[rows >= 0]]
+    return picked

@@ -26,6 +26,11 @@ def cell(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
+def coordinate(value: float) -> str:
+    """Whole pixels, or a fraction's digits."""
+    return f"{value:.4g}" if abs(value) < 10 else f"{value:.0f}"
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> str:
     """Aligned columns: the first `left` of them to the left, and the rest to the right."""
     from rich.cells import cell_len  # a character may be two columns wide

@@ -11,7 +11,14 @@ from detkit._core.arrays import FLOAT64, Array, as_fraction
 from detkit._core.errors import InputError, a_few, counted, option
 from detkit._core.shown import Shown
 from detkit._kernels.calibration import sum_bins
-from detkit.analysis.lrp import Outcomes, as_lrp_threshold, by_class, defined_mean, optimum, paired
+from detkit.analysis.lrp_optimum import (
+    RankedOutcomes,
+    as_lrp_threshold,
+    defined_mean,
+    optimum,
+    paired,
+    records_by_class,
+)
 from detkit.evaluation.protocols import as_match_threshold
 from detkit.evaluation.result import Result, state_of
 from detkit.tables.ids import Id
@@ -91,7 +98,7 @@ def calibration(
     """
     settings = Settings.checked(iou_threshold, localization_iou, official)
     check_scores(state_of(result).matches.ranking.scores)
-    outcomes = Outcomes.of(paired(state_of(result), settings.localization_iou))
+    outcomes = RankedOutcomes.of(paired(state_of(result), settings.localization_iou))
     min_scores = min_scores_of(result, outcomes, min_score, settings)
     rule = LRP_OPTIMAL if min_score is None else float(min_score)
     return measure(result, outcomes, min_scores, rule, settings)
@@ -106,7 +113,7 @@ def check_scores(scores: Array) -> None:
 
 
 def min_scores_of(
-    result: Result, outcomes: Outcomes, min_score: float | None, settings: Settings
+    result: Result, outcomes: RankedOutcomes, min_score: float | None, settings: Settings
 ) -> Array:
     """For each class. One without a true positive has no optimum, and keeps every score."""
     if min_score is not None:
@@ -126,7 +133,11 @@ def kept_by(result: Result, min_scores: Array) -> Array:
 
 
 def measure(
-    result: Result, outcomes: Outcomes, min_scores: Array, rule: float | str, settings: Settings
+    result: Result,
+    outcomes: RankedOutcomes,
+    min_scores: Array,
+    rule: float | str,
+    settings: Settings,
 ) -> Calibration:
     state, kept = state_of(result), kept_by(result, min_scores)
     ranking, objects = state.matches.ranking, state.matches.object_counts[0]
@@ -164,7 +175,7 @@ def measure(
     return Calibration(
         metrics,
         rule,
-        by_class(result, columns | {"D-ECE": _binned_error(by_precision)} | errors),
+        records_by_class(result, columns | {"D-ECE": _binned_error(by_precision)} | errors),
         {name: _as_columns(sums) for name, sums in pooled.items()},
         *settings,
         result.class_names,

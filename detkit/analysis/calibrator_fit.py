@@ -17,7 +17,7 @@ from detkit.analysis.calibration import (
     min_scores_of,
 )
 from detkit.analysis.calibrator import Calibrator, calibrated
-from detkit.analysis.lrp import Outcomes, paired
+from detkit.analysis.lrp_optimum import RankedOutcomes, paired
 from detkit.analysis.score_maps import FITTERS
 from detkit.analysis.tuning import held_out_images
 from detkit.evaluation.evaluate import score
@@ -95,7 +95,7 @@ def fit_calibrator(
     firsts = min_scores_of(fitting, outcomes, min_score, settings)
     if target == "precision":
         tp, fp = state_of(fitting).outcomes(settings.iou_threshold)
-        outcomes = Outcomes(tp, fp, tp.astype(FLOAT64))
+        outcomes = RankedOutcomes(tp, fp, tp.astype(FLOAT64))
     used = kept_by(fitting, firsts) & (outcomes.tp | outcomes.fp)
     shared, mappings = _fit(fitting, method, outcomes.ious, used, per_class, official)
     pooled = Steps(float(min_score or 0), shared, float(min_score or 0))
@@ -108,7 +108,7 @@ def fit_calibrator(
         again = _rescored(fitting, steps_with(np.zeros_like(firsts)), pooled)
         kept = kept_by(again, np.zeros_like(firsts))
         tp, fp, ious = _outcomes(again, settings)
-        seconds = min_scores_of(again, Outcomes(tp & kept, fp & kept, ious), None, settings)
+        seconds = min_scores_of(again, RankedOutcomes(tp & kept, fp & kept, ious), None, settings)
     steps = steps_with(seconds)
 
     before = after = None
@@ -130,8 +130,8 @@ def fit_calibrator(
     )
 
 
-def _outcomes(result: Result, settings: Settings) -> Outcomes:
-    return Outcomes.of(paired(state_of(result), settings.localization_iou))
+def _outcomes(result: Result, settings: Settings) -> RankedOutcomes:
+    return RankedOutcomes.of(paired(state_of(result), settings.localization_iou))
 
 
 def _fit(

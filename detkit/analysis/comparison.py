@@ -17,6 +17,7 @@ from detkit.analysis.gate import Gate, judge
 from detkit.analysis.rates import RATES, Rate
 from detkit.evaluation.evaluate import as_truth, evaluate_by
 from detkit.evaluation.operating_points import (
+    USUAL_SCORE,
     OperatingPoint,
     ScoreThresholds,
     left_out_warnings,
@@ -29,7 +30,6 @@ from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import Id, common_spelling, find_ids
 
 TOO_FEW = "too few images"
-USUAL_SCORE = 0.25  # as in `Result.counts`
 Draw = Callable[[Sequence[bootstrap.Measure]], list[Array]]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_fraction, as_texts
+from detkit._core.arrays import Array, as_fraction, as_texts, take_or
 from detkit._core.shown import Shown
 from detkit.analysis.label_suspects import KINDS, Evidence
 from detkit.evaluation.result import Result, state_of
@@ -46,7 +46,7 @@ class LabelIssues(Shown):
         joined = state_of(self.result).joined
         labels, detections = self.truth_rows, self.found_rows
         images = np.maximum(
-            _at(joined.truth.images, labels, -1), _at(joined.found.images, detections, -1)
+            take_or(joined.truth.images, labels), take_or(joined.found.images, detections)
         )
         names = as_texts(list(self.result.class_names.values()))
         file_names = joined.truth_table.file_names_of(joined.images)
@@ -60,16 +60,16 @@ class LabelIssues(Shown):
             ("", joined.truth, joined.truth_table, labels),
             ("suggested_", joined.found, joined.found_table, detections),
         ):
-            classes, boxes = _at(side.classes, rows, -1), np.full((4, len(self)), np.nan)
+            classes, boxes = take_or(side.classes, rows), np.full((4, len(self)), np.nan)
             boxes[:, rows >= 0] = table.boxes_only()[rows[rows >= 0]].xyxy.T
-            columns[f"{prefix}class_id"] = _at(joined.classes, classes, _no_id(joined.classes))
-            columns[f"{prefix}class"] = _at(names, classes, "")
+            columns[f"{prefix}class_id"] = take_or(joined.classes, classes)
+            columns[f"{prefix}class"] = take_or(names, classes)
             for name, values in zip(("x1", "y1", "x2", "y2"), boxes, strict=True):
                 columns[prefix + name] = values
         ids = annotation_ids(joined.truth_table)
         return columns | {
-            "detection_score": _at(joined.found_table.scores, detections, np.nan),
-            "annotation_id": _at(ids, labels, _no_id(ids)),
+            "detection_score": take_or(joined.found_table.scores, detections),
+            "annotation_id": take_or(ids, labels),
             "truth_row": labels,
             "found_row": detections,
         }
@@ -103,13 +103,3 @@ def label_issues(
     return LabelIssues(
         names, scores, truth_rows, found_rows, iou_threshold, least, result, result.inputs
     )
-
-
-def _at(values: Array, rows: Array, blank: object) -> Array:
-    picked = np.full(len(rows), blank, values.dtype)
-    picked[rows >= 0] = values[rows[rows >= 0]]
-    return picked
-
-
-def _no_id(ids: Array) -> int | str:
-    return -1 if ids.dtype.kind == "i" else ""

@@ -19,7 +19,7 @@ from detkit.geometry.nms import nms, rotated_nms
 KINDS = ("missing", "wrong class", "badly drawn", "spurious")
 MISSING, WRONG_CLASS, BADLY_DRAWN, SPURIOUS = range(len(KINDS))
 LIKELY = 0.5
-CONFIDENT = 0.5
+UPPER_HALF = 0.5
 """The level of the median true positive."""
 WORTH_A_LOOK = 0.9
 """As a share of the precision of the model's confident detections, which faults lower too."""
@@ -54,7 +54,7 @@ class Evidence:
         self.is_match = self.is_taken & (outcomes.partners.take(near.found_rows) == near.truth_rows)
 
     def worth_a_look(self) -> float:
-        confident = self.levels > CONFIDENT
+        confident = self.levels > UPPER_HALF
         right, wrong = (
             int((each & confident).sum()) for each in (self.outcomes.tp, self.outcomes.fp)
         )
@@ -112,7 +112,7 @@ class Evidence:
         other = ~same & outcomes.fp[detections]
         scores[WRONG_CLASS, labels[other]] = self._precision(detections[other]) * doubt[other]
         loose = same & (ious < (1 + self.threshold) / 2)
-        tighter = 1 - shares_below(ious[same & (self.levels[detections] > CONFIDENT)], ious[loose])
+        tighter = 1 - shares_below(ious[same & (self.levels[detections] > UPPER_HALF)], ious[loose])
         scores[BADLY_DRAWN, labels[loose]] = (
             self._precision(detections[loose]) * tighter * doubt[loose]
         )

@@ -4,23 +4,28 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_number
+from detkit._core.arrays import Array
 from detkit._core.curves import Curve
-from detkit._core.errors import InputError
 from detkit._core.shown import Shown
-from detkit._kernels.calibration import lowest_lrp
+from detkit.analysis.lrp_optimum import (
+    RankedOutcomes,
+    as_lrp_threshold,
+    defined_mean,
+    optimum,
+    paired,
+    records_by_class,
+)
 from detkit.evaluation.match_state import MatchState, Pairing
 from detkit.evaluation.matching import match
-from detkit.evaluation.ranking import Ranking
 from detkit.evaluation.result import Result, state_of
+from detkit.geometry.boxes import SIZES
 from detkit.tables.ids import Id
 from detkit.tables.thresholds import ClassThresholds
 
-SIZE_NAMES = {"s": "small", "m": "medium", "l": "large"}
+SIZE_NAMES = dict(zip("sml", SIZES, strict=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,24 +47,6 @@ class Lrp(Shown):
     """The files that it came from."""
 
 
-class Outcomes(NamedTuple):
-    """For each ranked detection. One that is ignored, or past the protocol's cap, is neither."""
-
-    tp: Array
-    fp: Array
-    ious: Array
-    """With its object, for a true positive; else 0."""
-
-    @classmethod
-    def of(cls, pairing: Pairing) -> "Outcomes":
-        ranking, (tp, fp) = pairing.matches.ranking, pairing.matches.outcomes(0)
-        within_cap = ranking.ranks < pairing.matches.protocol.caps[-1]
-        tp, ious = tp & within_cap, np.zeros(len(tp))
-        places = np.flatnonzero(tp)
-        ious[places] = pairing.ious_by_row()[ranking.rows[places]]
-        return cls(tp, fp & within_cap, ious)
-
-
 def lrp(result: Result, iou_threshold: float = 0.5) -> Lrp:
     """Optimal LRP (Oksuz et al.), under the result's rules of matching and its largest cap.
 
@@ -75,13 +62,13 @@ def lrp(result: Result, iou_threshold: float = 0.5) -> Lrp:
     """
     state, iou = state_of(result), as_lrp_threshold(iou_threshold, "iou_threshold")
     pairing, (objects, *objects_by_size) = paired(state, iou), state.matches.object_counts
-    columns = optimum(Outcomes.of(pairing), state.matches.ranking, objects, iou)
+    columns = optimum(RankedOutcomes.of(pairing), state.matches.ranking, objects, iou)
     min_scores = columns.pop("min_score")
     for (name, sized), counts in zip(_by_size(state, pairing), objects_by_size, strict=True):
-        own = optimum(Outcomes.of(sized), state.matches.ranking, counts, iou)
+        own = optimum(RankedOutcomes.of(sized), state.matches.ranking, counts, iou)
         columns[f"oLRP_{SIZE_NAMES.get(name, name)}"] = own["oLRP"]
     metrics = {name: defined_mean(column) for name, column in columns.items()}
-    per_class = by_class(result, columns | {"min_score": min_scores})
+    per_class = records_by_class(result, columns | {"min_score": min_scores})
     scores = state.matches.ranking.scores
     cuts = {
         key: _just_below(lowest, scores[state.matches.class_slice(index)])
@@ -92,47 +79,6 @@ def lrp(result: Result, iou_threshold: float = 0.5) -> Lrp:
     else:
         thresholds = ClassThresholds(cuts, None, result.class_names)
     return Lrp(metrics, per_class, thresholds, iou, result.warnings, result.inputs)
-
-
-def as_lrp_threshold(value: float, name: str) -> float:
-    if not 0 <= (threshold := as_number(value, name)) < 1:  # LRP divides by 1 - threshold
-        raise InputError(f"{name} must be from 0 to below 1; got {value}")
-    return threshold
-
-
-def paired(state: MatchState, iou_threshold: float) -> Pairing:
-    return state.rematch(iou_threshold) if iou_threshold else state.rematch_at_zero()
-
-
-def optimum(outcomes: Outcomes, ranking: Ranking, objects: Array, iou: float) -> dict[str, Array]:
-    """Columns with a value for each class."""
-    best = np.full((len(objects), 5), np.nan)
-    lowest_lrp((*outcomes,), ranking.class_starts, objects, iou, best)
-    positions, errors, localization, tp, fp = best.T
-    is_found, min_scores = ~np.isnan(positions), np.full(len(objects), np.nan)
-    min_scores[is_found] = ranking.scores[positions[is_found].astype(int)]
-    all_missed = np.where(objects > 0, 1.0, np.nan)
-    with np.errstate(invalid="ignore"):
-        return {
-            "oLRP": np.where(is_found, errors, all_missed),
-            "oLRP_loc": localization / tp,
-            "oLRP_FP": fp / (tp + fp),
-            "oLRP_FN": np.where(is_found, (objects - tp) / objects, all_missed),
-            "min_score": min_scores,
-        }
-
-
-def defined_mean(values: Array) -> float:
-    defined = values[~np.isnan(values)]
-    return float(defined.mean()) if len(defined) else math.nan
-
-
-def by_class(result: Result, columns: dict[str, Array]) -> dict[Id, dict[str, float]]:
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return {
-        key: dict(zip(columns, row, strict=True))
-        for key, row in zip(result.classes, rows, strict=True)
-    }
 
 
 def _by_size(state: MatchState, pairing: Pairing) -> Iterator[tuple[str, Pairing]]:

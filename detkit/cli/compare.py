@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeAlias
 
 from detkit._core.errors import naming_flags
-from detkit.analysis.comparison import TOO_FEW, USUAL_SCORE, Comparison, compare_results
+from detkit.analysis.comparison import TOO_FEW, Comparison, compare_results
 from detkit.analysis.gate import as_max_drop
 from detkit.cli import gates
 from detkit.cli.console import step
@@ -14,6 +14,7 @@ from detkit.cli.model_options import is_model
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output, with_images
 from detkit.cli.reports import Reporting
+from detkit.evaluation.operating_points import USUAL_SCORE
 from detkit.evaluation.result import Result
 from detkit.formats.sidecars.photos import relative_names
 from detkit.report.decisions import in_words, of_comparison, of_comparisons
@@ -27,7 +28,7 @@ else:
     ModelA, ModelB = for_one_model("a"), for_one_model("b")
 
 
-class Side(NamedTuple):
+class Contender(NamedTuple):
     suffix: str
     """Of its own flags."""
     path: Path
@@ -91,8 +92,10 @@ def run(
     runs_model, names = any(map(is_model, paths)), _names(paths)
     output.check(inputs)
     reporting.check(inputs, scoring.photos, runs_model, len(paths))
-    sides = [Side("-a", a, scoring.for_side(model_a, a, runs_model))]
-    sides += [Side("-b", path, scoring.for_side(model_b, path, runs_model)) for path in paths[1:]]
+    sides = [Contender("-a", a, scoring.for_side(model_a, a, runs_model))]
+    sides += [
+        Contender("-b", path, scoring.for_side(model_b, path, runs_model)) for path in paths[1:]
+    ]
     objects = scoring.truth(truth)
     compare = partial(
         compare_results,
@@ -145,7 +148,7 @@ def _names(paths: list[Path]) -> list[str]:
     return [f"{path.name} ({number})" for number, path in enumerate(paths, start=1)]
 
 
-def _results(truth: GroundTruth, sides: list[Side]) -> list[Result]:
+def _results(truth: GroundTruth, sides: list[Contender]) -> list[Result]:
     """All on the same images: those whose photos a model could read."""
     runs, tables, results = [], [], []
     for suffix, path, options in sides:

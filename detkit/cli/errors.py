@@ -7,6 +7,7 @@ from detkit.cli.console import step
 from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
 from detkit.cli.options import Option
 from detkit.cli.outputs import Output, with_images
+from detkit.evaluation.operating_points import USUAL_SCORE
 from detkit.report.decisions import MOST_LISTED
 from detkit.report.diagnosis import CONFIDENT, Diagnosis
 from detkit.report.documents import records_of
@@ -34,7 +35,7 @@ def run(
       detkit errors truth.json found.json -o rows.csv
     """
     cuts = gates.score_thresholds(score, thresholds)
-    cuts = 0.25 if cuts is None else cuts
+    cuts = USUAL_SCORE if cuts is None else cuts
     inputs = [truth, detections, *scoring.files, *filter(None, [thresholds])]
     output.check(inputs)
     result = scoring.result(scoring.truth(truth), detections)

@@ -11,6 +11,7 @@ from detkit.cli.model_options import is_model
 from detkit.cli.options import Option
 from detkit.cli.outputs import Output, with_images
 from detkit.cli.reports import Reporting
+from detkit.evaluation.operating_points import USUAL_SCORE
 from detkit.formats.sidecars.slices import read_slices
 from detkit.report.evaluation import of_result
 
@@ -60,7 +61,9 @@ def run(
     reporting.check(with_images([*inputs, *result.inputs]), scoring.photos, is_model(detections))
     with step("Summing up"):
         spread = confidence_interval(result) if interval or reporting.report else None
-        document = of_result(result, scoring.iou, 0.25 if cuts is None else cuts, parts, spread)
+        document = of_result(
+            result, scoring.iou, USUAL_SCORE if cuts is None else cuts, parts, spread
+        )
         if lrp:
             from detkit.report.lrp import with_lrp
 

@@ -13,6 +13,7 @@ from detkit.tables.class_names import clean_name, folded_name
 from detkit.tables.ids import Id, plain_id
 from detkit.tables.thresholds import ClassThresholds
 
+USUAL_SCORE = 0.25  # the default of `Result.counts`
 ScoreThresholds: TypeAlias = float | Mapping[Any, float | None]
 """One for all classes, or one for each by id or name. A class with None or no entry is left out."""
 

@@ -116,15 +116,32 @@ def misses_of(state: MatchState, outcomes: Outcomes, iou_threshold: float, passe
         explain(rows, outcomes.partners[rows], outcomes.ious[rows], reason)
 
     # From the last reason that fits to the first, each replacing the one before.
+    protocol = state.at_threshold(iou_threshold)
+    shared = shared_boxes(state, protocol, outcomes)
+    explain(*shared.take(passes[shared.found_rows]), BADLY_PLACED)
     explain_by(np.flatnonzero(outcomes.tp & ~passes), LOW_SCORE)
     loose = np.flatnonzero(passes & (outcomes.kinds == LOCALISATION))
     loose = loose[np.lexsort([loose, -joined.found_table.scores[loose]])]
     explain_by(loose[np.unique(outcomes.partners[loose], return_index=True)[1]], BADLY_PLACED)
     explain_by(np.flatnonzero(outcomes.tp & passes), -1)
-    protocol = state.at_threshold(iou_threshold)
     mixed = mix_ups(state, protocol, outcomes.near, outcomes.fp & passes, reasons >= 0)
     explain(*mixed, WRONG_CLASS)
     return Misses(reasons, partners, ious)
+
+
+def shared_boxes(state: MatchState, protocol: Protocol, outcomes: Outcomes) -> Pairs:
+    """For objects that are never found: the best-scoring detection that would match each, had it
+    not gone to a neighbor."""
+    joined, pairs = state.joined, outcomes.near
+    is_found = np.zeros(len(joined.truth_table), bool)
+    is_found[outcomes.partners[outcomes.tp]] = True
+    threshold = min(protocol.iou_thresholds[0], HIGHEST_THRESHOLD)
+    pairs = pairs.take(~is_found.take(pairs.truth_rows) & (pairs.values >= threshold))
+    pairs = pairs.take(
+        joined.found.classes[pairs.found_rows] == joined.truth.classes[pairs.truth_rows]
+    )
+    pairs = pairs.take(np.argsort(-joined.found_table.scores[pairs.found_rows], kind="stable"))
+    return pairs.take(np.unique(pairs.truth_rows, return_index=True)[1])
 
 
 def other_class_pairs(state: MatchState, protocol: Protocol, pairs: Pairs) -> Pairs:

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from detkit._core.arrays import NO_CAP, ArrayLike, as_count, as_floats, as_number, as_positive
 from detkit._core.errors import InputError, check_choice, option
 from detkit.evaluation.rulebooks import RULEBOOKS, Rulebook
+from detkit.geometry.boxes import SIZE_EDGES
 from detkit.geometry.keypoints import COCO_SIGMAS
 
 CHOICES = {
@@ -34,7 +36,7 @@ class Metric(NamedTuple):
 
 
 def _coco_ranges() -> dict[str, tuple[float, float]]:
-    return {"s": (0, 32**2), "m": (32**2, 96**2), "l": (96**2, math.inf)}
+    return dict(zip("sml", pairwise([0, *SIZE_EDGES, math.inf]), strict=True))
 
 
 @dataclass(frozen=True, kw_only=True)

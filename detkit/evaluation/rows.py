@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_texts
+from detkit._core.arrays import Array, as_texts, take_or
 from detkit._core.counts import Counts
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.operating_points import ScoreThresholds, passing
 from detkit.evaluation.outcomes import KINDS, REASONS, misses_of, outcomes_of
 from detkit.formats.coco.ids import annotation_ids
-
-SIZES = ("small", "medium", "large")
-SIZE_EDGES = (32**2, 96**2)  # COCO's
+from detkit.geometry.boxes import SIZE_EDGES, SIZES
 
 
 def rows_of(state: MatchState, iou: float, score: ScoreThresholds) -> dict[str, Array]:
@@ -30,15 +28,11 @@ def rows_of(state: MatchState, iou: float, score: ScoreThresholds) -> dict[str, 
         both: Array = np.concatenate([of_detections, of_objects])[order]
         return both
 
-    def at(values: Array, rows: Array, blank: object) -> Array:
-        picked: Array = np.append(values, np.array([blank], values.dtype))[rows]
-        return picked
-
     own_objects, own_detections = outcomes.partners[detections], misses.partners[objects]
     images, names = images[order], as_texts(list(state.id_index.class_names.values()))
     classes = column(joined.found.classes[detections], joined.truth.classes[objects])
     partner_classes = column(
-        at(joined.truth.classes, own_objects, -1), at(joined.found.classes, own_detections, -1)
+        take_or(joined.truth.classes, own_objects), take_or(joined.found.classes, own_detections)
     )
     partners, ids = column(own_objects, own_detections), annotation_ids(truth)
     outcome = column(
@@ -65,15 +59,15 @@ def rows_of(state: MatchState, iou: float, score: ScoreThresholds) -> dict[str, 
         "source": np.where(order < len(detections), "detection", "object"),
         "row": column(detections, objects),
         "partner": partners.astype(np.int64),
-        "partner_class": at(names, partner_classes, ""),
+        "partner_class": take_or(names, partner_classes),
         "partner_score": column(
             np.full(len(detections), np.nan, found.scores.dtype),
-            at(found.scores, own_detections, np.nan),
+            take_or(found.scores, own_detections),
         ),
         "iou": np.where(
             partners < 0, np.nan, column(outcomes.ious[detections], misses.ious[objects])
         ),
-        "annotation_id": at(ids, column(own_objects, objects), -1 if ids.dtype.kind == "i" else ""),
+        "annotation_id": take_or(ids, column(own_objects, objects)),
     }
 
 

@@ -6,6 +6,8 @@ from detkit._core.arrays import MAX_COORDINATE, Array, ArrayLike, as_boxes, chec
 from detkit._core.errors import InputError, check_choice
 from detkit._kernels import boxes as kernels
 
+SIZES = ("small", "medium", "large")
+SIZE_EDGES = (32**2, 96**2)  # COCO's, in square pixels
 BOX_FORMATS = {"xyxy": kernels.XYXY, "xywh": kernels.XYWH, "cxcywh": kernels.CXCYWH}
 LARGEST_FRACTION = 1.5  # normalized boxes may reach beyond their image
 

@@ -8,7 +8,7 @@ import numpy as np
 from detkit._core.arrays import Array, as_ids
 from detkit._core.counts import Counts
 from detkit._core.errors import counted
-from detkit._core.text import cell
+from detkit._core.text import cell, coordinate
 from detkit.analysis.confusion import DetectionConfusion, detection_confusion, worst_images
 from detkit.analysis.errors import ErrorBreakdown, error_breakdown
 from detkit.evaluation.operating_points import ScoreThresholds, passing, resolved
@@ -31,7 +31,7 @@ MEANINGS = {
     "false positives": "all of them",
     "false negatives": "all of them",
     "wrong class": "taken for another class",
-    "badly placed": "with a box that does not overlap enough",
+    "badly placed": "with a box that overlaps too little, or matched a neighbor",
     "low score": "found only below the threshold",
     "not seen": "with no matching box at any score",
 }
@@ -135,17 +135,12 @@ class Diagnosis(NamedTuple):
                 f"score > {self.confident:g} that no labeled object explains. The most confident:"
             )
             listed = [
-                [
-                    each["name"],
-                    each["class"],
-                    each["score"],
-                    *(f"{side:.4g}" if abs(side) < 10 else f"{side:.0f}" for side in each["xyxy"]),
-                ]
+                [each["name"], each["class"], each["score"], *map(coordinate, each["xyxy"])]
                 for each in suspects[:count]
             ]
-            blocks.append(
-                Sheet(["image", "class", "score", "x1", "y1", "x2", "y2"], listed, title, left=2)
-            )
+            header = ["image", "class", "score", "x1", "y1", "x2", "y2"]
+            advice = "`detkit label-issues` ranks these, and other faults in the labels."
+            blocks.append(Sheet(header, listed, title, advice, left=2))
         data = (
             errors.data
             | point.data

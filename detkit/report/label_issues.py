@@ -1,10 +1,11 @@
 """What there is to say of likely faults in the labels."""
 
 from detkit._core.errors import counted, option
+from detkit._core.text import coordinate
 from detkit.analysis.label_issues import LabelIssues
 from detkit.analysis.label_suspects import KINDS
 from detkit.report.decisions import MOST_LISTED
-from detkit.report.documents import Document, Sheet
+from detkit.report.documents import Document, Sheet, records_of
 
 MEANINGS = {
     "missing": "a confident detection has no label",
@@ -16,9 +17,8 @@ CORNERS = ("x1", "y1", "x2", "y2")
 
 
 def of_label_issues(issues: LabelIssues, count: int = MOST_LISTED) -> Document:
-    columns = {name: column.tolist() for name, column in issues.rows().items()}
-    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    counts = {kind: columns["kind"].count(kind) for kind in KINDS}
+    records = records_of(issues.rows())
+    counts = {kind: int((issues.kinds == kind).sum()) for kind in KINDS}
     data = {
         "iou_threshold": issues.iou_threshold,
         "min_suspicion": issues.min_suspicion,
@@ -56,4 +56,4 @@ def of_label_issues(issues: LabelIssues, count: int = MOST_LISTED) -> Document:
 
 
 def _box(corners: list[float]) -> str:
-    return " ".join(f"{side:.4g}" if abs(side) < 10 else f"{side:.0f}" for side in corners)
+    return " ".join(map(coordinate, corners))

@@ -18,13 +18,13 @@ from detkit.analysis.gate import Gate
 from detkit.evaluation.operating_points import ScoreThresholds
 from detkit.evaluation.outcomes import KINDS, REASONS
 from detkit.evaluation.result import Result
-from detkit.evaluation.rows import SIZES
+from detkit.geometry.boxes import SIZES
 from detkit.report.decisions import verdict_of
 from detkit.report.diagnosis import MEANINGS, file_names
 from detkit.report.evaluation import Slices, of_result, weakest_classes
 from detkit.report.html import check_report_name, write_html
 from detkit.report.packing import packed
-from detkit.report.page_data import IOU_STEPS, MOST_DETECTIONS, Numbering, Selection, Side
+from detkit.report.page_data import IOU_STEPS, MOST_DETECTIONS, Numbering, PlacedResult, Selection
 from detkit.report.page_photos import PhotoOptions, page_photos
 from detkit.report.page_shapes import STEPS
 from detkit.report.photos import BUDGET_MB, Photos
@@ -113,14 +113,17 @@ def write_page(
     iou, truth = first.data["iou_threshold"], first.result.truth
     selections, turns = [], np.full(len(numbering.images), math.inf)
     for model, *places in zip(models, numbering.image_places, numbering.class_places, strict=True):
-        score, side = model.data["score_threshold"], Side(model.result, places[0], places[1], iou)
-        selections.append(Selection.of(side, score, MOST_DETECTIONS // len(models)))
-        np.minimum.at(turns, side.images, selections[-1].photo_turns(score))
+        score, placed = (
+            model.data["score_threshold"],
+            PlacedResult(model.result, places[0], places[1], iou),
+        )
+        selections.append(Selection.of(placed, score, MOST_DETECTIONS // len(models)))
+        np.minimum.at(turns, placed.images, selections[-1].photo_turns(score))
     names = file_names(truth, numbering.images)
     shown = page_photos(
         truth, numbering.images, names, np.argsort(turns, kind="stable"), photos, path
     )
-    objects = selections[0].side.object_columns(shown.scales)
+    objects = selections[0].placed.object_columns(shown.scales)
     columns = [each.columns(shown.scales) for each in selections]
     score = first.data["score_threshold"]
     content = {
@@ -136,7 +139,7 @@ def write_page(
         "classes": numbering.class_names,
         "imageNames": list(map(printable, names)),
         "photos": shown.urls,
-        "annotationIds": selections[0].side.annotation_ids(),
+        "annotationIds": selections[0].placed.annotation_ids(),
         "slices": [
             {"name": printable(str(name)), "images": _places(first.result, numbering, images)}
             for name, images in (slices or {}).items()
@@ -182,7 +185,7 @@ def _places(result: Result, numbering: Numbering, images: Any) -> list[int]:
 def _of_model(model: Model, selection: Selection, numbering: Numbering) -> dict[str, Any]:
     """What no score threshold changes."""
     result, data = model.result, model.data
-    place_of = dict(zip(result.classes, selection.side.classes.tolist(), strict=True))
+    place_of = dict(zip(result.classes, selection.placed.classes.tolist(), strict=True))
 
     def by_class(values: Mapping[Any, Any]) -> list[Any]:
         listed: list[Any] = [None] * len(numbering.classes)
@@ -205,7 +208,7 @@ def _of_model(model: Model, selection: Selection, numbering: Numbering) -> dict[
         "weakest": [place_of[key] for key in weakest_classes(result)],
         "costs": {
             kind: _or_none(cost)
-            for kind, cost in error_breakdown(result, selection.side.iou).costs.items()
+            for kind, cost in error_breakdown(result, selection.placed.iou).costs.items()
         },
         "sliceAP": [_or_none(each["AP"]) for each in data.get("slices", ())],
         "issueKinds": np.unique(selection.issues.kinds).tolist(),

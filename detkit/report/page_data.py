@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import Array
+from detkit._core.arrays import Array, take_or
 from detkit._core.errors import InputError
 from detkit._core.text import printable
 from detkit._kernels.sorting import score_order
 from detkit.analysis.label_issues import LabelIssues, label_issues
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.operating_points import ScoreThresholds, passing
-from detkit.evaluation.outcomes import KINDS, Outcomes, other_class_pairs, outcomes_of
+from detkit.evaluation.outcomes import KINDS, Outcomes, other_class_pairs, outcomes_of, shared_boxes
 from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.rows import sizes_of
+from detkit.evaluation.similarities import Pairs
 from detkit.formats.coco.ids import annotation_ids
 from detkit.report.page_shapes import drawn_columns
 from detkit.tables.ids import common_spelling
@@ -56,7 +57,7 @@ def _union(parts: list[Array], name: str) -> tuple[Array, list[Array]]:
     return ids, [np.searchsorted(ids, each).astype(np.int32) for each in parts]
 
 
-class Side(NamedTuple):
+class PlacedResult(NamedTuple):
     """One result, on the page's numbers for images and classes."""
 
     result: Result
@@ -88,7 +89,7 @@ class Side(NamedTuple):
 class Selection(NamedTuple):
     """The detections of one result that the page holds, best score first."""
 
-    side: Side
+    placed: PlacedResult
     outcomes: Outcomes
     issues: LabelIssues
     rows: Array
@@ -96,45 +97,48 @@ class Selection(NamedTuple):
     """The highest score of those left out."""
 
     @classmethod
-    def of(cls, side: Side, score: ScoreThresholds, most: int) -> "Selection":
+    def of(cls, placed: PlacedResult, score: ScoreThresholds, most: int) -> "Selection":
         """Past the limit, it still holds all that pass the threshold or explain an object."""
-        state, scores = side.state, side.result.found.scores
-        outcomes, issues = outcomes_of(state, side.iou), label_issues(side.result, side.iou)
+        state, scores = placed.state, placed.result.found.scores
+        outcomes, issues = outcomes_of(state, placed.iou), label_issues(placed.result, placed.iou)
         rows = score_order(scores.astype(float, copy=False))
         is_kept = outcomes.tp | state.matches.ranking.by_row(passing(state, score))
         is_kept[rows[:most]] = is_kept[issues.found_rows[issues.found_rows >= 0]] = True
         floor = None if is_kept.all() else float(scores[~is_kept].max())
-        return cls(side, outcomes, issues, rows[is_kept[rows]], floor)
+        return cls(placed, outcomes, issues, rows[is_kept[rows]], floor)
 
     def columns(self, scales: Array) -> dict[str, dict[str, Array]]:
-        side, outcomes, rows = self.side, self.outcomes, self.rows
-        state, found = side.state, side.result.found
+        placed, outcomes, rows = self.placed, self.outcomes, self.rows
+        state, found = placed.state, placed.result.found
         places = np.full(len(found) + 1, -1, np.int32)  # the last is for "none"
         places[rows] = np.arange(len(rows))
-        images = side.images[state.joined.found.images[rows]]
+        images = placed.images[state.joined.found.images[rows]]
         codes = np.where(outcomes.fp, outcomes.kinds, np.where(outcomes.tp, TRUE, IGNORED))
         pairs = outcomes.near.take(
             outcomes.fp[outcomes.near.found_rows] & (places[outcomes.near.found_rows] >= 0)
         )
-        pairs = other_class_pairs(state, state.at_threshold(side.iou), pairs)
+        pairs = other_class_pairs(state, state.at_threshold(placed.iou), pairs)
         # In the matcher's order of preference, so that the page takes the first that is free.
         pairs = pairs.take(np.lexsort([pairs.values, -places[pairs.found_rows]])[::-1])
+        shared = shared_boxes(state, state.at_threshold(placed.iou), outcomes)
+
+        def of_pairs(pairs: Pairs) -> dict[str, Array]:
+            detections, ious = places[pairs.found_rows], _iou_steps(pairs.values)
+            return {"detection": detections, "object": pairs.truth_rows, "iou": ious}
+
         return {
             "detections": {
                 "score": found.scores[rows],
                 "image": images,
-                "label": side.classes[state.joined.found.classes[rows]],
-                "size": sizes_of(state, side.iou)[0][rows],
+                "label": placed.classes[state.joined.found.classes[rows]],
+                "size": sizes_of(state, placed.iou)[0][rows],
                 "outcome": codes[rows],
                 "partner": outcomes.partners[rows],
                 "iou": _iou_steps(outcomes.ious[rows]),
                 **drawn_columns(found, rows, scales[images], state.protocol.iou_type),
             },
-            "otherClass": {
-                "detection": places[pairs.found_rows],
-                "object": pairs.truth_rows,
-                "iou": _iou_steps(pairs.values),
-            },
+            "otherClass": of_pairs(pairs),
+            "shared": of_pairs(shared),
             "issues": {
                 "kind": np.unique(self.issues.kinds, return_inverse=True)[1],
                 "score": self.issues.scores.astype(np.float32),
@@ -146,7 +150,7 @@ class Selection(NamedTuple):
     def photo_turns(self, score: ScoreThresholds) -> Array:
         """For each of its images, how soon it gets a photo. The worst images, the label issues, and
         each class's most confident false positives, its misses and its hits take turns."""
-        state, outcomes, joined = self.side.state, self.outcomes, self.side.state.joined
+        state, outcomes, joined = self.placed.state, self.outcomes, self.placed.state.joined
         passes = state.matches.ranking.by_row(passing(state, score))
         false, true = (self.rows[(each & passes)[self.rows]] for each in (outcomes.fp, outcomes.tp))
         missed = state.matches.truth_counted[0].copy()
@@ -158,8 +162,8 @@ class Selection(NamedTuple):
         ]
         errors = np.bincount(np.append(lists[0][0], lists[1][0]), minlength=len(joined.images))
         issue_images = np.maximum(
-            np.append(joined.found.images, -1)[self.issues.found_rows],
-            np.append(joined.truth.images, -1)[self.issues.truth_rows],
+            take_or(joined.found.images, self.issues.found_rows),
+            take_or(joined.truth.images, self.issues.truth_rows),
         )
         turns = np.full(len(joined.images), math.inf)
         for images, groups, slowness in lists:

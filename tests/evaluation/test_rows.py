@@ -82,3 +82,10 @@ def test_the_command_writes_the_rows(cli, tmp_path):
     missed = Counter(row["error"] for row in rows if row["outcome"] == "fn")
     assert missed == +Counter(data["misses"])
     assert missed.total() == detkit.evaluate(*paths).counts(0.5, 0.4).fn
+
+
+def test_the_second_object_under_one_box_was_seen():
+    truth = GroundTruth([[0, 0, 10, 10], [0, 0, 10, 11]])
+    result = detkit.evaluate(truth, Detections([[0, 0, 10, 10]], [0.5]))
+    assert result.rows()["error"].tolist() == ["", "badly placed"]
+    assert result.rows()["partner"].tolist() == [0, 0]

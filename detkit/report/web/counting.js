@@ -58,6 +58,11 @@ function explainObjects(model, passes) {
       explain(object, row, BADLY_PLACED, iou[row]);
     }
   }
+  model.shared.object.forEach((object, pair) => {
+    const row = model.shared.detection[pair];
+    if (passes[row] && reason[object] === NOT_SEEN)
+      explain(object, row, BADLY_PLACED, model.shared.iou[pair]);
+  });
   const isMixedUp = new Uint8Array(length);
   const pairs = model.otherClass;
   for (let pair = 0; pair < pairs.length; pair++) {

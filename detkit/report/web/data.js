@@ -54,7 +54,7 @@ export const data = JSON.parse(document.getElementById("data").textContent);
 
 await Promise.all([
   unpackIn(data, ["images", "objects"]),
-  ...data.models.map((model) => unpackIn(model, ["detections", "otherClass", "issues"])),
+  ...data.models.map((model) => unpackIn(model, ["detections", "otherClass", "shared", "issues"])),
 ]);
 
 // A detection's outcome is a place in `data.kinds`, or one of these two.
