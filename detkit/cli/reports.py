@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from detkit._core.errors import InputError, option
-from detkit.cli.console import step
+from detkit.cli.console import note, step
 from detkit.cli.options import Option
 from detkit.cli.outputs import Report
 from detkit.report.evaluation import Slices
@@ -54,7 +54,9 @@ class Reporting:
         assert self.report is not None
         options = " ".join(text for group in groups for text in _as_typed(group))
         with step(f"Writing {self.report}"):
-            write_page(models, self.report, title, self._photo_options(photos), slices, options)
+            shown = self._photo_options(photos)
+            for warning in write_page(models, self.report, title, shown, slices, options):
+                note(f"Warning: {warning}")
 
     def _photo_options(self, photos: Path | None) -> "PhotoOptions":
         from detkit.report.page_photos import PhotoOptions

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detkit._core.arrays import Array, as_ids
-from detkit._core.errors import InputError, counted
+from detkit._core.errors import InputError, counted, warn
 from detkit._core.files import PathLike, check_output
 from detkit._core.text import printable
 from detkit.analysis.bootstrap import confidence_interval
@@ -89,7 +89,7 @@ def write_report(
         if models:
             comparison = compare_results(models[0].result, each, iou_threshold=iou_threshold)
         models.append(Model(str(name), each, data, comparison))
-    write_page(models, Path(path), title, options, slices)
+    warn(write_page(models, Path(path), title, options, slices))
 
 
 def check_page(path: Path, inputs: Iterable[Path], photos: PhotoOptions, models: int = 1) -> None:
@@ -107,8 +107,8 @@ def write_page(
     photos: PhotoOptions,
     slices: Slices | None = None,
     options: str = "",
-) -> None:
-    """`options` are the command's, as they were typed."""
+) -> list[str]:
+    """`options` are the command's, as they were typed. It gives its warnings about the photos."""
     first, numbering = models[0], Numbering.of([each.result for each in models])
     iou, truth = first.data["iou_threshold"], first.result.truth
     selections, turns = [], np.full(len(numbering.images), math.inf)
@@ -169,6 +169,7 @@ def write_page(
         options=options,
         links_photos=photos.link,
     )
+    return shown.warnings
 
 
 def _bounded(score: float) -> float:

@@ -92,7 +92,8 @@ def _sources(
 def _fault(photo: Photo, stated: Array) -> str:
     if photo.fault or not stated.all() or photo.shape == tuple(stated):
         return photo.fault
-    return f"the photo is {photo.shape}, but the ground truth's image is {tuple(stated.tolist())}"
+    height, width = photo.shape
+    return f"the photo is {width} x {height}, but its labels are for {stated[1]} x {stated[0]}"
 
 
 def _note(shown: int, left_out: int, has_source: bool, options: PhotoOptions) -> str:

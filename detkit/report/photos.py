@@ -13,7 +13,7 @@ from detkit._core.errors import InputError
 from detkit._core.files import PathLike
 from detkit._core.threads import thread_map
 from detkit.formats.sidecars.photos import read_photo
-from detkit.formats.sidecars.sizes import image_shape
+from detkit.formats.sidecars.sizes import ORIENTATION, image_shape
 from detkit.formats.sources import entry_of
 from detkit.report.html import data_url
 from detkit.report.pictures import as_rgb
@@ -24,7 +24,7 @@ BUDGET_MB = 20
 LONGEST_SIDE = 1280  # of a copy: most data sets' photos stay whole, at 50 to 200 kB
 QUALITY = 72
 AT_ONCE = 16
-BROWSERS_SHOW = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".avif")
+BROWSERS_SHOW = ("JPEG", "MPO", "PNG", "WEBP", "BMP", "GIF")
 
 
 class Photo(NamedTuple):
@@ -48,11 +48,19 @@ def copied(source: Path | ArrayLike) -> Photo:
     return Photo(data_url("image/jpeg", file.getvalue()), (pixels.shape[0], pixels.shape[1]))
 
 
-def linked(source: Path, page: Path) -> Photo:
-    """By a relative address, so that the page can move with its photos."""
+def linked(source: Path, page: Path) -> Photo | None:
+    """By a relative address, so that the page can move with its photos. None if a browser would
+    not show it as it is read here."""
+    from PIL import Image
+
     try:
         shape = image_shape(entry_of(source))
-    except InputError as error:
+        with Image.open(source) as image:
+            if image.format not in BROWSERS_SHOW or image.mode.startswith(("I", "F")):
+                return None
+            if image.format == "WEBP" and image.getexif().get(ORIENTATION, 1) != 1:
+                return None  # Chromium does not turn it
+    except (InputError, OSError, Image.DecompressionBombError) as error:
         return Photo(fault=str(error))
     url = source.resolve().as_uri()
     with suppress(ValueError):  # on Windows, no relative path leads to another drive
@@ -67,9 +75,9 @@ def gather(
     """Copies of the first sources, as many as the budget holds. With the path of a page, links to
     all that a browser can show, and copies of the rest."""
     photos = {
-        key: linked(source, links_from)
+        key: link
         for key, source in sources.items()
-        if links_from and isinstance(source, Path) and source.suffix.lower() in BROWSERS_SHOW
+        if links_from and isinstance(source, Path) and (link := linked(source, links_from))
     }
     rest, room = [key for key in sources if key not in photos], budget_mb * 1e6
     for start in range(0, len(rest), AT_ONCE):

@@ -262,17 +262,17 @@ def test_what_is_left_out_is_said_and_never_counted_wrongly(show, tmp_path, monk
     check_numbers(page, result, 0.5, floor)
 
 
-@pytest.mark.parametrize("link", [False, True])
-def test_a_turned_photo_lies_under_its_boxes(show, tmp_path, link):
+@pytest.mark.parametrize(("link", "kind"), [(False, "JPEG"), (True, "JPEG"), (True, "WEBP")])
+def test_a_turned_photo_lies_under_its_boxes(show, tmp_path, link, kind):
     upright, exif = Image.new("RGB", (100, 200), "black"), Image.Exif()
     upright.paste("lime", (10, 120, 60, 190))
     exif[274] = 6
     (tmp_path / "photos").mkdir()
-    upright.rotate(90, expand=True).save(tmp_path / "photos" / FILE.format(0), exif=exif)
+    upright.rotate(90, expand=True).save(tmp_path / "photos" / FILE.format(0), kind, exif=exif)
     fractions = {"image_shapes": (1, 1), "image_names": {0: FILE.format(0)}}
     result = detkit.evaluate(GroundTruth([[0.1, 0.6, 0.6, 0.95]], **fractions), Detections([], []))
     detkit.write_report(result, tmp_path / "a.html", photos=tmp_path / "photos", link_photos=link)
-    assert ("image/jpeg" in (tmp_path / "a.html").read_text("utf-8")) != link
+    assert ("image/jpeg" in (tmp_path / "a.html").read_text("utf-8")) != (link and kind == "JPEG")
     page = show("#photo=0")
     page.screenshot(path=tmp_path / "seen.png", clip=page.locator("#stage .shape").bounding_box())
     red, green, _ = np.asarray(Image.open(tmp_path / "seen.png").convert("RGB")).T

@@ -11,6 +11,7 @@ from PIL import Image
 
 import detkit
 from detkit import Detections, GroundTruth, InputError, plots
+from detkit.formats.sidecars.photos import find_photos
 from detkit.report.evaluation import weakest_classes
 from detkit.report.pictures import OUTCOME_COLORS
 from hostile import NAMES, SHOWN, save_hostile
@@ -32,6 +33,23 @@ def test_photos_stay_within_their_budget(tmp_path):
     shown = page.read_text("utf-8").count("image/jpeg")
     assert 0.9e6 < page.stat().st_size - bare < 1.01e6
     assert f"{60 - shown} more would exceed 1 MB" in page.read_text("utf-8")
+
+
+def test_a_photo_of_the_same_name_in_another_folder_is_no_stand_in(tmp_path):
+    for name in ("cam1/1.png", "cam2/2.png"):
+        (tmp_path / name).parent.mkdir()
+        Image.new("RGB", (9, 9)).save(tmp_path / name)
+    for names, kept in [
+        (["cam1/2.png", "cam2/2.png", "elsewhere/1.png"], [1, 2]),
+        (["cam1/2.png"], []),
+        (["cam3/2.png", "cam2/2.png"], [1]),
+    ]:
+        assert list(find_photos(tmp_path, dict(enumerate(names)))) == kept
+    truth = GroundTruth([], image_names={1: "cam1/1.png", 2: "cam1/2.png"})
+    with pytest.warns(detkit.DetkitWarning, match="no photo of 1 image: 'cam1/2.png'"):
+        detkit.write_report(
+            detkit.evaluate(truth, Detections([], [])), tmp_path / "a.html", photos=tmp_path
+        )
 
 
 def test_the_weakest_class_is_the_one_with_the_evidence():
@@ -72,7 +90,7 @@ def test_outputs_spare_inputs_and_photos_must_fit(cli, paths, tmp_path):
     assert "none of the images" in cli(*command, tmp_path / "empty").error
     for photo in (tmp_path / "photos").iterdir():
         Image.new("RGB", (32, 32)).save(photo)
-    assert "the photo is (32, 32)" in cli(*command, tmp_path / "photos").error
+    assert "the photo is 32 x 32" in cli(*command, tmp_path / "photos").error
     assert not (tmp_path / "a.html").exists()
 
 

@@ -1,8 +1,9 @@
 """The photos behind a data set."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,25 @@ def find_photos(source: Path | Sequence[Path], names: Mapping[Id, str]) -> dict[
         keys = [key for key in names if key not in found]
         places = find_names([spelling(names[key]) for key in keys], list(map(spelling, among)))
         found |= {key: files[place] for key, place in zip(keys, places, strict=True) if place >= 0}
-    return {key: found[key] for key in names if key in found}
+    return _without_namesakes({key: found[key] for key in names if key in found}, names, files)
+
+
+def _without_namesakes(
+    found: dict[Id, Path], names: Mapping[Id, str], files: Sequence[Path]
+) -> dict[Id, Path]:
+    """cam2/7.jpg must not stand in for a missing cam1/7.jpg."""
+    paths = {key: PurePosixPath(names[key].replace("\\", "/")) for key in found}
+    folders, claims = {each.parent.name for each in files}, defaultdict(set)
+    for key, file in found.items():
+        claims[file].add(paths[key].parent)
+
+    def fits(name: PurePosixPath, file: Path) -> bool:
+        if len(claims[file]) > 1:
+            parts = name.parent.parts
+            return not parts or file.parent.parts[-len(parts) :] == parts
+        return name.parent.name in ("", file.parent.name) or name.parent.name not in folders
+
+    return {key: file for key, file in found.items() if fits(paths[key], file)}
 
 
 def _loosely(name: str) -> str:
