@@ -6,11 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from detkit._core.arrays import MAX_COORDINATE, Array
-from detkit._core.errors import InputError
 from detkit.checking.findings import Finding
 from detkit.checking.parts import Part
 from detkit.formats.faults import Place
-from detkit.tables.shapes import decoded
 
 SAME_IOU = 0.95
 LEAST_SIDE = 2  # pixels; Ultralytics' augmentation drops smaller boxes
@@ -51,17 +49,7 @@ def box_findings(part: Part) -> Iterator[Finding]:
                 "image": f" of {right[row]:g} x {bottom[row]:g}" if part.is_sized[row] else "",
             }
             yield part.at_row(row, kind, message.format(**words))
-    yield from _shape_findings(part)
     yield from _stacked(part, np.flatnonzero(is_sound), starts, extents)
-
-
-def _shape_findings(part: Part) -> Iterator[Finding]:
-    for name in ("outlines", "keypoints", "polygons"):
-        try:
-            decoded(getattr(part.record, name))
-        except InputError as error:
-            setattr(part.record, name, None)
-            yield part.at(Place(), "malformed", f"{error}. The other {name} were not checked")
 
 
 def _stacked(part: Part, rows: Array, starts: Array, extents: Array) -> Iterator[Finding]:
@@ -106,6 +94,8 @@ def _are_same(part: Part, rows: Array, others: Array) -> Array:
     sides = a[:, 2:] - a[:, :2]
     union = sides.prod(axis=1) + (b[:, 2:] - b[:, :2]).prod(axis=1) - shared
     is_same: Array = shared > SAME_IOU * union
+    if (crowd := part.record.columns.get("crowd")) is not None:
+        is_same &= crowd[rows] == crowd[others]  # a crowd region is no second box of an object
     if part.corners is not None:  # two that cross have one upright box
         gaps = np.abs(part.corners[rows][:, :, None] - part.corners[others][:, None]).max(axis=3)
         is_same &= gaps.min(axis=2).max(axis=1, initial=0) <= 0.1 * sides.max(axis=1, initial=0)

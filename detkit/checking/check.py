@@ -9,12 +9,13 @@ from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, blaming, check_choice, counted, option
 from detkit._core.files import PathLike
 from detkit.checking.boxes import box_findings, repeated_images
-from detkit.checking.classes import spellings, summarize, unlisted_classes
+from detkit.checking.classes import renumbered_classes, spellings, summarize, unlisted_classes
 from detkit.checking.findings import KINDS, LabelCheck
 from detkit.checking.leaks import leaks
 from detkit.checking.parts import Part, Source
 from detkit.checking.photos import pair_photos, photo_findings
 from detkit.checking.reading import Reading, read_splits
+from detkit.checking.shapes import shape_findings
 from detkit.formats.format import TRUTH, Request
 from detkit.formats.registry import FORMATS, format_names
 from detkit.formats.sidecars.names import as_names_option
@@ -97,8 +98,9 @@ def _examine(reading: Reading, photos: list[Entry]) -> LabelCheck:
     findings += pair_photos(parts, photos, reading.is_whole)
     findings += photo_findings(parts)
     for part in parts:
-        findings += [*box_findings(part), *unlisted_classes(part), *repeated_images(part)]
-    findings += [*spellings(parts), *leaks(parts)]
+        findings += [*shape_findings(part), *box_findings(part)]
+        findings += [*unlisted_classes(part), *repeated_images(part)]
+    findings += [*renumbered_classes(parts), *spellings(parts), *leaks(parts)]
     ranks = {kind: rank for rank, kind in enumerate(KINDS)}
     findings.sort(
         key=lambda each: (

@@ -13,7 +13,7 @@ from detkit.checking.findings import Finding, SplitSummary
 from detkit.checking.parts import Part
 from detkit.formats.faults import Place
 from detkit.tables.class_names import folded_name
-from detkit.tables.ids import find_ids
+from detkit.tables.ids import Id, find_ids
 
 TYPO_LENGTHS = range(5, 64)  # shorter words that differ by a letter are other words: cat, cart
 SIZES = {"small": 0, "medium": 32**2, "large": 96**2}
@@ -29,12 +29,38 @@ def unlisted_classes(part: Part) -> Iterator[Finding]:
         yield part.at_row(row, "class", f"class {key} is not among the {len(listed)} listed")
 
 
+def renumbered_classes(parts: Sequence[Part]) -> Iterator[Finding]:
+    """A model learns the ids, so every split must mean the same by them."""
+    names: dict[Id, tuple[str, str]] = {}
+    keys: dict[str, tuple[Id, str]] = {}
+    for part in parts:
+        listed = part.record.class_names or {}
+        for key, name in listed.items():
+            first_name, named_in = names.get(key, (name, ""))
+            first_key, listed_in = keys.get(name, (key, ""))
+            if first_name != name:
+                other = f"but {first_name!r} in {named_in}"
+            elif key not in names and first_key != key:
+                other = f"which is class {first_key} in {listed_in}"
+            else:
+                continue
+            message = f"class {key} is {name!r} here, {other}"
+            yield part.at(Place(), "class", message, class_name=name)
+        split = part.split or "no split"
+        names = {key: (name, split) for key, name in listed.items()} | names
+        keys = {name: (key, split) for key, name in listed.items()} | keys
+
+
 def spellings(parts: Sequence[Part]) -> Iterator[Finding]:
     """The rarer spelling is the fault. It is reported once, at its first object."""
     counts: Counter[str] = Counter()
+    shared: dict[str, Finding] = {}  # one list of classes may serve every split
     for part in parts:
         counts.update(class_counts(part))
-        yield from _shared_names(part)
+        for finding in _shared_names(part):
+            first = shared.setdefault(finding.message, finding)
+            shared[finding.message] = first if first is finding else first._replace(split=None)
+    yield from shared.values()
     seen: dict[str, str] = {}
     shortened: dict[str, str] = {}
     for name, count in counts.most_common():

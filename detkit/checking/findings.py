@@ -14,7 +14,7 @@ KINDS = {
     "malformed": "Rows, records or files that cannot be read",
     "leak": "The same photo in two splits",
     "id": "An id or an image that is listed twice",
-    "class": "A class that is not in the list of classes",
+    "class": "A class that is not in the list of classes, or whose id differs between splits",
     "spelling": "Class names that differ only in spelling",
     "duplicate": "Two boxes of one class in the same place",
     "conflict": "Two boxes of different classes in the same place",
@@ -28,6 +28,7 @@ KINDS = {
     "size": "A stated image size that is missing, or is not the photo's",
 }
 """Gravest first."""
+PHOTO_KINDS = ("leak", "no-image", "no-labels", "unreadable", "size")
 Box = tuple[float, float, float, float]
 
 
@@ -103,20 +104,29 @@ class LabelCheck(Shown):
     def failures(self, kinds: str | Iterable[str] = "any") -> list[str]:
         """Why a gate on these kinds fails. Unchecked labels fail every gate.
 
+        A gate that names a kind that needs photos also fails if a split has none that was read.
+
         Args:
             kinds: A list, a text with commas between, or "any".
 
         Returns:
-            A sentence for each kind that was found.
+            A sentence for each kind that was found, and one for missing photos.
 
         Raises:
             InputError: If a kind is unknown.
         """
-        gated = {"unchecked", *as_kinds(kinds)}
+        named = as_kinds(kinds)
+        gated = {"unchecked", *(KINDS if "any" in named else named)}
         counts = self.counts.items()
-        return [
+        reasons = [
             f"{counted(count, 'finding')} of kind {kind}" for kind, count in counts if kind in gated
         ]
+        blind = [kind for kind in PHOTO_KINDS if kind in named]
+        bare = [each.name for each in self.splits if each.images and not each.photos]
+        if blind and bare:
+            which = f" of {', '.join(filter(None, bare))}" if any(bare) else ""
+            reasons.append(f"no photo{which} was read, so {', '.join(blind)} cannot be ruled out")
+        return reasons
 
 
 def as_kinds(kinds: str | Iterable[str]) -> list[str]:
@@ -125,4 +135,4 @@ def as_kinds(kinds: str | Iterable[str]) -> list[str]:
     ]
     for kind in listed:
         check_choice("a kind of finding", kind, ["any", *KINDS])
-    return list(KINDS) if "any" in listed else listed
+    return listed

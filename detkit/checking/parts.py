@@ -59,6 +59,8 @@ class Part:
     """If the labels are in one file."""
     nearby: list[Entry] = field(default_factory=list)
     """Photos that may be its own, where the format does not say."""
+    declares_photos: bool = False
+    """Whether the data set says where its photos are, as a data.yaml does."""
 
     def __post_init__(self) -> None:
         record = self.record

@@ -18,6 +18,8 @@ from detkit.formats.splits import Split, split_in
 from detkit.formats.tabulation import named_classes
 from detkit.formats.yolo.layout import IMAGE_FOLDERS
 
+NOT_CHECKED = "were not checked"  # of a whole split, and so said for each
+
 
 @dataclass
 class Reading:
@@ -31,6 +33,15 @@ class Reading:
     title: str = "a table"
     is_whole: bool = True
     """Whether every split and file was read, so that a photo that none names has no labels."""
+    _places: dict[Finding, int] = field(default_factory=dict)
+
+    def add(self, finding: Finding) -> None:
+        """A file of several splits is read once for each. A fault that they all meet is of none."""
+        key = finding if finding.message.endswith(NOT_CHECKED) else finding._replace(split=None)
+        if (place := self._places.setdefault(key, len(self.findings))) < len(self.findings):
+            self.findings[place] = key
+        else:
+            self.findings.append(finding)
 
 
 def read_splits(
@@ -52,7 +63,9 @@ def _read_split(
     reading: Reading, request: Request, stated: Format | None, is_first: bool = False
 ) -> None:
     faults, split, wanted = Faults(reads_on=True), request.split, request.split.wanted
-    request = replace(request, faults=faults, warnings=[], consulted=list(request.consulted))
+    request = replace(
+        request, faults=faults, warnings=[], unlabelled=[], consulted=list(request.consulted)
+    )
     record, format = None, None
     try:
         format, request = discover(request, stated)
@@ -68,13 +81,13 @@ def _read_split(
         reading.is_whole = False
         whole = "split" if split.present else "data set"
         cause = f"the split {split.wanted!r} is not there" if is_absent else error
-        problem = f"{cause}. The labels of this {whole} were not checked"
+        problem = f"{cause}. The labels of this {whole} {NOT_CHECKED}"
         faults.found.append(Fault("unchecked", Place(), problem))
     name = split.chosen[0] if split.chosen else split.wanted or ""
     only = request.files[0] if len(request.files) == 1 else request.root
     for kind, place, problem in dict.fromkeys(faults.found):
         own = place._replace(file=place.file or only)
-        reading.findings.append(reading.source.finding(kind, problem, own, split=name or None))
+        reading.add(reading.source.finding(kind, problem, own, split=name or None))
     read = [
         *request.files,
         *request.consulted,
@@ -95,7 +108,8 @@ def _read_split(
         given = request.names and request.names.classes
         record.classes, record.class_names = named_classes(record, given)
         nearby = [] if record.photos else _photos_near(request)
-        reading.parts.append(Part(name, record, reading.source, only, nearby))
+        is_declared = request.photos is not None
+        reading.parts.append(Part(name, record, reading.source, only, nearby, is_declared))
         reading.warnings += [*request.warnings, *record.warnings]
 
 

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from detkit._core.errors import InputError, blaming
-from detkit.formats.annotations import Annotations
+from detkit.formats.annotations import Annotations, as_size
 from detkit.formats.drawing import Drawing, check_painted_size, ellipse, rectangle, turned
 from detkit.formats.faults import Faults, Place
 from detkit.formats.format import TRUTH, Format, Request
@@ -65,9 +65,16 @@ def _add_images(drawing: Drawing, images: list[Element], faults: Faults) -> None
         ]
     for image, name in zip(images, names, strict=True):
         with blaming(f"image {name!r}"):
-            drawing.add_image(
-                name, *(number(image.get(side, "0"), side) for side in ("height", "width"))
-            )
+            try:
+                size = as_size(
+                    *(number(image.get(side, "0"), side) for side in ("height", "width"))
+                )
+            except InputError as error:
+                if not faults.reads_on:
+                    raise
+                faults.report("size", Place(), f"image {name!r}, {error}")
+                size = 0, 0
+            drawing.add_image(name, *size)
             regions = {_group(each) for each in image if each.tag in ("polygon", "mask", "ellipse")}
             boxes = Counter(_group(each) for each in image if each.tag == "box")
             for index, shape in enumerate(image):

@@ -3,17 +3,19 @@
 import base64
 import io
 import math
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError
-from detkit.formats.annotations import Annotations
+from detkit.formats.annotations import Annotations, as_size
 from detkit.formats.drawing import Drawing, around, check_painted_size, ellipse
-from detkit.formats.faults import Place
+from detkit.formats.faults import Faults, Place
 from detkit.formats.format import TRUTH, Format, Request
-from detkit.formats.parsing.json_documents import parse_json
+from detkit.formats.parsing.json_documents import as_kind, parse_json
+from detkit.formats.sources import Entry
 from detkit.tables.image_names import stem_of
 
 REGIONS = (None, "polygon", "oriented_rectangle", "rotation")
@@ -34,6 +36,15 @@ class Page(msgspec.Struct, rename="camel"):
     image_width: float | None = None
 
 
+class LoosePage(msgspec.Struct, rename="camel"):
+    """For reading on past faults: each value is converted alone."""
+
+    shapes: list[Any]
+    image_path: str | None = None
+    image_height: Any = None
+    image_width: Any = None
+
+
 def recognize(request: Request) -> bool:
     return request.start.startswith("{") and (
         request.has_keys("imagePath") or request.has_keys("imageData") or request.has_keys("shapes")
@@ -41,19 +52,32 @@ def recognize(request: Request) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    drawing, files = Drawing(), []
-    for file, name in zip(request.files, request.image_names(), strict=True):
-        with request.faults.guard(Place(file)):
-            page = parse_json(file.read(), Page)
+    drawing, files, faults = Drawing(), request.files, request.faults
+    for image, (file, name) in enumerate(zip(files, request.image_names(), strict=True)):
+        with faults.guard(Place(file)):
+            page = parse_json(file.read(), LoosePage if faults.reads_on else Page)
             photo = (page.image_path or "").replace("\\", "/").rpartition("/")[2]
             name = name.removesuffix(file.stem) + photo if stem_of(photo) == file.stem else name
-            drawing.add_image(name, page.image_height or 0, page.image_width or 0)
-            files.append(file)
+            drawing.add_image(name, *_size(page, file, faults))
             for index, shape in enumerate(page.shapes):
                 drawing.place = Place(file, "shapes record", index)
-                with request.faults.guard(drawing.place, f"shapes record {index}"):
-                    _add(drawing, shape)
+                with faults.guard(drawing.place, f"shapes record {index}"):
+                    _add(drawing, as_kind(shape, Shape) if faults.reads_on else shape)
+        if len(drawing.file_names) == image:  # its photo has labels, though they cannot be read
+            drawing.add_image(name)
     return drawing.finished(image_place=lambda image: Place(files[image]))
+
+
+def _size(page: Page | LoosePage, file: Entry, faults: Faults) -> tuple[int, int]:
+    try:
+        return as_size(
+            *(as_kind(side or 0, float) for side in (page.image_height, page.image_width))
+        )
+    except InputError as error:
+        if not faults.reads_on:
+            raise
+        faults.report("size", Place(file), f"imageWidth or imageHeight: {error}")
+        return 0, 0
 
 
 def _add(drawing: Drawing, shape: Shape) -> None:

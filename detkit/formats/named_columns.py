@@ -1,6 +1,7 @@
 """Tables with a row for each box, whose headings say what the columns mean."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from detkit._core.arrays import Array, as_array, as_floats, as_ids, is_text
 from detkit._core.errors import InputError, a_few, option
 from detkit.formats.annotations import Annotations, as_classes, as_size, factorize
-from detkit.formats.faults import Place
+from detkit.formats.faults import Fault, Place, RowError
 from detkit.formats.frames import frame_name
 from detkit.formats.parsing.csv_tables import heading_key, places_in
 from detkit.formats.parsing.numbers import as_flag
@@ -113,6 +114,23 @@ class ArrayColumns:
         return np.array(
             [each is None or str(each) in ("", "<NA>") or each != each for each in column], bool
         )
+
+
+def _row_error(message: str, table: Columns, problems: Iterable[tuple[int, str]]) -> RowError:
+    """With the rows that `check` can leave out, which are those that are lines of a file."""
+    error = RowError(message)
+    placed = ((table.where(row), problem) for row, problem in problems)
+    error.faults = (Fault("malformed", at, text) for at, text in placed if isinstance(at, Place))
+    return error
+
+
+def _dissenters(images: Iterable[Any], values: Iterable[Any]) -> Iterator[tuple[int, Any, Any]]:
+    """The rows whose value is not their image's most usual one: each with both values."""
+    pairs = list(zip(images, values, strict=True))
+    usual = dict(pair for pair, _ in reversed(Counter(pairs).most_common()))
+    for row, (image, value) in enumerate(pairs):
+        if value != usual[image]:
+            yield row, value, usual[image]
 
 
 def box_layout(places: Mapping[str, int]) -> str | None:
@@ -235,9 +253,13 @@ def _images(
         by_name: dict[str, str] = {}
         for row, (name, key) in enumerate(zip(names, texts["image id"], strict=True)):
             if by_name.setdefault(name, key) != key:
-                raise InputError(
-                    f"{table.where(row)}: images {by_name[name]} and {key} are both called {name!r}"
+                problem = "images {} and {} are both called {!r}".format
+                clashes = (
+                    (each, problem(usual, own, names[each]))
+                    for each, own, usual in _dissenters(names, texts["image id"])
                 )
+                message = f"{table.where(row)}: {problem(by_name[name], key, name)}"
+                raise _row_error(message, table, clashes)
         keys = [plain_id(key) for key in by_name.values()]
         if len(set(keys)) == len(keys) and not is_truth:
             record.image_ids = as_ids(keys, "image_id")
@@ -265,10 +287,28 @@ def _sizes(
     shapes = np.zeros((count, 2))
     shapes[image_of[stated]] = rows
     if (differs := (shapes[image_of[stated]] != rows).any(axis=1)).any():
-        raise InputError(
-            f"{table.where(int(stated[differs][0]))}: a later row gives its image another size"
+        problem = "its image is {1:g} x {0:g} here, but {3:g} x {2:g} in another row".format
+        raise _row_error(
+            f"{table.where(int(stated[differs][0]))}: a later row gives its image another size",
+            table.take(stated),
+            (
+                (row, problem(*own, *usual))
+                for row, own, usual in _dissenters(image_of[stated], map(tuple, rows.tolist()))
+            ),
         )
-    return np.array([as_size(*each) for each in shapes.tolist()], np.int64).reshape(-1, 2)
+    try:
+        return np.array([as_size(*each) for each in shapes.tolist()], np.int64).reshape(-1, 2)
+    except InputError as error:
+        problems = _refused(rows.tolist(), lambda size: as_size(*size))
+        raise _row_error(str(error), table.take(stated), problems) from None
+
+
+def _refused(values: Iterable[Any], read: Callable[[Any], object]) -> Iterator[tuple[int, str]]:
+    for row, value in enumerate(values):
+        try:
+            read(value)
+        except InputError as error:
+            yield row, str(error)
 
 
 def _classes(
@@ -294,13 +334,16 @@ def _classes(
 
 
 def _flags(table: Columns, place: int) -> Array:
-    texts, codes = factorize(table.texts_at(place, may_be_empty=True))
-    flags = [
-        as_flag(
-            text, f"{table.where(int((codes == code).argmax()))}, {table.header[place].strip()}"
-        )
-        for code, text in enumerate(texts)
-    ]
+    cells, heading = table.texts_at(place, may_be_empty=True), table.header[place].strip()
+    texts, codes = factorize(cells)
+    try:
+        flags = [
+            as_flag(text, f"{table.where(int((codes == code).argmax()))}, {heading}")
+            for code, text in enumerate(texts)
+        ]
+    except InputError as error:
+        problems = _refused(cells, lambda cell: as_flag(cell, heading))
+        raise _row_error(str(error), table, problems) from None
     return np.array(flags, bool)[codes]
 
 

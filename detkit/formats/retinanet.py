@@ -18,10 +18,9 @@ def recognize(request: Request) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    table = find_header(f"{HEADER}\n{request.files[0].text()}", bool)
-    assert table is not None
     skipped = request.faults.skipped_lines.get("", ())
-    table.rows = [(line - 1, cells) for line, cells in table.rows if line - 1 not in skipped]
+    table = find_header(f"{HEADER}\n{request.files[0].text()}", bool, skipped, added=1)
+    assert table is not None
     return read_columns(table, True, None, request.split, [])
 
 

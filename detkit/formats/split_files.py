@@ -53,7 +53,8 @@ def of_one_split(
     if strays and request.split.in_turn:
         for file in loose:
             if file.suffix in suffixes:
-                request.faults.report("unchecked", Place(file), "this file is in no split")
+                problem = "this file is in no split: check it by its own path, or move it"
+                request.faults.report("unchecked", Place(file), problem)
         loose = [file for file in loose if file.suffix not in suffixes]
     elif strays and not request.split.is_all:
         raise InputError(

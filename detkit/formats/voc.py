@@ -1,6 +1,7 @@
 """PASCAL VOC and ImageNet: an XML file for each image."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -97,7 +98,10 @@ def _keep_image_set(request: Request) -> None:
             request.files = unlisted
             return
     listing = sets[split.chosen[0] if split.in_turn else split.choose(present)[0]]
-    stems = dict.fromkeys(map(stem_of, names_in(listing)))
+    stems = Counter(map(stem_of, names_in(listing)))
+    for stem, count in stems.items():
+        if count > 1 and request.faults.reads_on:
+            request.faults.report("id", Place(listing), f"the image {stem!r} is listed twice")
     request.files = [file for file in request.files if file.stem in stems]
     request.consulted.append(listing)
     if missing := sorted(stems.keys() - {file.stem for file in request.files}):

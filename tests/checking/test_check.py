@@ -324,6 +324,8 @@ def test_a_split_that_is_not_there_leaves_the_others_checked(path, absent, cli):
     present = sorted({"train", "val", "test"} - {absent})
     for split in present:
         write(f"set/labels/{split}/{split}.txt", "")
+        Path("set/images", split).mkdir(parents=True)
+        Image.new("L", (9, 9), 40 * len(split)).save(f"set/images/{split}/{split}.png")
     data = cli("check", path, "--json", "--report", "page.html").json
     assert [(each["kind"], each["split"]) for each in data["findings"]] == [("unchecked", absent)]
     assert sorted(each["name"] for each in data["splits"]) == present

@@ -93,14 +93,17 @@ def has_header(start: str, fits: Callable[[list[str]], bool]) -> bool:
 
 
 def find_header(
-    text: str, fits: Callable[[list[str]], bool], skipped: Collection[int] = ()
+    text: str, fits: Callable[[list[str]], bool], skipped: Collection[int] = (), added: int = 0
 ) -> CsvTable | None:
-    """The table below the first of the first lines that `fits`, with any usual separator."""
+    """The table below the first of the first lines that `fits`, with any usual separator.
+
+    `added` is how many lines the caller has put before the file's own.
+    """
     try:
         for separator in SEPARATORS:
             reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
             for header in filter(fits, islice(reader, MAX_TITLE_LINES)):
-                rows = [(reader.line_num, row) for row in reader if "".join(row).strip()]
+                rows = [(reader.line_num - added, row) for row in reader if "".join(row).strip()]
                 rows = [each for each in rows if each[0] not in skipped] if skipped else rows
                 for line, row in rows:
                     if len(row) < len(header) and "\n" in row[-1]:
@@ -113,7 +116,7 @@ def find_header(
                 )
                 return CsvTable([each for each in rows if each[1] != header], {}, header)
     except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}") from None
+        raise InputError(f"line {reader.line_num - added}: {error}") from None
     return None
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from detkit._core.errors import InputError, a_few, blaming, counted, option
+from detkit.formats.faults import Place
 from detkit.formats.format import Request
 from detkit.formats.sidecars.names import (
     NAME_FILES,
@@ -180,7 +181,10 @@ def _of_list(
     file: Entry, roots: list[Entry], home: Entry, request: Request
 ) -> tuple[list[Entry], list[Entry]]:
     labels, photos, folders = [], [], dict[str, tuple[Entry, Entry]]()
-    for line in filter(None, map(str.strip, file.text().splitlines())):
+    seen: set[str] = set()
+    for number, line in enumerate(map(str.strip, file.text().splitlines()), 1):
+        if not line:
+            continue
         text, _, name = line.replace("\\", "/").rpartition("/")
         stem, dot, suffix = name.rpartition(".")
         if (dot + suffix).lower() not in IMAGE_SUFFIXES or "\0" in line:
@@ -192,6 +196,11 @@ def _of_list(
                 raise NotThereError(f"{file.name}: {text!r} is not there, and no labels beside it")
             folders[text] = pair
         photo, label = folders[text][0] / name, folders[text][1] / f"{stem}.txt"
+        if photo.path in seen and request.faults.reads_on:
+            problem = f"the image {name!r} is listed twice"
+            request.faults.report("id", Place(file, "line", number), problem)
+            continue
+        seen.add(photo.path)
         photos += [photo] if photo.is_file() else []
         labels += [label] if label.is_file() else []
         if not photo.is_file() and not label.is_file():
