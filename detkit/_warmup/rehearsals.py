@@ -99,7 +99,7 @@ def score_shapes() -> None:
         "keypoints": np.ones((2, 17, 3)),
         "polygons": np.reshape(SQUARE * 2, (2, 4, 2)),
     }
-    for iou_type in ("segm", "keypoints", "obb"):
+    for iou_type in ("segm", "boundary", "keypoints", "obb"):
         tables = GroundTruth(None, **shapes), Detections(None, [1, 1], **shapes)  # type: ignore[arg-type]
         Evaluator(iou_type=iou_type).update(*tables)
     GroundTruth(None, keypoints=np.ones((2, 17, 3)))

@@ -21,6 +21,7 @@ from detkit.formats.format import DETECTIONS, TRUTH
 from detkit.formats.read import read_detections, read_truth
 from detkit.formats.registry import format_names
 from detkit.formats.sidecars.image_lists import read_image_list
+from detkit.formats.sidecars.open_images import expanded
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_maps import ClassMap
 
@@ -84,13 +85,17 @@ class RuleOptions:
         str | None,
         Option(help=f"The rules: {', '.join(PROTOCOLS)}. By default coco, or lvis for its files."),
     ] = None
-    iou_type: Annotated[str | None, Option(help="What to compare: bbox, segm, keypoints, obb.")] = (
-        None
-    )
+    iou_type: Annotated[
+        str | None, Option(help="What to compare: bbox, segm, boundary, keypoints, obb.")
+    ] = None
     class_agnostic: Annotated[
         bool, Option("--class-agnostic", help="Treat all classes as one.")
     ] = False
     sigmas: Annotated[str | None, Option(help="One for each keypoint, if not COCO's 17.")] = None
+    dilation_ratio: Annotated[
+        float | None,
+        Option(help="For boundary: the band's share of the diagonal. By default 0.02."),
+    ] = None
     iou: Annotated[
         float, Option(help="The least IoU of a match: for the counts, and under VOC for AP.")
     ] = 0.5
@@ -98,7 +103,11 @@ class RuleOptions:
     def as_rules(self) -> Rules:
         sigmas = self.sigmas and values.numbers(self.sigmas, "--sigmas")
         rules = Rules.of(
-            self.protocol, iou_type=self.iou_type, class_agnostic=self.class_agnostic, sigmas=sigmas
+            self.protocol,
+            iou_type=self.iou_type,
+            class_agnostic=self.class_agnostic,
+            sigmas=sigmas,
+            dilation_ratio=self.dilation_ratio,
         )
         iou = as_match_threshold(self.iou)
         if rules.stated.rulebook.one_iou_threshold:
@@ -168,6 +177,12 @@ class Sources(ModelOptions, DetectionOptions, TruthOptions, RuleOptions):
         Path | None, Option(help="The folder of the images, if the data set does not say.")
     ] = None
     images: Annotated[Path | None, Option(help="Score only the images listed in this file.")] = None
+    hierarchy: Annotated[
+        Path | None, Option(help="Open Images' JSON of classes: copy each box to those above it.")
+    ] = None
+    image_labels: Annotated[
+        Path | None, Option(help="Open Images' CSV of the classes verified in each image.")
+    ] = None
     check_conventions: Annotated[
         bool, Option(help="Stop if either side seems misread, or a model's recipe wrong.")
     ] = True
@@ -175,7 +190,7 @@ class Sources(ModelOptions, DetectionOptions, TruthOptions, RuleOptions):
     @property
     def files(self) -> list[Path]:
         given = self.names, self.image_sizes, self.images, self.detection_names, self.photos
-        return [*filter(None, given), *self.anchor_files]
+        return [*filter(None, [*given, self.hierarchy, self.image_labels]), *self.anchor_files]
 
     def names_of_detections(self, truth: GroundTruth) -> Path | None:
         return self.detection_names or (self.names if is_text(truth.classes) else None)
@@ -235,7 +250,7 @@ class Sources(ModelOptions, DetectionOptions, TruthOptions, RuleOptions):
         truth = self.read_truth(path, self.as_rules().stated.iou_type)
         if truth.is_normalized and self.photos and not self.image_sizes:
             return replace(self, image_sizes=self.photos).truth(path)
-        return truth
+        return expanded(truth, self.hierarchy, self.image_labels)
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,9 @@ def evaluate(
     """Match detections to ground truth, and give the protocol's metrics, counts and curves.
 
     Either side is a table or the path of a file. `protocol` is "coco", "voc07", "voc12", "dota",
-    "lvis", "lvis-fixed", "ultralytics" or a `Protocol`, whose settings the other options change.
+    "lvis", "lvis-fixed", "openimages", "ultralytics" or a `Protocol`, which the other options change.
     By default it is "coco", or "lvis" for ground truth with LVIS's fields. `iou_type` is "bbox",
-    "segm", "keypoints" or "obb"; by default "bbox", unless both sides have oriented boxes.
+    "segm", "boundary", "keypoints" or "obb"; by default "bbox", unless both have oriented boxes.
 
     A systematic mistake in either side's boxes or in the classes raises an error that says how to
     read them, unless `check_conventions` is False. The result's `warnings` are also raised, as
@@ -52,8 +52,9 @@ def evaluate_by(
     check_conventions: bool,
 ) -> Result:
     truth, found = as_tables(truth, found, rules.stated)
-    refuse_crowds_alone(truth)
     protocol = rules.for_tables(truth, found)
+    if not protocol.rulebook.group_boxes:
+        refuse_crowds_alone(truth)
     joined = join(truth, found, protocol.class_agnostic)
     result = score(joined, protocol, rules.is_iou_type_stated)
     if check_conventions:

@@ -31,6 +31,8 @@ class MatchProblem(NamedTuple):
     """For each object: whether it can be matched again and again."""
     ignored: Array | None = None
     """For each detection: whether it is ignored, and not wrong, if it matches nothing."""
+    groups: Array | None = None
+    """For each object: whether it absorbs many detections, the best of which finds it."""
 
 
 def match_problem(joined: Join, protocol: Protocol) -> MatchProblem:
@@ -42,6 +44,8 @@ def match_problem(joined: Join, protocol: Protocol) -> MatchProblem:
     if truth.any_class is not None:
         problem = problem._replace(ignored=in_regions(joined, truth.any_class))
     pairs = problem.pairs
+    if protocol.rulebook.group_boxes:
+        return _with_groups(problem, joined, protocol)
     if protocol.rulebook.best_object_only:
         return problem._replace(pairs=_best_of_each(pairs), reusable=~regular)
     if protocol.rulebook.regular_objects_only:  # reversed, so that the first of equals wins
@@ -60,23 +64,51 @@ def _best_of_each(pairs: Pairs) -> Pairs:
     return pairs.take(best[np.diff(owners[best], prepend=-1) != 0])
 
 
+def _with_groups(problem: MatchProblem, joined: Join, protocol: Protocol) -> MatchProblem:
+    """A detection tries its best single object, and then its best group."""
+    truth, found, pairs = joined.truth_table, joined.found_table, problem.pairs
+    groups = truth.crowd if truth.any_class is None else truth.crowd & ~truth.any_class
+    is_group = truth.crowd[pairs.truth_rows]
+    best = _best_of_each(pairs.take(~is_group)), _best_of_each(pairs.take(is_group))
+    pairs = Pairs(*map(np.concatenate, zip(*best, strict=True)))
+    ignored = (found.xywh_view[:, 2:] <= 0).any(axis=1)
+    if problem.ignored is not None:
+        ignored |= problem.ignored
+    if not protocol.class_agnostic:
+        labeled = _keys(joined, truth.verified_classes or {})
+        ignored |= ~np.isin(
+            _keys_of(joined.found, joined), np.append(_keys_of(joined.truth, joined), labeled)
+        )
+    return problem._replace(
+        pairs=pairs.take(np.argsort(pairs.found_rows, kind="stable")),
+        reusable=~problem.regular,
+        ignored=ignored,
+        groups=groups & ~truth.ignore,
+    )
+
+
 def _federated(problem: MatchProblem, joined: Join, protocol: Protocol) -> MatchProblem:
     """A miss counts only where the image is known to lack the class, or to have it all labeled."""
     truth, pairs = joined.truth_table, problem.pairs
     exists = problem.truth_areas > 0
     ignored = (problem.found_areas <= 0) | (False if problem.ignored is None else problem.ignored)
     if truth.absent_classes is not None and not protocol.class_agnostic:
-        present = joined.truth.images.astype(np.int64) * len(joined.classes) + joined.truth.classes
+        present = _keys_of(joined.truth, joined)
         verified = np.append(present[exists], _keys(joined, truth.absent_classes))
         verified = verified[~np.isin(verified, _keys(joined, truth.unfinished_classes or {}))]
-        keys = joined.found.images.astype(np.int64) * len(joined.classes) + joined.found.classes
-        ignored |= ~np.isin(keys, verified)
+        ignored |= ~np.isin(_keys_of(joined.found, joined), verified)
     return problem._replace(
         pairs=pairs.take(exists[pairs.truth_rows]),
         regular=exists & problem.regular,
         reusable=np.zeros_like(exists),
         ignored=ignored,
     )
+
+
+def _keys_of(side: Side, joined: Join) -> Array:
+    """Each row's image and class as one number."""
+    keys: Array = side.images.astype(np.int64) * len(joined.classes) + side.classes
+    return keys
 
 
 def _keys(joined: Join, classes_by_image: Mapping[Id, Sequence[Id]]) -> Array:

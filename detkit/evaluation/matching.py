@@ -9,6 +9,7 @@ from detkit._core.arrays import Array
 from detkit._core.threads import both, thread_map
 from detkit._kernels import matching as kernels
 from detkit._kernels.grouping import take
+from detkit.evaluation.groups import credit_groups
 from detkit.evaluation.join import THREADS_FROM, Join
 from detkit.evaluation.match_problem import MatchProblem, match_problem
 from detkit.evaluation.matches import Matches
@@ -71,6 +72,14 @@ def match(
     thread_map(
         match_range, list(product(range(len(ranges)), range(len(reached)))), worthwhile=is_large
     )
+    if problem.groups is not None:
+        positions = matchable.repeat(np.diff(starts))
+        own = problem.groups[targets] & (
+            ranked.scores[positions] > 0
+        )  # 0 stands for no score there
+        absorbed = positions[own], targets[own], reached[:, own]
+        credit_groups(absorbed, len(protocol.iou_thresholds), true_bits[0], ignored_bits[0])
+        counted[0] |= problem.groups
     partners = np.full(len(ranked.rows) if with_partners else 0, -1, np.int32)
     if with_partners:
         partners[matchable] = first_partners[:, 0]

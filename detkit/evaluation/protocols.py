@@ -16,7 +16,7 @@ from detkit.geometry.boxes import SIZE_EDGES
 from detkit.geometry.keypoints import COCO_SIGMAS
 
 CHOICES = {
-    "iou_type": ("bbox", "segm", "keypoints", "obb"),
+    "iou_type": ("bbox", "segm", "boundary", "keypoints", "obb"),
     "cap_scope": ("image and class", "image", "class"),
     "rules": tuple(RULEBOOKS),
     "interpolation": ("points", "area", "trapezoid"),
@@ -45,7 +45,7 @@ class Protocol:
 
     name: str = "coco"
     iou_type: str = "bbox"
-    """What is compared: "bbox", "segm" (masks), "keypoints" or "obb" (polygons)."""
+    """What is compared: "bbox", "segm" (masks), "boundary", "keypoints" or "obb" (polygons)."""
     # np.linspace, as in COCO: the ninth threshold is 0.8999999999999999, and 0.7 is not a point.
     iou_thresholds: Sequence[float] = tuple(np.linspace(0.5, 0.95, 10).tolist())
     recall_points: Sequence[float] = field(
@@ -58,12 +58,14 @@ class Protocol:
     cap_scope: str = "image and class"
     """What a cap counts within: that, "image" or "class"."""
     rules: str = "coco"
-    """Whose rules of matching apply: "coco", "voc", "lvis" or "ultralytics"."""
+    """Whose rules of matching apply: "coco", "voc", "lvis", "openimages" or "ultralytics"."""
     interpolation: str = "points"
     """AP is the mean at the recall "points", the exact "area", or a "trapezoid" over the points."""
     class_agnostic: bool = False
     sigmas: Sequence[float] = field(default=COCO_SIGMAS, repr=False)
     """For each keypoint, how far its labels scatter, as a share of the object's size."""
+    dilation_ratio: float = field(default=0.02, repr=False)
+    """For "boundary": the band's width, as a share of the image's diagonal. Cityscapes has 0.005."""
 
     def __post_init__(self) -> None:
         for setting, choices in CHOICES.items():
@@ -72,6 +74,10 @@ class Protocol:
             raise InputError(
                 f"{self.name}'s rules for {self.iou_type} are not supported: use coco's"
             )
+        if self.rulebook.group_boxes and self.area_ranges:
+            raise InputError(f"{self.name}'s rules have no ranges of size")
+        if not 0 < as_number(self.dilation_ratio, "dilation_ratio") < 1:
+            raise InputError(f"{option('dilation_ratio')} must be a share, such as 0.02")
         thresholds = [as_match_threshold(t) for t in _listed(self.iou_thresholds, "iou_thresholds")]
         points = _listed(self.recall_points, "recall_points")
         if points != sorted(points) or not 0 <= points[0] <= points[-1] <= 1:
@@ -103,6 +109,8 @@ class Protocol:
         changes = {key: value for key, value in changes.items() if value is not None}
         if "sigmas" in changes and changes.get("iou_type", protocol.iou_type) != "keypoints":
             raise InputError(f"sigmas are for keypoints: set {option('iou_type', 'keypoints')} too")
+        if "dilation_ratio" in changes and changes.get("iou_type", protocol.iou_type) != "boundary":
+            raise InputError(f"a dilation ratio needs {option('iou_type', 'boundary')} too")
         if changes.get("iou_type") == "keypoints" != protocol.iou_type:
             ranges = {key: ends for key, ends in protocol.area_ranges.items() if key != "s"}
             changes = {"area_ranges": ranges} | changes
@@ -119,8 +127,15 @@ class Protocol:
         return RULEBOOKS[self.rules]
 
     @property
+    def compares_masks(self) -> bool:
+        return self.iou_type in ("segm", "boundary")
+
+    @property
     def title(self) -> str:
-        return f"{self.name}, {self.iou_type}" + (", class-agnostic" if self.class_agnostic else "")
+        ratio = f" at {self.dilation_ratio:g}" if self.iou_type == "boundary" else ""
+        return f"{self.name}, {self.iou_type}{ratio}" + (
+            ", class-agnostic" if self.class_agnostic else ""
+        )
 
     @property
     def all_ranges(self) -> list[tuple[float, float]]:
@@ -221,6 +236,7 @@ PROTOCOLS = {
     "dota": replace(_VOC07, name="dota", iou_type="obb"),
     "lvis": _LVIS,
     "lvis-fixed": replace(_LVIS, name="lvis-fixed", max_detections=[10_000], cap_scope="class"),
+    "openimages": replace(_VOC12, name="openimages", rules="openimages", max_detections=[10_000]),
     "ultralytics": Protocol(
         name="ultralytics 8.4.190",
         rules="ultralytics",

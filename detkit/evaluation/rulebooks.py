@@ -6,7 +6,7 @@ COCO_EPSILON = 2.0**-52
 
 
 class Rulebook(NamedTuple):
-    iou_types: tuple[str, ...] = ("bbox", "segm", "obb")
+    iou_types: tuple[str, ...] = ("bbox", "segm", "boundary", "obb")
     """Those that the rules are defined for."""
     crowd_overlap_is_share: bool = False
     """Against a crowd, overlap is a share of the detection alone, not of the union."""
@@ -19,6 +19,10 @@ class Rulebook(NamedTuple):
     """Crowds and ignored objects do not exist for the matcher, and the first of equals wins."""
     federated: bool = False
     """A class is scored only on images verified for it, and has a frequency group."""
+    group_boxes: bool = False
+    """A crowd is a group of objects. It must be found, by one of the detections that it absorbs."""
+    verified_labels: bool = False
+    """A class is scored only on images that have a box or a label of it."""
     mask_areas_from_boxes: bool = False
     """A detected mask's size range comes from its box, where it has one."""
     ties_in_file_order: bool = False
@@ -36,7 +40,7 @@ class Rulebook(NamedTuple):
 
 RULEBOOKS = {
     "coco": Rulebook(
-        iou_types=("bbox", "segm", "keypoints", "obb"),
+        iou_types=("bbox", "segm", "boundary", "keypoints", "obb"),
         crowd_overlap_is_share=True,
         precision_epsilon=COCO_EPSILON,
         recall_at_each_cap=True,
@@ -46,6 +50,13 @@ RULEBOOKS = {
         inclusive_pixels=True,
         best_object_only=True,
         ties_in_file_order=True,
+        one_iou_threshold=True,
+    ),
+    "openimages": Rulebook(
+        iou_types=("bbox",),
+        crowd_overlap_is_share=True,
+        group_boxes=True,
+        verified_labels=True,
         one_iou_threshold=True,
     ),
     "lvis": Rulebook(

@@ -1,5 +1,6 @@
 """The protocol that the user asked for, with what was left open settled by the data."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from detkit._core.errors import InputError, option
@@ -23,7 +24,13 @@ class Rules(NamedTuple):
         is_federated = truth.absent_classes is not None and protocol.iou_type != "keypoints"
         if is_federated and not self.is_protocol_stated:
             kept = {"iou_type": protocol.iou_type, "class_agnostic": protocol.class_agnostic}
-            protocol = Protocol.named("lvis", **kept)
+            protocol = replace(
+                Protocol.named("lvis", **kept), dilation_ratio=protocol.dilation_ratio
+            )
+        if truth.verified_classes is not None and not self.is_protocol_stated:
+            protocol = Protocol.named(
+                "openimages", iou_type=protocol.iou_type, class_agnostic=protocol.class_agnostic
+            )
         if self.is_iou_type_stated or not (truth.has("polygons") and found.has("polygons")):
             return protocol
         if "obb" not in protocol.rulebook.iou_types:

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import FLOAT32, Array
+from detkit._core.arrays import FLOAT32, FLOAT64, Array
 from detkit._core.errors import InputError
 from detkit._kernels.matching import box_pairs
 from detkit._kernels.shapes import Shapes
 from detkit.evaluation.join import Join
 from detkit.evaluation.protocols import Protocol
 from detkit.geometry.boxes import box_areas, convert_boxes
-from detkit.geometry.iou import ious_of_pairs
+from detkit.geometry.iou import boundary_ious_of_pairs, box_iou, ious_of_pairs
 from detkit.geometry.keypoints import oks_of_pairs
 from detkit.geometry.masks import Masks
 from detkit.geometry.polygons import measure
@@ -84,6 +84,8 @@ def _boxes(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Simi
         pairs = _box_pairs(joined, found + grow, truth + grow, crowd, floor)
     elif protocol.rulebook.float32_iou:
         pairs = _in_float32(joined, _box_pairs(joined, found, truth, crowd, floor * 0.9))
+    elif protocol.rulebook.group_boxes:
+        pairs = _from_corners(joined, _box_pairs(joined, found, truth, crowd, floor * 0.9), crowd)
     else:
         pairs = _box_pairs(joined, found, truth, crowd, floor)
     return Similarities(pairs, box_areas(found), box_areas(truth))
@@ -96,6 +98,16 @@ def _in_float32(joined: Join, pairs: Pairs) -> Pairs:
     common = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(0).prod(axis=0)
     union = (b[2:] - b[:2]).prod(axis=0) + (a[2:] - a[:2]).prod(axis=0) - common
     return pairs._replace(values=(common / (union + np.float32(1e-7))).astype(float))
+
+
+def _from_corners(joined: Join, pairs: Pairs, crowd: Array) -> Pairs:
+    """The same overlaps with the last bits that Open Images gets, which decide at exactly 0.5."""
+    found = joined.found_table.xyxy[pairs.found_rows].astype(FLOAT64)
+    truth = joined.truth_table.xyxy[pairs.truth_rows].astype(FLOAT64)
+    shares = box_iou(truth, found, kind="ioa", paired=True)
+    return pairs._replace(
+        values=np.where(crowd[pairs.truth_rows], shares, box_iou(found, truth, paired=True))
+    )
 
 
 def _shapes(joined: Join, found: Shapes, truth: Shapes, crowd: Array, floor: float) -> Similarities:
@@ -122,6 +134,17 @@ def _masks(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Simi
     if protocol.rulebook.mask_areas_from_boxes and joined.found_table.origin.has_boxes:
         return similarities._replace(found_areas=box_areas(joined.found_table.xywh_view))
     return similarities
+
+
+def _boundaries(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
+    """The lesser of the masks' and the bands' IoU. A crowd keeps its masks' overlap."""
+    similarities = _masks(joined, protocol, crowd, floor)
+    pairs, masks = similarities.pairs, _columns(joined, "masks", Masks.from_edges([], []))
+    own = np.flatnonzero(~crowd[pairs.truth_rows])
+    rows = pairs.found_rows[own], pairs.truth_rows[own]
+    bands = boundary_ious_of_pairs(*masks, *rows, protocol.dilation_ratio)
+    pairs.values[own] = np.minimum(pairs.values[own], bands)
+    return similarities._replace(pairs=pairs.take(pairs.values >= floor))
 
 
 def _polygons(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
@@ -163,6 +186,7 @@ def _columns(joined: Join, name: str, empty: Any) -> tuple[Any, Any]:
 MEASURES: dict[str, Callable[[Join, Protocol, Array, float], Similarities]] = {
     "bbox": _boxes,
     "segm": _masks,
+    "boundary": _boundaries,
     "obb": _polygons,
     "keypoints": _keypoints,
 }

@@ -22,7 +22,10 @@ SAMPLE_IMAGES = 50
 
 
 def join_images(record: Annotations, used: Array, truth: GroundTruth, by: str | None) -> Array:
-    """For the record's images that are `used`, their places in `truth.listed_images`."""
+    """For the record's images that are `used`, their places in `truth.listed_images`.
+
+    Open Images' rules score nothing on an image without labels: beside known ones, it gets -1.
+    """
     ids = None if record.image_ids is None else record.image_ids[used]
     names = record.file_names and [record.file_names[each] for each in used.tolist()]
     if names and all(names) and (by != "id" or ids is None):
@@ -32,7 +35,8 @@ def join_images(record: Annotations, used: Array, truth: GroundTruth, by: str | 
     else:
         places, names = _by_ids(record, used, truth, by), None
     labels = names or (ids.tolist() if ids is not None else [])
-    if (places < 0).any():
+    may_lack = truth.verified_classes is not None and (places >= 0).any()
+    if (places < 0).any() and not may_lack:
         row = np.isin(record.image_of, used[places < 0]).argmax()
         field = "file_name" if names and ids is not None else "image"
         strays = [labels[each] for each in np.flatnonzero(places < 0).tolist()]
@@ -44,7 +48,7 @@ def join_images(record: Annotations, used: Array, truth: GroundTruth, by: str | 
         raise InputError(
             f"{record.where(int(row))}, {field}: {_no_such_images(strays, truth)}{advice}"
         )
-    if (counts := np.bincount(places)).max(initial=0) > 1:
+    if (counts := np.bincount(places[places >= 0])).max(initial=0) > 1:
         twins = [labels[each] for each in np.flatnonzero(places == counts.argmax()).tolist()]
         raise InputError(
             f"the images {a_few(twins)} would all be the ground truth's image "

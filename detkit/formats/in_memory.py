@@ -15,7 +15,7 @@ from detkit.tables.origin import Origin
 
 OF_TRUTH = (
     *("crowd", "ignore", "any_class", "absent_classes", "unfinished_classes", "class_frequencies"),
-    *("extras", "image_extras", "dataset_extras"),
+    *("verified_classes", "extras", "image_extras", "dataset_extras"),
 )
 
 

@@ -15,6 +15,7 @@ from detkit.formats.class_numbers import digits_as_names, results_offset
 from detkit.formats.discovery import discover
 from detkit.formats.format import DETECTIONS, TRUTH, Request
 from detkit.formats.registry import FORMATS, format_names
+from detkit.formats.sidecars import open_images
 from detkit.formats.sidecars.names import as_names_option
 from detkit.formats.sidecars.sizes import Sizes
 from detkit.formats.sources import DISK, Entry, entry_of, open_source
@@ -44,6 +45,8 @@ def read_truth(
     split: str | None = None,
     class_field: str | None = None,
     iou_type: str | None = None,
+    hierarchy: PathLike | None = None,
+    image_labels: PathLike | None = None,
 ) -> GroundTruth:
     """Read ground truth: a file, a folder, an archive, a YOLO data.yaml or a table.
 
@@ -54,6 +57,7 @@ def read_truth(
     - `split` picks a part of the data set, or "all". By default it is "val", or the only one.
     - `class_field` is the column or attribute that holds the class, where several could.
     - Masks and keypoints are decoded when first used, or at once if `iou_type` compares them.
+    - `hierarchy` and `image_labels` are Open Images' JSON of classes and its CSV of verified labels.
     """
     given, sizes = as_names_option(names), None if image_sizes is None else Sizes.read(image_sizes)
     consulted = [given.file] if given and given.file else []
@@ -70,7 +74,7 @@ def read_truth(
         record.swap_axes, record.undo = swap_axes, undo
         truth = to_truth(record, origin, given and given.classes, sizes)
         _decode(truth, iou_type)
-    return truth
+    return open_images.expanded(truth, hierarchy, image_labels)
 
 
 def read_detections(

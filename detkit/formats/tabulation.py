@@ -72,6 +72,7 @@ def to_detections(
     """On the images of `truth`, under its ids."""
     image_of, ids = np.asarray(record.image_of), record.image_ids
     image_of = image_of if image_of.size else np.empty(0, int)
+    is_stray, warnings = None, list(record.warnings)
     if truth is not None and truth.all_image_ids is not None:
         count = len(record.file_names or ()) if ids is None else len(ids)
         used = np.flatnonzero(
@@ -80,21 +81,28 @@ def to_detections(
         places = np.zeros(count, int)
         places[used] = join_images(record, used, truth, join_by)
         ids = truth.all_image_ids[places if len(used) else []]
+        if strays := int((places < 0).sum()):
+            is_stray = places[image_of] < 0
+            warnings.append(
+                f"Not scored: {counted(int(is_stray.sum()), 'detection')} on "
+                f"{counted(strays, 'image')} with neither a box nor an image-level label."
+            )
     elif ids is None:
         ids = as_texts(image_keys(record.file_names or []))
     shapes = (GroundTruth([]) if truth is None else truth).shapes_of(ids)
     scores = np.asarray(record.scores)
     scores = scores if scores.dtype.kind == "f" else scores.astype(float)
     _refuse_infinite(record, scores, "score", np.inf)
-    return Detections.unchecked(
+    found = Detections.unchecked(
         scores=np.ascontiguousarray(scores),
         classes=as_ids(record.classes, "classes"),
         image_ids=ids.take(image_of),
         class_names=record.class_names,
-        origin=_completed(origin, record, "", record.warnings),
+        origin=_completed(origin, record, "", warnings),
         **_shapes(record, shapes, image_of),
         **record.columns,
     )
+    return found if is_stray is None else found[~is_stray]
 
 
 def _completed(origin: Origin, record: Annotations, remark: str, warnings: list[str]) -> Origin:

@@ -6,9 +6,10 @@ from detkit._core.arrays import FLOAT64, Array, ArrayLike, as_boxes
 from detkit._core.errors import InputError, check_choice, option
 from detkit._core.threads import thread_map
 from detkit._kernels import boxes as kernels
+from detkit._kernels.boundaries import boundary_ious
 from detkit._kernels.shapes import Shapes, pair_ious
 from detkit.geometry.boxes import check_corners, convert_boxes
-from detkit.geometry.masks import as_masks, common_shape
+from detkit.geometry.masks import Masks, as_masks, common_shape
 from detkit.geometry.polygons import measure, to_polygons
 
 KINDS = {
@@ -93,6 +94,21 @@ def ious_of_pairs(
     step = SHAPE_PAIRS_PER_TASK
     thread_map(
         lambda part: pair_ious(a, b, a_rows[part], b_rows[part], crowd, floor, ious[part]),
+        [slice(start, start + step) for start in range(0, len(ious), step)],
+    )
+    return ious
+
+
+def boundary_ious_of_pairs(
+    a: Masks, b: Masks, a_rows: Array, b_rows: Array, dilation_ratio: float
+) -> Array:
+    """Each pair's masks must be of one size."""
+    heights, widths = a.shapes[a_rows].T.copy()
+    depths = np.rint(dilation_ratio * np.sqrt(heights**2 + widths**2)).clip(1).astype(np.int64)
+    columns, ious = (a_rows, b_rows, heights, depths), np.empty(len(a_rows))
+    shapes, step = (a.measured, b.measured), SHAPE_PAIRS_PER_TASK // 4
+    thread_map(
+        lambda part: boundary_ious(*shapes, *(each[part] for each in (*columns, ious))),
         [slice(start, start + step) for start in range(0, len(ious), step)],
     )
     return ious

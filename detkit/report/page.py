@@ -31,6 +31,7 @@ from detkit.report.photos import BUDGET_MB, Photos
 from detkit.report.pictures import COCO_SKELETON
 from detkit.tables.ids import find_ids
 from detkit.tables.image_names import as_truth_ids
+from detkit.tables.shapes import COLUMN_OF
 
 MOST_MODELS = 8  # one for each color of the curves
 
@@ -128,7 +129,7 @@ def write_page(
     score = first.data["score_threshold"]
     content = {
         "iouThreshold": iou,
-        "iouType": first.result.protocol.iou_type,
+        "shapes": COLUMN_OF.get(first.result.protocol.iou_type),
         "threshold": None if isinstance(score, Mapping) else _bounded(score),
         "kinds": KINDS,
         "reasons": REASONS,

@@ -28,13 +28,13 @@ def drawn_columns(table: Table, rows: Array, scales: Array, iou_type: str) -> di
     if iou_type not in COLUMN_OF or not len(rows):
         return columns
     shapes = getattr(table, COLUMN_OF[iou_type])
-    if iou_type == "segm":
+    if COLUMN_OF[iou_type] == "masks":
         lengths = 1 + 2 * np.diff(shapes.bounds[rows]).ravel()
     else:
         lengths = np.full(len(rows), shapes[0].size)
     count = int(np.searchsorted(lengths.cumsum(), MOST_SHAPE_NUMBERS, "right"))
     lengths[count:], rows, scales = 0, rows[:count], scales[:count]
-    if iou_type == "segm":
+    if COLUMN_OF[iou_type] == "masks":
         numbers = _runs(Ragged(shapes.spans, shapes.bounds[rows]), shapes.shapes[rows, 0])
     else:
         points = shapes[rows].astype(float)

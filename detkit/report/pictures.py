@@ -85,7 +85,9 @@ def draw_errors(
             f"the photo is {pixels.shape[:2]}, but the ground truth's image is {stated}"
         )
     matching, names = own.matching(iou_threshold, score_threshold), list(own.class_names.values())
-    unused = {name: None for kind, name in COLUMN_OF.items() if kind != own.protocol.iou_type}
+    unused = {
+        name: None for name in COLUMN_OF.values() if name != COLUMN_OF.get(own.protocol.iou_type)
+    }
     for outcome, table, side, rows in (
         ("TP", own.found, state_of(own).joined.found, matching.tp),
         ("FN", own.truth, state_of(own).joined.truth, matching.fn),

@@ -13,7 +13,7 @@ from detkit.geometry.masks import as_masks
 from detkit.geometry.polygons import to_polygons
 
 Column = TypeVar("Column")
-COLUMN_OF = {"segm": "masks", "keypoints": "keypoints", "obb": "polygons"}
+COLUMN_OF = {"segm": "masks", "boundary": "masks", "keypoints": "keypoints", "obb": "polygons"}
 """The column that each iou_type compares."""
 
 

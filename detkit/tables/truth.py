@@ -25,6 +25,7 @@ from detkit.tables.ids import ClassNames, Id, common_spelling, find_ids
 from detkit.tables.shapes import shape_columns
 
 IMAGE_COLUMNS = ("all_image_ids", "image_shapes", "image_names", "image_extras")
+CLASSES_BY_IMAGE = ("absent_classes", "unfinished_classes", "verified_classes")
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -45,6 +46,7 @@ class GroundTruth(Table):
     - `class_names` is a list, or a mapping from class to name. It lists the classes too.
     - For LVIS's rules: by image, the `absent_classes`, and the `unfinished_classes` that are not
       labelled exhaustively; and `class_frequencies`, "r", "c" or "f" by class.
+    - For Open Images' rules: by image, the `verified_classes`. A crowd is then a group-of box.
     """
 
     crowd: Array = field(kw_only=True)
@@ -58,6 +60,8 @@ class GroundTruth(Table):
     absent_classes: dict[Id, list[Id]] | None = None
     unfinished_classes: dict[Id, list[Id]] | None = None
     class_frequencies: dict[Id, str] | None = None
+    verified_classes: dict[Id, list[Id]] | None = None
+    """By image: the classes that are known to be present or absent, for Open Images' rules."""
     extras: Ragged | None = None
     """Each row as the JSON of its COCO record, for the fields that detkit gives no meaning."""
     image_extras: Ragged | None = None
@@ -91,6 +95,7 @@ class GroundTruth(Table):
         absent_classes: Mapping[Id, ArrayLike] | None = None,
         unfinished_classes: Mapping[Id, ArrayLike] | None = None,
         class_frequencies: Mapping[Id, str] | None = None,
+        verified_classes: Mapping[Id, ArrayLike] | None = None,
     ) -> None:
         shapes = shape_columns(masks, keypoints, polygons)
         self._set_common(boxes, classes, image_ids, box_format, class_names, shapes)
@@ -111,6 +116,7 @@ class GroundTruth(Table):
             areas=areas,
             absent_classes=_classes_by_image(absent_classes),
             unfinished_classes=_classes_by_image(unfinished_classes),
+            verified_classes=_classes_by_image(verified_classes),
             class_frequencies=class_frequencies and dict(class_frequencies),
             **_image_fields(all_image_ids, image_shapes, image_names),
         )
@@ -177,7 +183,7 @@ class GroundTruth(Table):
         listed = is_among(self.all_image_ids, wanted)
         columns = {name: getattr(self, name) for name in IMAGE_COLUMNS}
         fields = {name: column[listed] for name, column in columns.items() if column is not None}
-        for name in ("absent_classes", "unfinished_classes"):
+        for name in CLASSES_BY_IMAGE:
             if by_image := getattr(self, name):
                 keys = as_ids(list(by_image), "image_ids")
                 fields[name] = dict(compress(by_image.items(), is_among(keys, wanted)))
@@ -203,7 +209,7 @@ class GroundTruth(Table):
         fields: dict[str, Any] = dict.fromkeys(IMAGE_COLUMNS)
         if any(part.all_image_ids is not None for part in parts):
             fields |= _images_of_all(parts)
-        for name in ("absent_classes", "unfinished_classes", "class_frequencies"):
+        for name in (*CLASSES_BY_IMAGE, "class_frequencies"):
             given = [getattr(part, name) for part in parts if getattr(part, name) is not None]
             fields[name] = (
                 {key: value for each in given for key, value in each.items()} if given else None

@@ -46,6 +46,15 @@ WORDING = {
     "repeated": ("object", "The ground truth repeats {}. One detection can find only one of two."),
     "empty": ("object", "The ground truth has {} without any area, which nothing can find."),
     "outside": ("object", "The ground truth has {} wholly outside the image."),
+    "no verified labels": (
+        "image",
+        "There are no image-level labels, so on {} a class is scored only where it has a box. "
+        "Open Images also scores it where it is verified as absent: give {labels}.",
+    ),
+    "verified labels": (
+        "image",
+        "The image-level labels of {} are used only by the protocol openimages.",
+    ),
     "not federated": (
         "image",
         "The ground truth does not say which classes are absent (neg_category_ids), so all of "
@@ -70,7 +79,10 @@ def count_warnings(
         and found.has("masks")
     ):
         images["masks"] = np.arange(len(joined.images))
-    if protocol.iou_type == "bbox":
+    if protocol.rulebook.verified_labels != (truth.verified_classes is not None):
+        kind = "no verified labels" if protocol.rulebook.verified_labels else "verified labels"
+        images[kind] = np.arange(len(joined.images))
+    if protocol.iou_type == "bbox" and not protocol.rulebook.verified_labels:
         images["inverted"] = joined.found.images[is_inverted(found.boxes, found.box_format)]
     if protocol.rulebook.federated and truth.absent_classes is None:
         images["not federated"] = np.arange(len(joined.images))
@@ -81,7 +93,7 @@ def count_warnings(
         if protocol.iou_type == "keypoints" and truth.areas is None:
             images["no areas"] = joined.truth.images
         if (
-            protocol.iou_type == "segm"
+            protocol.compares_masks
             and found.origin.has_boxes
             and found.masks
             and found.areas is None
@@ -107,7 +119,7 @@ def _label_faults(joined: Join, protocol: Protocol) -> Iterator[tuple[str, Array
         is_repeat = np.empty(len(truth), bool)
         repeated_rows(boxes, side.classes, side.by_image, side.image_starts, is_repeat)
         yield "repeated", is_repeat & counts
-    if protocol.iou_type == "segm" and truth.masks is not None:
+    if protocol.compares_masks and truth.masks is not None:
         yield "empty", (truth.masks.areas == 0) & counts
     elif protocol.iou_type == "bbox" and not protocol.rulebook.inclusive_pixels:
         yield "empty", (box_areas(boxes) == 0) & counts
@@ -125,7 +137,8 @@ def as_warnings(
     for kind, (noun, text) in WORDING.items():
         count = sum(int(each[kind].sum()) for each in batches if kind in each)
         if count > (RARE_LABEL_FAULTS * object_count if kind in LABEL_FAULTS else 0):
-            texts.append(text.format(counted(count, noun), segm=option("iou_type", "segm")))
+            options = {"segm": option("iou_type", "segm"), "labels": option("image_labels")}
+            texts.append(text.format(counted(count, noun), **options))
     if unlisted_classes:
         texts.append(
             f"The detections have {counted(len(unlisted_classes), 'class')} that the ground truth "

@@ -133,7 +133,7 @@ def fingerprints(joined: Join, iou_type: str) -> list[Fingerprint]:
                 [table.xywh_view, *own, *areas, *_points(table, iou_type)]
             ).astype(FLOAT64, copy=False)
             row_hashes = labels.take(side.classes)
-            if iou_type == "segm" and table.masks is not None:
+            if COLUMN_OF.get(iou_type) == "masks" and table.masks is not None:
                 mix_spans(table.masks.spans, table.masks.bounds, row_hashes)
             mix_rows(numbers.view(np.uint64), row_hashes, side.by_image, side.images, hashes)
     best_scores = np.full(len(joined.images), -np.inf, found.scores.dtype)

@@ -73,7 +73,7 @@ def _keypoint_shape(rows: Rows, request: Request, could_be_id: Array) -> tuple[i
     names, truth, counts = request.class_names(), request.truth, rows.widths - 1
     if names and names.keypoint_shape:
         return names.keypoint_shape
-    if counts.max() - counts.min() > 1 or request.iou_type in ("segm", "obb"):
+    if counts.max() - counts.min() > 1 or request.iou_type in ("segm", "boundary", "obb"):
         return None  # polygons differ in length
     count, has_score = int(counts.min()), not request.is_truth
     # The usual ending first: then one with an id, and last one without the score that it needs.

@@ -87,10 +87,10 @@ export function drawBox(counts, box) {
       table.shapeEnd[row] - table.shapeLength[row],
       table.shapeEnd[row],
     );
-    if (data.iouType === "segm")
+    if (data.shapes === "masks")
       parts.unshift(svg("path", { class: "mask", d: maskPath(numbers) }));
-    if (data.iouType === "keypoints") parts.push(drawPose(pointsOf(numbers, 3)));
-    if (data.iouType === "obb")
+    if (data.shapes === "keypoints") parts.push(drawPose(pointsOf(numbers, 3)));
+    if (data.shapes === "polygons")
       parts[0] = svg("polygon", { points: pointsOf(numbers, 2).map((point) => point.place) });
   }
   return svg("g", { class: `shape ${classesOf(counts, box)}` }, parts);
