@@ -17,6 +17,7 @@ SUITES = (
     "helpers",
     "scoring",
     "protocols",
+    "more_protocols",
     "decisions",
     "files",
     "labels",

@@ -1,6 +1,7 @@
 """Run every example in the docs, beside small stand-ins for the files that they name."""
 
 import inspect
+import json
 import re
 import shlex
 import textwrap
@@ -38,6 +39,15 @@ def files(tmp_path, monkeypatch):
     paths = save(tmp_path, {"images": [image], "annotations": [record]}, [record | {"score": 0.9}])
     for path, name in zip(paths, ("instances_val.json", "results.json"), strict=True):
         path.rename(name)
+    outline = {"segmentation": [[100, 100, 140, 100, 140, 140]]}
+    Path("masks_val.json").write_text(
+        json.dumps({"images": [image], "annotations": [record | outline]})
+    )
+    Path("masks.json").write_text(json.dumps([record | outline | {"score": 0.9}]))
+    for name, last in (("boxes.csv", "IsGroupOf"), ("detections.csv", "Score")):
+        Path(name).write_text(f"ImageID,LabelName,XMin,XMax,YMin,YMax,{last}\na,cat,0,1,0,1,1\n")
+    Path("labels.csv").write_text("ImageID,LabelName,Confidence\na,cat,1\n")
+    Path("hierarchy.json").write_text('{"LabelName": "", "Subcategory": [{"LabelName": "cat"}]}')
     for folder in ("masks", "predictions"):
         (tmp_path / folder).mkdir()
         Image.fromarray(np.eye(8, dtype=np.uint8)).save(f"{folder}/a.png")

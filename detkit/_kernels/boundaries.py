@@ -13,10 +13,10 @@ def _erode_columns(spans: Array, height: int, depth: int, out: Array) -> int:
     """Take `depth` pixels off both ends of each run, within each column. Gives how many remain."""
     count, index, column_end = 0, 0, 0
     while index < len(spans):
-        start, stop = np.int64(spans[index, 0]), np.int64(spans[index, 1])
+        start, stop = int(spans[index, 0]), int(spans[index, 1])
         index += 1
         while index < len(spans) and spans[index, 0] == stop:  # RLE may hold runs of no length
-            stop, index = np.int64(spans[index, 1]), index + 1
+            stop, index = int(spans[index, 1]), index + 1
         while start < stop:
             if start >= column_end:
                 is_next = start < column_end + height  # which spares a division

@@ -19,6 +19,7 @@ from detkit.classification.counting import confusion_matrix
 from detkit.classification.roc import roc
 from detkit.evaluation.evaluate import evaluate
 from detkit.evaluation.streaming.evaluator import Evaluator
+from detkit.formats.parsing.csv_cells import Cells
 from detkit.formats.parsing.json_columns import SPAN, Schema
 from detkit.formats.parsing.json_scanner import Text, scan_object
 from detkit.formats.parsing.json_values import number_lists, strings
@@ -125,6 +126,9 @@ def scan_text() -> None:
     number_lists(records.spans("numbers"), np.zeros(1, int), "numbers")
     strings(records.spans("word"))
     Rows([])
+    cells = Cells.scanned("1", ",", 1, 1)
+    assert cells is not None
+    cells.numbers(0), cells.distinct(0)
 
 
 PARTS: dict[str, list[Callable[[], None]]] = {

@@ -31,7 +31,7 @@ def evaluate(
     """Match detections to ground truth, and give the protocol's metrics, counts and curves.
 
     Either side is a table or the path of a file. `protocol` is "coco", "voc07", "voc12", "dota",
-    "lvis", "lvis-fixed", "openimages", "ultralytics" or a `Protocol`, which the other options change.
+    "lvis", "lvis-fixed", "openimages", "ultralytics" or a `Protocol`; the other options change it.
     By default it is "coco", or "lvis" for ground truth with LVIS's fields. `iou_type` is "bbox",
     "segm", "boundary", "keypoints" or "obb"; by default "bbox", unless both have oriented boxes.
 

@@ -71,7 +71,7 @@ def _with_groups(problem: MatchProblem, joined: Join, protocol: Protocol) -> Mat
     is_group = truth.crowd[pairs.truth_rows]
     best = _best_of_each(pairs.take(~is_group)), _best_of_each(pairs.take(is_group))
     pairs = Pairs(*map(np.concatenate, zip(*best, strict=True)))
-    ignored = (found.xywh_view[:, 2:] <= 0).any(axis=1)
+    ignored: Array = np.minimum(*found.xywh_view[:, 2:].T) <= 0
     if problem.ignored is not None:
         ignored |= problem.ignored
     if not protocol.class_agnostic:

@@ -65,7 +65,7 @@ class Protocol:
     sigmas: Sequence[float] = field(default=COCO_SIGMAS, repr=False)
     """For each keypoint, how far its labels scatter, as a share of the object's size."""
     dilation_ratio: float = field(default=0.02, repr=False)
-    """For "boundary": the band's width, as a share of the image's diagonal. Cityscapes has 0.005."""
+    """For "boundary": the band's width as a share of the image's diagonal; Cityscapes has 0.005."""
 
     def __post_init__(self) -> None:
         for setting, choices in CHOICES.items():

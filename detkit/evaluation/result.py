@@ -150,7 +150,8 @@ class Result(Shown):
         found_row[objects] = rows[matched[first]]
         by_row = matches.ranking.by_row
         tp, fp = (by_row(outcome & passes) for outcome in matches.outcomes(0))
-        missed = matches.truth_counted[0] & (found_row < 0)
+        missed = matches.truth_counted[0].copy()
+        missed[by_row(partners)[tp]] = False
         return Matching(by_row(partners).astype(np.int64), found_row, tp, fp, missed)
 
     def rows(

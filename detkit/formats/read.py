@@ -57,7 +57,7 @@ def read_truth(
     - `split` picks a part of the data set, or "all". By default it is "val", or the only one.
     - `class_field` is the column or attribute that holds the class, where several could.
     - Masks and keypoints are decoded when first used, or at once if `iou_type` compares them.
-    - `hierarchy` and `image_labels` are Open Images' JSON of classes and its CSV of verified labels.
+    - `hierarchy` and `image_labels` are Open Images' JSON of classes and CSV of verified labels.
     """
     given, sizes = as_names_option(names), None if image_sizes is None else Sizes.read(image_sizes)
     consulted = [given.file] if given and given.file else []

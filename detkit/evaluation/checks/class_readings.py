@@ -48,17 +48,24 @@ def pairs_of(sample: Sample, partners: Array) -> Pairs:
     objects, rows = objects[objects >= 0], rows[objects >= 0]
     images = np.arange(sample.image_count).repeat(sample.found.counts)[rows]
     own = source_classes(sample, sample.own_classes.tolist())
-    triples = set(
-        zip(
-            images.tolist(),
-            [own[row] for row in rows.tolist()],
-            sample.truth.classes[objects].tolist(),
-            strict=True,
-        )
-    )
+    labels = _labels_of(sample, objects, rows)
+    triples = set(zip(images.tolist(), [own[row] for row in rows.tolist()], labels, strict=True))
     counts = Counter((source, plain_id(label)) for _, source, label in sorted(triples))
     present = dict(zip(own, map(plain_id, sample.found.classes.tolist()), strict=True))
     return Pairs(counts, present, bool(sample.own_names) or is_text(sample.own_classes))
+
+
+def _labels_of(sample: Sample, objects: Array, detections: Array) -> list[Id]:
+    """Where one box has several classes, as under a hierarchy, the detection's own if it is one."""
+    truth = sample.truth
+    labels, detected = truth.classes[objects].tolist(), sample.found.classes[detections].tolist()
+    images = np.arange(sample.image_count).repeat(truth.counts)
+    keys = (truth.boxes * np.sqrt([2, 3, 5, 7])).sum(axis=1) + images * 1e4
+    if len(np.unique(keys)) == len(keys):
+        return list(labels)
+    known = set(zip(keys.tolist(), truth.classes.tolist(), strict=True))
+    choices = zip(keys[objects].tolist(), detected, labels, strict=True)
+    return [own if (key, own) in known else label for key, own, label in choices]
 
 
 def source_classes(sample: Sample, classes: list[Id]) -> list[Id]:

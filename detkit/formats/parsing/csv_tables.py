@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -13,29 +13,37 @@ from detkit._core.arrays import Array
 from detkit._core.errors import InputError
 from detkit._core.text import spreadsheet_text
 from detkit.formats.faults import Fault, Place, refuse_rows
+from detkit.formats.parsing.csv_cells import Cells
 from detkit.formats.parsing.numbers import has_decimal_commas, number
 from detkit.formats.sources import Entry
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 20
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 
 
 class CsvTable:
     """The rows below the header, with their line numbers, and where each wanted column is."""
 
-    def __init__(
-        self, rows: list[tuple[int, list[str]]], places: dict[str, int], header: list[str]
-    ) -> None:
-        self.rows, self.places, self.header = rows, places, header
+    def __init__(self, cells: Cells, places: dict[str, int], header: list[str]) -> None:
+        self.cells, self.places, self.header = cells, places, header
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.cells.lines)
+
+    @property
+    def lines(self) -> list[int]:
+        lines: list[int] = self.cells.lines.tolist()
+        return lines
 
     def take(self, rows: Array) -> Self:
-        return type(self)([self.rows[row] for row in rows.tolist()], self.places, self.header)
+        return type(self)(self.cells.take(rows), self.places, self.header)
 
     def where(self, row: int) -> Place:
-        return Place(None, "line", self.rows[row][0])
+        return Place(None, "line", int(self.cells.lines[row]))
 
     def texts(self, column: str, may_be_empty: bool = False) -> list[str]:
         return self.texts_at(self.places[column], may_be_empty)
@@ -43,39 +51,44 @@ class CsvTable:
     def numbers(self, column: str) -> Array:
         return self.numbers_at(self.places[column])
 
-    def _cells(self, place: int, may_be_empty: bool) -> list[str]:
-        cells = [row[place].strip() if place < len(row) else "" for _, row in self.rows]
-        if not may_be_empty and not all(cells):
-            empty = (row for row, cell in enumerate(cells) if not cell)
-            refuse_rows((self._fault(row, place, ": the cell is empty") for row in empty), ", ")
-        return cells
-
     def is_empty_at(self, place: int) -> Array:
-        return np.array([not cell for cell in self._cells(place, may_be_empty=True)], bool)
+        is_empty: Array = self.cells.lengths(place) == 0
+        return is_empty
+
+    def _refuse_empty(self, place: int) -> None:
+        empty = np.flatnonzero(self.is_empty_at(place)).tolist()
+        refuse_rows((self._fault(row, place, ": the cell is empty") for row in empty), ", ")
 
     def texts_at(self, place: int, may_be_empty: bool = False) -> list[str]:
-        return [
+        if not may_be_empty:
+            self._refuse_empty(place)
+        distinct, codes = self.cells.distinct(place)
+        texts = [
             cell[1:] if cell[:1] == "'" and spreadsheet_text(cell[1:]) == cell else cell
-            for cell in self._cells(place, may_be_empty)
+            for cell in distinct
         ]
+        by_row: list[str] = np.array(texts, object).take(codes).tolist()
+        return by_row
 
     def numbers_at(self, place: int) -> Array:
         """With a decimal point or comma."""
-        cells = self._cells(place, may_be_empty=False)
+        self._refuse_empty(place)
+        numbers = self.cells.numbers(place)
+        rest = np.flatnonzero(~np.isfinite(numbers))
+        cells = self.cells.texts(place, rest)
         commas = "," in "".join(cells) and has_decimal_commas(
-            cell for _, row in self.rows for cell in row
+            cell for column in range(len(self.header)) for cell in self.cells.texts(column)
         )
-        numbers: list[float] = []
 
         def faults() -> Iterator[Fault]:
-            for row, cell in enumerate(cells):
+            for row, cell in zip(rest.tolist(), cells, strict=True):
                 try:
-                    numbers.append(number(cell, "", commas))
+                    numbers[row] = number(cell, "", commas)
                 except InputError as error:
                     yield self._fault(row, place, str(error))
 
         refuse_rows(faults(), ", ")
-        return np.array(numbers, float)
+        return numbers
 
     def _fault(self, row: int, place: int, problem: str) -> Fault:
         return Fault("malformed", self.where(row), self.header[place].strip() + problem)
@@ -99,25 +112,42 @@ def find_header(
 
     `added` is how many lines the caller has put before the file's own.
     """
+    lines = list(islice(_LINE.finditer(text), MAX_TITLE_LINES))
     try:
         for separator in SEPARATORS:
-            reader = csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
-            for header in filter(fits, islice(reader, MAX_TITLE_LINES)):
-                rows = [(reader.line_num - added, row) for row in reader if "".join(row).strip()]
-                rows = [each for each in rows if each[0] not in skipped] if skipped else rows
-                for line, row in rows:
-                    if len(row) < len(header) and "\n" in row[-1]:
-                        start = line - row[-1].rstrip("\n").count("\n")
-                        raise InputError(f"line {start}: a quotation mark is never closed")
-                wide = (line for line, row in rows if "".join(row[len(header) :]).strip())
-                problem = "has more cells than the header"
-                refuse_rows(
-                    (Fault("malformed", Place(None, "line", n), problem) for n in wide), " "
-                )
-                return CsvTable([each for each in rows if each[1] != header], {}, header)
+            reader = _reader((line[0] for line in lines), separator)
+            for header in filter(fits, reader):
+                body, first = text[lines[reader.line_num - 1].end() :], reader.line_num + 1 - added
+                cells = None if skipped else Cells.scanned(body, separator, len(header), first)
+                if cells is None or cells.may_repeat(header):
+                    cells = _parsed(body, separator, header, first, skipped)
+                return CsvTable(cells, {}, header)
     except csv.Error as error:
         raise InputError(f"line {reader.line_num - added}: {error}") from None
     return None
+
+
+def _reader(lines: Iterable[str], separator: str) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _parsed(
+    body: str, separator: str, header: list[str], first_line: int, skipped: Collection[int]
+) -> Cells:
+    """Rows of any kind, by Python's own parser."""
+    reader, width = _reader(io.StringIO(body, None), separator), len(header)
+    try:
+        rows = [(reader.line_num + first_line - 1, row) for row in reader if "".join(row).strip()]
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num + first_line - 1}: {error}") from None
+    rows = [(line, row) for line, row in rows if line not in skipped and row != header]
+    for line, row in rows:
+        if len(row) < width and "\n" in row[-1]:
+            start = line - row[-1].rstrip("\n").count("\n")
+            raise InputError(f"line {start}: a quotation mark is never closed")
+    wide = (Place(None, "line", line) for line, row in rows if "".join(row[width:]).strip())
+    refuse_rows((Fault("malformed", at, "has more cells than the header") for at in wide), " ")
+    return Cells.of_rows([row for _, row in rows], width, [line for line, _ in rows])
 
 
 def read_csv(

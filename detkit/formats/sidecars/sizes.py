@@ -61,7 +61,7 @@ class Sizes:
     def _of_table(cls, file: Entry) -> "Sizes":
         table = read_csv(file, COLUMNS, optional=["id"])
         for column in ("height", "width"):
-            for (line, _), text in zip(table.rows, table.texts(column), strict=True):
+            for line, text in zip(table.lines, table.texts(column), strict=True):
                 # "1,080" and "1.080" would be read as a fraction, and "1,000" as 1.
                 if not re.fullmatch(r"[1-9]\d{0,8}([.,]0{1,2})?", text):
                     raise InputError(f"line {line}, {column}: {text!r} is not a plain whole number")

@@ -26,8 +26,8 @@ def read_thresholds(path: Path) -> ClassThresholds:
         keys = [plain_id(re.sub(r"^(\d+)[.,]0$", r"\1", text)) for text in table.texts("class")]
         if not keys:
             raise InputError("there are no rows below its header")
-        cells = zip(table.rows, keys, table.texts("threshold", may_be_empty=True), strict=True)
-        for (line, _), key, text in cells:
+        cells = zip(table.lines, keys, table.texts("threshold", may_be_empty=True), strict=True)
+        for line, key, text in cells:
             value = None if text.lower() in ("", "none") else float_or_nan(text)
             if value is not None and not 0 <= value <= 1:
                 raise InputError(f"line {line}, threshold: {text!r} is not a number from 0 to 1")
