@@ -65,13 +65,19 @@ def open_images(images):
         truth = detkit.read_truth(boxes, hierarchy=tree, image_labels=folder / "labels.csv")
         return detkit.evaluate(truth, found).metrics["AP"]
 
+    # hotcoco refuses a detected class without boxes, ancestors too. So it gets, free of charge, the
+    # boxes expanded and those detections removed.
+    whole = detkit.read_truth(boxes, hierarchy=tree)
+    columns = whole.image_ids, whole.classes, *whole.xyxy.T[[0, 2, 1, 3]], whole.crowd.astype(int)
+    rows = (",".join(map(str, row)) for row in zip(*columns, strict=True))
+    expanded, known = new_folder() / "boxes.csv", new_folder() / "found.csv"
+    expanded.write_text("\n".join(["ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf", *rows]))
+    classes, seen = {"LabelName", *whole.classes.tolist()}, Path(found).read_text().splitlines()
+    known.write_text("\n".join(row for row in seen if row.split(",")[1] in classes))
+
     def by_hotcoco():
-        truth = hotcoco.COCO.from_oid(boxes)
-        ids = {each["name"]: each["id"] for each in truth.dataset["categories"]}
-        hierarchy = hotcoco.Hierarchy.from_file(str(tree), ids)
-        run = hotcoco.COCOeval(
-            truth, truth.load_res_oid(found), "bbox", oid_style=True, hierarchy=hierarchy
-        )
+        truth = hotcoco.COCO.from_oid(str(expanded))
+        run = hotcoco.COCOeval(truth, truth.load_res_oid(str(known)), "bbox", oid_style=True)
         run.run()
         return run.stats[0]
 

@@ -93,9 +93,9 @@ class Annotations:
 
 def factorize(values: Iterable[Key]) -> tuple[list[Key], Array]:
     """The distinct values as they first occur, and each value's place among them."""
-    places: dict[Key, int] = {}
-    codes = np.array([places.setdefault(value, len(places)) for value in values], np.int64)
-    return list(places), codes
+    listed = values if isinstance(values, list) else list(values)
+    places = {value: place for place, value in enumerate(dict.fromkeys(listed))}
+    return list(places), np.fromiter(map(places.__getitem__, listed), np.int64, len(listed))
 
 
 def as_names(labels: Iterable[str]) -> Array:

@@ -44,6 +44,9 @@ def find_names(names: Sequence[str], among: Sequence[str]) -> Array:
 
     Stems must agree. Among equal stems the folders decide, and then the suffix.
     """
+    exact = {name: place for place, name in enumerate(among)}
+    if len(exact) == len(among) and all(map(exact.__contains__, names)):
+        return np.fromiter(map(exact.__getitem__, names), int, len(names))
     by_stem: dict[str, int] = {}
     by_ending: dict[str, list[int]] = {}
     for place, name in enumerate(among):
@@ -57,9 +60,9 @@ def find_names(names: Sequence[str], among: Sequence[str]) -> Array:
             return by_stem.get(stem, -1)
         places = next(by_ending[each] for each in reversed(_endings(name)) if each in by_ending)
         if 1 < len(places) <= len(IMAGE_SUFFIXES):
-            exact = [each for each in places if among[each] == name]
+            same = [each for each in places if among[each] == name]
             suffix = name[name.rfind(".") :] if stem != _file_of(name) else None
-            places = exact or [each for each in places if suffix and among[each].endswith(suffix)]
+            places = same or [each for each in places if suffix and among[each].endswith(suffix)]
         return places[0] if len(places) == 1 else -1
 
     return np.array([best(name) for name in names], int)

@@ -15,7 +15,7 @@ CORRECTIONS = {
     "cat_off_by_one": ["--class-offset", "1"],
     "cat_80_vs_91": ["--class-map", "coco80"],
 }
-WARNED = {"150_objects", "ignored_object_missed"}
+WARNED = {"150_objects", "empty_results", "ignored_object_missed"}
 
 
 @pytest.mark.parametrize(("name", "case"), shared_cases("cases/eval.json"))
