@@ -21,6 +21,7 @@ SUITES = (
     "decisions",
     "files",
     "labels",
+    "panoptic",
     "commands",
     "models",
     "label_checks",

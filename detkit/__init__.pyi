@@ -31,6 +31,8 @@ from detkit.analysis.label_issues import LabelIssues as LabelIssues
 from detkit.analysis.label_issues import label_issues as label_issues
 from detkit.analysis.lrp import Lrp as Lrp
 from detkit.analysis.lrp import lrp as lrp
+from detkit.analysis.panoptic_intervals import compare_panoptic as compare_panoptic
+from detkit.analysis.panoptic_intervals import panoptic_interval as panoptic_interval
 from detkit.analysis.thresholds import Thresholds as Thresholds
 from detkit.analysis.thresholds import choose_thresholds as choose_thresholds
 from detkit.analysis.tuning import Tuning as Tuning
@@ -71,6 +73,9 @@ from detkit.geometry.polygons import to_polygons as to_polygons
 from detkit.geometry.polygons import to_rotated_boxes as to_rotated_boxes
 from detkit.models.detector import Detector as Detector
 from detkit.models.recipes import Recipe as Recipe
+from detkit.panoptic.evaluate import evaluate_panoptic as evaluate_panoptic
+from detkit.panoptic.evaluator import PanopticEvaluator as PanopticEvaluator
+from detkit.panoptic.result import PanopticResult as PanopticResult
 from detkit.postprocessing.fusion import fuse_boxes as fuse_boxes
 from detkit.postprocessing.pipeline import decode as decode
 from detkit.postprocessing.pipeline import postprocess as postprocess

@@ -11,6 +11,7 @@ from detkit._core.arrays import Array
 from detkit._core.errors import DetkitWarning, check_choice
 from detkit._kernels.distributions import beta_below, gamma_above, student_bound
 from detkit._kernels.painting import paint_labels
+from detkit._kernels.segments import color_runs
 from detkit.analysis.bootstrap import confidence_interval
 from detkit.analysis.calibration import calibration
 from detkit.analysis.calibrator_fit import fit_calibrator
@@ -28,6 +29,7 @@ from detkit.formats.parsing.rows import Rows
 from detkit.geometry.iou import box_iou, rotated_iou
 from detkit.geometry.masks import Masks
 from detkit.geometry.nms import diou_nms, nms, soft_nms
+from detkit.panoptic.evaluate import evaluate_panoptic
 from detkit.postprocessing.fusion import fuse_boxes
 from detkit.postprocessing.pipeline import postprocess
 from detkit.postprocessing.resize import Resize
@@ -108,10 +110,12 @@ def score_shapes() -> None:
 
 
 def score_labels() -> None:
+    color_runs(np.frombuffer(bytes(3), np.uint8))  # read-only, as from Pillow
     for first, second in product((np.uint8, np.int32, np.int64), repeat=2):
         confusion_matrix(np.zeros(1, first), np.zeros(1, second))
     for score_type in FLOATS:
         roc([1], np.ones(1, score_type))
+    evaluate_panoptic(np.ones((1, 1, 1, 2)), np.ones((1, 1, 1, 2)), things=[1])
 
 
 def judge_chances() -> None:

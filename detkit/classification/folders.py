@@ -9,16 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detkit._core.advice import by_interface
+from detkit._core.arrays import as_fraction
 from detkit._core.errors import InputError, a_few, blaming, counted, option, warn
 from detkit._core.files import PathLike
 from detkit._core.threads import thread_map
 from detkit.classification.counting import DENSE_UP_TO, confusion_matrix
 from detkit.classification.matrix import ConfusionMatrix
+from detkit.classification.probability_maps import (
+    DARKEST_GRAY,
+    Thresholding,
+    is_gray,
+    threshold_advice,
+)
 from detkit.formats.label_maps.color_tables import ColorTable, as_color_table
 from detkit.formats.label_maps.images import LabelMap, files_by_stem, load_label_map
 
 VOID = 255
-DARKEST_GRAY = 32  # grays chosen for the eye go beyond it; VOC's and Cityscapes' labels do not
 FILES_AT_ONCE = 64
 WORST_KEPT = 10
 
@@ -31,6 +37,8 @@ class FolderResult(NamedTuple):
     is_binary: bool
     """Whether 255 was taken for the object, class 1, and not for void."""
     warnings: list[str]
+    threshold: float | None = None
+    """Above which a pixel was class 1, if the predictions were probabilities."""
 
 
 def evaluate_label_maps(
@@ -41,13 +49,18 @@ def evaluate_label_maps(
     ignore_index: int | str | None = "auto",
     colors: PathLike | ColorTable | None = None,
     suffixes: tuple[str, str] = ("", ""),
+    threshold: float | None = None,
     progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
 ) -> FolderResult:
     """Pair the files of two folders by stem, less each side's suffix, and pool their pixels.
 
     By default 255 is void, unless the truth holds only 0 and 255: it is then the object.
     Where it looks like a class among others, `ignore_index` has to say which it is.
+
+    With a `threshold` from 0 to 1, each prediction is one channel of probabilities, as floats or
+    grays, and class 1 where it is greater. Floats with fractions are cut at 0.5 by default.
     """
+    thresholding = Thresholding(None if threshold is None else as_fraction(threshold, "threshold"))
     table = as_color_table(colors)
     folders = Path(truth), Path(predicted)
     names = [
@@ -57,11 +70,10 @@ def evaluate_label_maps(
     palettes: tuple[dict[int, int], dict[int, int]] = {}, {}
 
     def count(stem: str) -> ConfusionMatrix:
-        maps = [
-            load_label_map(folder / own[stem], table)
-            for folder, own in zip(folders, names, strict=True)
-        ]
+        true = load_label_map(folders[0] / names[0][stem], table)
+        found = load_label_map(folders[1] / names[1][stem], table if threshold is None else None)
         with blaming(stem):
+            maps = [true, thresholding.labels_of(found, true.labels)]
             return _count(maps, palettes, num_classes, void)
 
     # What 255 means is known only at the end, so the worst images are kept under both meanings.
@@ -83,10 +95,12 @@ def evaluate_label_maps(
     is_binary = ignore_index in ("auto", None) and _is_binary(
         pooled, bool(palettes[0]), ignore_index
     )
+    true_labels, predicted_labels = (side - {VOID, void} for side in _labels_in(pooled))
+    may_be_labels = bool(num_classes or table) or not all(map(is_gray, palettes[1].values()))
+    notes = thresholding.check(true_labels, predicted_labels, may_be_labels)
     matrix = _interpreted(pooled, is_binary, void)
     size = num_classes or (len(table.names) if table else int(matrix.classes.max(initial=0)) + 1)
     matrix = matrix.over(np.arange(size)) if size <= DENSE_UP_TO or num_classes else matrix
-    notes = []
     is_beyond_classes = (num_classes or (len(table.names) if table else np.inf)) <= VOID
     if ignore_index == "auto" and not is_binary and not is_beyond_classes:
         notes += _check_void(pooled, bool(palettes[0]))
@@ -94,7 +108,8 @@ def evaluate_label_maps(
         pixels = counted(missed, "labeled pixel")
         notes.append(f"The ignored label was predicted for {pixels}: they count as missed.")
     warn(notes)
-    return FolderResult(matrix, len(stems), worst[is_binary], is_binary, notes)
+    used = thresholding.threshold if thresholding.peaks else None
+    return FolderResult(matrix, len(stems), worst[is_binary], is_binary, notes, used)
 
 
 def _check_pairs(truth: dict[str, str], predicted: dict[str, str]) -> None:
@@ -126,6 +141,7 @@ def _count(
         ("truth", "prediction"), maps, palettes, present, strict=True
     ):
         used = matrix.classes[is_used]
+        advice = f". {threshold_advice()}" if side == "prediction" else ""
         if (
             own.palette is None
             and (num_classes or 0) < 200
@@ -133,10 +149,12 @@ def _count(
         ):
             raise InputError(
                 "the labels crowd around 0 and 255, as if smeared by JPEG or by smooth resizing"
+                + advice
             )
         if num_classes and (strays := set(used[used >= num_classes].tolist()) - {VOID, void}):
             raise InputError(
                 f"the {side} has label {min(strays)}, but the classes are 0 to {num_classes - 1}"
+                + (advice if num_classes == 2 else "")
             )
         for index in used.tolist() if own.palette else ():
             if seen.setdefault(index, own.palette[index]) != own.palette[index]:  # type: ignore[index]
@@ -157,18 +175,21 @@ def _check_palettes_agree(truth: dict[int, int], predicted: dict[int, int]) -> N
             )
 
 
+def _labels_in(matrix: ConfusionMatrix) -> list[set[int]]:
+    """Those of the truth, and those of the predictions."""
+    sides = matrix.support > 0, matrix.table.any(axis=0)
+    return [set(matrix.classes[used].tolist()) for used in sides]
+
+
 def _is_binary(matrix: ConfusionMatrix, has_palette: bool, ignore_index: object) -> bool:
-    truth, predicted = (
-        set(matrix.classes[used].tolist())
-        for used in (matrix.support > 0, matrix.table.any(axis=0))
-    )
+    truth, predicted = _labels_in(matrix)
     is_two_valued = all(side <= {0, VOID} or side <= {0, 1} for side in (truth, predicted))
     if is_two_valued and (VOID in predicted or (VOID in truth and not has_palette)):
         return True
     if ignore_index == "auto" and truth - {0} == {VOID}:
         raise InputError(
             "the truth has only 0 and 255. If 255 is the object, save both sides as gray masks of "
-            f"two values; if it is void, pass {option('ignore_index', VOID)}"
+            f"two values; if it is void, pass {option('ignore_index', VOID)}. " + threshold_advice()
         )
     return False
 

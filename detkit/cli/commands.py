@@ -38,6 +38,10 @@ COMMANDS = {
         "semantic",
         "Score semantic segmentation: per-class IoU beside pixel accuracy, and the worst images.",
     ),
+    "eval-panoptic": (
+        "panoptic",
+        "Score panoptic segmentation: PQ, SQ and RQ of things, stuff and each class.",
+    ),
     "roc": ("roc", "ROC, AUC and equal error rate of scores or distances, and a threshold."),
     "check": ("check", "List every fault in a data set's labels and photos. It needs no model."),
     "convert": ("convert", "Convert ground truth to COCO, YOLO, VOC or CSV."),

@@ -58,6 +58,12 @@ def run(
     predicted_suffix: Annotated[
         str, Option(help="An ending of the predictions' stems, such as _pred.")
     ] = "",
+    threshold: Annotated[
+        float | None,
+        Option(
+            min=0, max=1, help="For one channel of probabilities or grays: class 1 is above it."
+        ),
+    ] = None,
     plot: Annotated[
         Path | None, Option(help="Draw the IoUs and the confusion to this file.")
     ] = None,
@@ -88,6 +94,7 @@ def run(
         ignore_index=_ignored(ignore_index.lower()),
         colors=color_table,
         suffixes=(truth_suffix, predicted_suffix),
+        threshold=threshold,
         progress=partial(track, description="Scoring batches of files"),
     )
     if plot:
@@ -121,6 +128,7 @@ def _as_data(result: FolderResult, names: list[str] | None) -> dict[str, Any]:
         "pixels": matrix.total,
         "binary": result.is_binary,
         "ignore_index": matrix.ignore_index,
+        "threshold": result.threshold,
         "metrics": {measure: getattr(matrix, measure) for measure in OVERALL},
         "classes": [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
@@ -134,6 +142,8 @@ def _as_text(data: dict[str, Any]) -> str:
     reading = (
         "255 is the object, class 1" if data["binary"] else f"ignored label: {data['ignore_index']}"
     )
+    if data["threshold"] is not None:
+        reading += f"; probabilities above {data['threshold']:g} are class 1"
     rows = [
         [each["name"], *map(each.get, BY_CLASS)] for each in data["classes"] if each["iou"] >= 0
     ]

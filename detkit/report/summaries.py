@@ -20,6 +20,7 @@ from detkit.analysis.tuning import Tuning
 from detkit.checking.findings import LabelCheck
 from detkit.evaluation.operating_points import ScoreThresholds
 from detkit.evaluation.result import Result
+from detkit.panoptic.result import PanopticResult
 from detkit.report import decisions, diagnosis
 from detkit.report.agreement import of_agreement
 from detkit.report.calibration import of_calibration, of_fit
@@ -28,6 +29,7 @@ from detkit.report.documents import WRITERS, Document, save, written
 from detkit.report.evaluation import of_result
 from detkit.report.label_issues import of_label_issues
 from detkit.report.lrp import of_lrp
+from detkit.report.panoptic import of_panoptic
 
 DESCRIBERS: dict[type, Callable[[Any], Document]] = {
     Agreement: of_agreement,
@@ -39,6 +41,7 @@ DESCRIBERS: dict[type, Callable[[Any], Document]] = {
     LabelIssues: of_label_issues,
     Lrp: of_lrp,
     LabelCheck: lambda check: of_check(check, None),
+    PanopticResult: of_panoptic,
     Thresholds: decisions.of_thresholds,
     Tuning: decisions.of_tuning,
 }

@@ -169,3 +169,67 @@ def test_void_that_was_assumed_is_a_warning_in_python(tmp_path):
         np.save(tmp_path / name / "a.npy", np.uint8([[0, 1, 2, last]] * 2))
     with pytest.warns(detkit.DetkitWarning, match="left out as void"):
         detkit.evaluate_label_maps(tmp_path / "truth", tmp_path / "predicted")
+
+
+PROBABILITIES = np.float32([[0.1, 0.6, 0.7, 0.9], [0.3, 0.55, 0.8, 1]])
+GRAYS = (PROBABILITIES * 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("truth", [TRUTH, TRUTH * 255])
+@pytest.mark.parametrize(
+    ("predicted", "name"),
+    [
+        (PROBABILITIES[None], "a.npy"),
+        (PROBABILITIES, "a.tif"),
+        (GRAYS, "a.png"),
+        (GRAYS * np.uint16(257), "a.png"),
+    ],
+)
+def test_probability_maps(score, truth, predicted, name):
+    def run(*options):
+        return score(truth, predicted, *options, names=("a.png", name))
+
+    assert run("--threshold", 0.5).json["metrics"]["accuracy"] == 0.75
+    assert run("--threshold", 0.65).json["metrics"]["accuracy"] == 1
+    if name == "a.png":
+        assert "--threshold 0.5" in run().error
+    else:
+        data = run().json
+        assert (data["threshold"], data["metrics"]["accuracy"]) == (0.5, 0.75)
+        assert "held probabilities" in data["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted", "options"),
+    [
+        (TRUTH, PREDICTED, ["--threshold", 0.5]),
+        (TRUTH, PREDICTED.astype(int), ["--threshold", 0.5]),
+        (TRUTH, np.eye(2)[PREDICTED], ["--threshold", 0.5]),
+        (TRUTH, PREDICTED / 255, []),
+        (TRUTH, PROBABILITIES * 8 - 4, []),
+        (TRUTH, PROBABILITIES * np.nan, []),
+        (TRUTH * 2, PROBABILITIES, []),
+        (TRUTH, GRAYS, ["--num-classes", 2]),
+    ],
+)
+def test_labels_and_probabilities_are_never_mixed_up(score, truth, predicted, options):
+    assert "--threshold" in score(truth, predicted, *options, names=("a.png", "a.npy")).error
+
+
+def test_grays_in_a_palette_are_grays(tmp_path):
+    folders = tmp_path / "truth", tmp_path / "predicted"
+    levels = np.arange(20, 240, 10, dtype=np.uint8)[None]
+    images = Image.fromarray(np.uint8(levels > 127)), Image.fromarray(levels).quantize()
+    for folder, image in zip(folders, images, strict=True):
+        folder.mkdir()
+        image.save(folder / "a.png")
+    assert detkit.evaluate_label_maps(*folders, threshold=0.5).matrix.accuracy == 1
+    with pytest.raises(detkit.InputError, match="threshold=0.5"):
+        detkit.evaluate_label_maps(*folders)
+
+
+def test_doubtful_readings_are_not_silent(score):
+    levels = np.arange(100, dtype=np.uint8).reshape(10, 10)
+    assert "--threshold" in score(levels % 3, levels).json["warnings"][0]
+    data = score(TRUTH, GRAYS.astype(np.uint16) // 2, "--threshold", 0.5).json
+    assert "No pixel is above --threshold 0.5" in data["warnings"][0]

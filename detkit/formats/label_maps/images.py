@@ -31,7 +31,7 @@ def load_label_map(path: Path, table: ColorTable | None) -> LabelMap:
     with blaming(path):
         if path.suffix.lower() == ".npy":
             return LabelMap(next(iter(read_arrays(path).values()), np.empty(0)).squeeze())
-        pixels, palette = _decode(path)
+        pixels, palette = decode_image(path)
         if palette is not None and table is None:
             return LabelMap(pixels, palette)
         if palette is not None:
@@ -63,7 +63,8 @@ def _from_grey(pixels: Array, table: ColorTable | None) -> Array:
     return _classes_of(pixels.astype(np.int32) * GREY, table)
 
 
-def _decode(path: Path) -> tuple[Array, list[int] | None]:
+def decode_image(path: Path) -> tuple[Array, list[int] | None]:
+    """The pixels, and the palette if they are its indices."""
     from PIL import Image
 
     check_input(path)

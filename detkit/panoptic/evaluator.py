@@ -1,0 +1,112 @@
+"""Panoptic quality, a batch at a time."""
+
+from typing import Any, Self
+
+from detkit._core.arrays import ArrayLike, as_ids
+from detkit._core.errors import InputError, a_few, blaming, counted, warn
+from detkit._core.threads import thread_map
+from detkit.panoptic.arrays import as_segmentation, images_of
+from detkit.panoptic.classes import Classes, ClassIds
+from detkit.panoptic.matching import ImageSums, match_image
+from detkit.panoptic.result import PanopticResult, result_of
+from detkit.tables.ids import Id
+
+
+class PanopticEvaluator:
+    """Keeps a few sums for each image, and no pixels. It can be pickled.
+
+    Args:
+        things: The ids of the classes that have instances, or their names by id.
+        stuff: The same for the other classes.
+        allow_unknown_categories: In predicted (category, instance) arrays, take any other category
+            for void. In the truth it always is.
+
+    Raises:
+        InputError: If there is no class, or one is in both.
+    """
+
+    def __init__(
+        self, things: ClassIds = (), stuff: ClassIds = (), *, allow_unknown_categories: bool = False
+    ) -> None:
+        self._classes = Classes.of_ids(things, stuff)
+        self._allow_unknown = allow_unknown_categories
+        self._images: list[ImageSums] = []
+
+    def update(self, truth: Any, predicted: Any, image_ids: ArrayLike | None = None) -> None:
+        """Add a batch. If it is refused, nothing of it is added.
+
+        Args:
+            truth: A list of images, or an (images, height, width, 2) array of (category, instance).
+                An image is one such array, `(ids, segments_info)`, or a dict as transformers and
+                detectron2 give it.
+            predicted: The same images, in any of those forms.
+            image_ids: An id for each image. One that comes again, as a distributed sampler's
+                padding does, then counts once.
+
+        Raises:
+            InputError: If the sides differ in size, a class is unknown, or a prediction's map and
+                its `segments_info` have different ids.
+        """
+        sides = images_of(truth), images_of(predicted)
+        count = len(sides[0])
+        if len(sides[1]) != count:
+            raise InputError(
+                f"the truth has {counted(count, 'image')}, but the predictions {len(sides[1])}"
+            )
+        ids = (
+            [None] * count if image_ids is None else as_ids(image_ids, "image_ids").ravel().tolist()
+        )
+        if len(ids) != count:
+            raise InputError(f"there are {counted(count, 'image')}, but {len(ids)} image_ids")
+
+        def match(at: int) -> ImageSums:
+            with blaming(f"image {at} of the batch" if ids[at] is None else f"image {ids[at]!r}"):
+                with blaming("the truth"):
+                    true = as_segmentation(sides[0][at], self._classes, unknown_is_void=True)
+                with blaming("the prediction"):
+                    found = as_segmentation(
+                        sides[1][at], self._classes, unknown_is_void=self._allow_unknown
+                    )
+                return match_image(ids[at], true, found, self._classes)
+
+        self._images += thread_map(match, range(count))
+
+    def merge(self, *others: "PanopticEvaluator") -> Self:
+        """Add the images of other evaluators, such as other processes'.
+
+        Args:
+            others: They are left as they are.
+
+        Returns:
+            This evaluator.
+
+        Raises:
+            InputError: If one has other classes.
+        """
+        if any(getattr(each, "_classes", None) != self._classes for each in others):
+            raise InputError(
+                "only a PanopticEvaluator with the same things and stuff can be merged"
+            )
+        self._images += [image for each in others for image in each._images]
+        return self
+
+    def compute(self) -> PanopticResult:
+        """The result so far. More batches may follow."""
+        seen: set[Id | None] = set()
+        images, repeats = [], []
+        for image in self._images:
+            if image.image_id is not None and image.image_id in seen:
+                repeats.append(image.image_id)
+            else:
+                images.append(image)
+            seen.add(image.image_id)
+        notes = []
+        if repeats:
+            notes.append(f"Image {a_few(repeats)} came again: only the first of each id counts.")
+        result = result_of(images, self._classes, notes)
+        warn(result.warnings)
+        return result
+
+    def reset(self) -> None:
+        """Forget every image."""
+        self._images = []
