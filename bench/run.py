@@ -18,6 +18,7 @@ SUITES = (
     "scoring",
     "protocols",
     "more_protocols",
+    "torchmetrics_drop_in",
     "decisions",
     "files",
     "labels",

@@ -37,9 +37,10 @@ class MatchProblem(NamedTuple):
 
 def match_problem(joined: Join, protocol: Protocol) -> MatchProblem:
     truth = joined.truth_table
-    regular = ~(truth.crowd | truth.ignore)
-    if protocol.iou_type == "keypoints" and truth.keypoints is not None:
-        regular &= (truth.keypoints[..., 2] > 0).any(axis=1)
+    regular = unmarked = ~(truth.crowd | truth.ignore)
+    ignores_poses = protocol.iou_type == "keypoints" and not protocol.rulebook.unlabeled_poses_count
+    if ignores_poses and truth.keypoints is not None:
+        regular = unmarked & (truth.keypoints[..., 2] > 0).any(axis=1)
     problem = MatchProblem(*similarities_of(joined, protocol), joined.truth, regular, truth.crowd)
     if truth.any_class is not None:
         problem = problem._replace(ignored=in_regions(joined, truth.any_class))
@@ -48,8 +49,10 @@ def match_problem(joined: Join, protocol: Protocol) -> MatchProblem:
         return _with_groups(problem, joined, protocol)
     if protocol.rulebook.best_object_only:
         return problem._replace(pairs=_best_of_each(pairs), reusable=~regular)
-    if protocol.rulebook.regular_objects_only:  # reversed, so that the first of equals wins
-        return problem._replace(pairs=pairs.take(np.flatnonzero(regular[pairs.truth_rows])[::-1]))
+    if protocol.rulebook.regular_objects_only:
+        kept = np.flatnonzero(unmarked[pairs.truth_rows])
+        # Reversed, the first of equals wins. Where Ultralytics ignores poses, the later does.
+        return problem._replace(pairs=pairs.take(kept if ignores_poses else kept[::-1]))
     return _federated(problem, joined, protocol) if protocol.rulebook.federated else problem
 
 

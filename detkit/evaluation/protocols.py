@@ -58,7 +58,8 @@ class Protocol:
     cap_scope: str = "image and class"
     """What a cap counts within: that, "image" or "class"."""
     rules: str = "coco"
-    """Whose rules of matching apply: "coco", "voc", "lvis", "openimages" or "ultralytics"."""
+    """Whose rules of matching apply: "coco", "voc", "lvis", "openimages", "ultralytics" or
+    "ultralytics-8.4.277"."""
     interpolation: str = "points"
     """AP is the mean at the recall "points", the exact "area", or a "trapezoid" over the points."""
     class_agnostic: bool = False
@@ -247,3 +248,9 @@ PROTOCOLS = {
         interpolation="trapezoid",
     ),
 }
+PROTOCOLS["ultralytics-8.4.277"] = replace(
+    PROTOCOLS["ultralytics"],
+    name="ultralytics 8.4.277",
+    rules="ultralytics-8.4.277",
+    interpolation="points",
+)

@@ -13,6 +13,14 @@ class Rulebook(NamedTuple):
     inclusive_pixels: bool = False
     """A box names its first and last pixel, so it is one pixel wider and higher."""
     float32_iou: bool = False
+    fitted_rectangles: bool = False
+    """A polygon stands for the smallest rotated box around it."""
+    probiou: bool = False
+    """Rotated boxes are compared as Gaussians, and not by their overlap."""
+    pose_areas_from_boxes: bool = False
+    """OKS is scaled by a share of the object's box, and any skeleton has default sigmas."""
+    unlabeled_poses_count: bool = False
+    """An object with no labeled point must be found, and cannot be. Otherwise it is ignored."""
     best_object_only: bool = False
     """A detection tries only its best object, be it taken or not."""
     regular_objects_only: bool = False
@@ -38,6 +46,13 @@ class Rulebook(NamedTuple):
     """Users expect pycocotools' numbers, so each deliberate difference gets a warning."""
 
 
+_ULTRALYTICS = Rulebook(
+    iou_types=("bbox", "segm", "keypoints", "obb"),
+    float32_iou=True,
+    fitted_rectangles=True,
+    pose_areas_from_boxes=True,
+    regular_objects_only=True,
+)
 RULEBOOKS = {
     "coco": Rulebook(
         iou_types=("bbox", "segm", "boundary", "keypoints", "obb"),
@@ -65,5 +80,6 @@ RULEBOOKS = {
         precision_epsilon=COCO_EPSILON,
         cap_in_recall_names=True,
     ),
-    "ultralytics": Rulebook(iou_types=("bbox",), float32_iou=True, regular_objects_only=True),
+    "ultralytics": _ULTRALYTICS._replace(probiou=True, unlabeled_poses_count=True),
+    "ultralytics-8.4.277": _ULTRALYTICS,
 }

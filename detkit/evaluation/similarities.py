@@ -9,13 +9,14 @@ from detkit._core.arrays import FLOAT32, FLOAT64, Array
 from detkit._core.errors import InputError
 from detkit._kernels.matching import box_pairs
 from detkit._kernels.shapes import Shapes
+from detkit.evaluation import ultralytics_shapes
 from detkit.evaluation.join import Join
 from detkit.evaluation.protocols import Protocol
 from detkit.geometry.boxes import box_areas, convert_boxes
 from detkit.geometry.iou import boundary_ious_of_pairs, box_iou, ious_of_pairs
 from detkit.geometry.keypoints import oks_of_pairs
 from detkit.geometry.masks import Masks
-from detkit.geometry.polygons import measure
+from detkit.geometry.polygons import measure, rectangles
 from detkit.tables.base import Table
 
 HIGHEST_THRESHOLD = 1 - 1e-10  # rounding must not keep identical shapes from matching at 1
@@ -48,7 +49,11 @@ def similarities_of(joined: Join, protocol: Protocol) -> Similarities:
     truth, found = joined.truth_table, joined.found_table
     crowd = truth.crowd if protocol.rulebook.crowd_overlap_is_share else np.zeros_like(truth.crowd)
     floor = min(*protocol.iou_thresholds, HIGHEST_THRESHOLD)
+    is_rounded = protocol.rulebook.float32_iou and protocol.iou_type != "bbox"
+    floor *= 1 - 1e-6 if is_rounded else 1  # rounding can lift a value to a threshold
     pairs, found_areas, truth_areas = MEASURES[protocol.iou_type](joined, protocol, crowd, floor)
+    if is_rounded:
+        pairs = pairs._replace(values=pairs.values.astype(FLOAT32).astype(FLOAT64))
     return Similarities(
         pairs,
         found_areas if found.areas is None else found.areas,
@@ -149,13 +154,19 @@ def _boundaries(joined: Join, protocol: Protocol, crowd: Array, floor: float) ->
 
 def _polygons(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
     found, truth = _columns(joined, "polygons", np.empty((0, 4, 2)))
-    return _shapes(
-        joined,
-        measure(found, "detected polygon"),
-        measure(truth, "ground-truth polygon"),
-        crowd,
-        floor,
-    )
+    shapes = measure(found, "detected polygon"), measure(truth, "ground-truth polygon")
+    if not protocol.rulebook.fitted_rectangles:
+        return _shapes(joined, *shapes, crowd, floor)
+    found, truth = map(ultralytics_shapes.smallest_boxes, (found, truth))
+    shapes = measure(rectangles(found)), measure(rectangles(truth))
+    if not protocol.rulebook.probiou:
+        return _shapes(joined, *shapes, crowd, floor)
+    enclosing = (convert_boxes(each.boxes, "xyxy", "xywh") for each in shapes)
+    least = TOUCHING if floor > ultralytics_shapes.DISJOINT_PROBIOU else 0.0
+    near = _box_pairs(joined, next(enclosing), next(enclosing), crowd, least)
+    values = ultralytics_shapes.probiou_of_pairs(found, truth, near[:2])
+    pairs = near._replace(values=values).take(values >= floor)
+    return Similarities(pairs, shapes[0].areas, shapes[1].areas)
 
 
 def _keypoints(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> Similarities:
@@ -165,7 +176,13 @@ def _keypoints(joined: Join, protocol: Protocol, crowd: Array, floor: float) -> 
     areas = joined.truth_table.areas
     areas = box_areas(boxes) if areas is None else areas
     every = _box_pairs(joined, found_boxes, boxes, crowd, 0.0)
-    values = oks_of_pairs(found, truth, boxes, areas, protocol.sigmas, every[:2])
+    scales, sigmas = areas, protocol.sigmas
+    if protocol.rulebook.pose_areas_from_boxes:
+        scales = box_areas(boxes) * ultralytics_shapes.POSE_SHARE + ultralytics_shapes.EPSILON
+        sigmas = ultralytics_shapes.pose_sigmas(sigmas, max(found.shape[1], truth.shape[1]))
+    values = oks_of_pairs(found, truth, boxes, scales, sigmas, every[:2])
+    if protocol.rulebook.unlabeled_poses_count:
+        values *= (truth[..., 2] > 0).any(axis=1)[every.truth_rows]
     return Similarities(
         every._replace(values=values).take(values >= floor), box_areas(found_boxes), areas
     )
