@@ -19,6 +19,7 @@ SUITES = (
     "protocols",
     "more_protocols",
     "torchmetrics_drop_in",
+    "in_memory",
     "decisions",
     "files",
     "labels",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,9 +108,9 @@ class Comparison(Difference, Shown):
 
 
 def compare(
-    truth: GroundTruth | PathLike,
-    found_a: Detections | PathLike,
-    found_b: Detections | PathLike,
+    truth: GroundTruth | PathLike | Any,
+    found_a: Detections | PathLike | Any,
+    found_b: Detections | PathLike | Any,
     protocol: Protocol | str | None = None,
     *,
     iou_type: str | None = None,

@@ -1,7 +1,7 @@
 """Score detections against ground truth."""
 
-import os
 from collections.abc import Sequence
+from typing import Any
 
 from detkit._core.errors import InputError, option, warn
 from detkit._core.files import PathLike
@@ -19,8 +19,8 @@ from detkit.tables import Detections, GroundTruth
 
 
 def evaluate(
-    truth: GroundTruth | PathLike,
-    found: Detections | PathLike,
+    truth: GroundTruth | PathLike | Any,
+    found: Detections | PathLike | Any,
     protocol: Protocol | str | None = None,
     *,
     iou_type: str | None = None,
@@ -30,10 +30,13 @@ def evaluate(
 ) -> Result:
     """Match detections to ground truth, and give the protocol's metrics, counts and curves.
 
-    Either side is a table or the path of a file. `protocol` is "coco", "voc07", "voc12", "dota",
-    "lvis", "lvis-fixed", "openimages", "ultralytics" or a `Protocol`; the other options change it.
-    By default it is "coco", or "lvis" for ground truth with LVIS's fields. `iou_type` is "bbox",
-    "segm", "boundary", "keypoints" or "obb"; by default "bbox", unless both have oriented boxes.
+    Either side is a table, the path of a file, or data in memory: a data frame, COCO's dicts, or
+    the objects of torchvision, transformers, Ultralytics or supervision.
+
+    `protocol` is "coco", "voc07", "voc12", "dota", "lvis", "lvis-fixed", "openimages",
+    "ultralytics" or a `Protocol`, which the other options change. By default it is "coco", or
+    "lvis" for ground truth with LVIS's fields. `iou_type` is "bbox", "segm", "boundary",
+    "keypoints" or "obb"; by default "bbox", unless both have oriented boxes.
 
     A systematic mistake in either side's boxes or in the classes raises an error that says how to
     read them, unless `check_conventions` is False. The result's `warnings` are also raised, as
@@ -104,11 +107,9 @@ def fitted(joined: Join, protocol: Protocol) -> Protocol:
 
 
 def as_truth(truth: GroundTruth | PathLike, protocol: Protocol) -> GroundTruth:
-    if isinstance(truth, str | os.PathLike):
-        return read_truth(truth, iou_type=protocol.iou_type)
-    if not isinstance(truth, GroundTruth):
-        raise InputError(f"truth must be a GroundTruth or a path, not {type(truth).__name__}")
-    return truth
+    if isinstance(truth, GroundTruth):
+        return truth
+    return read_truth(truth, iou_type=protocol.iou_type)
 
 
 def as_tables(

@@ -1,6 +1,8 @@
 """What an evaluation found, and the questions that can be asked of it."""
 
-from collections.abc import Iterable
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,8 +11,9 @@ import numpy as np
 from detkit._core.arrays import Array, as_ids
 from detkit._core.counts import Counts
 from detkit._core.curves import Curve
-from detkit._core.errors import InputError, a_few
+from detkit._core.errors import InputError, a_few, check_choice
 from detkit._core.shown import Shown
+from detkit.evaluation.by_class import ByClass
 from detkit.evaluation.checks.warnings import coverage_warnings, score_warnings
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds, passing
@@ -84,13 +87,44 @@ class Result(Shown):
 
     @cached_property
     def per_class(self) -> dict[Id, dict[str, float]]:
-        """For each class, its own value of every metric in `metrics`."""
+        """For each class, its own value of every metric in `metrics`. Look it up by id or name."""
         grids = self._state.grids
         columns = {name: grids.per_class(metric) for name, metric in grids.metrics.items()}
-        return {
+        by_id = {
             key: {name: float(column[index]) for name, column in columns.items()}
             for index, key in enumerate(self.classes)
         }
+        return ByClass(by_id, self.class_names)
+
+    def to_dict(
+        self, prefix: str = "", *, per_class: bool | Sequence[str] = False
+    ) -> dict[str, float]:
+        """The metrics as flat Python floats, for a logger. Undefined ones are left out.
+
+        So is "AP_uncapped", which only some results have.
+
+        Args:
+            prefix: Put before every key, such as "val/".
+            per_class: Also each class's values, under keys such as "AP50/person": True for every
+                metric, or a list of some. Classes that share a name have their id after it.
+
+        Returns:
+            The value of each metric that is defined.
+
+        Raises:
+            InputError: If `per_class` lists a metric that the protocol lacks.
+        """
+        names = [name for name in self.metrics if name != "AP_uncapped"]
+        values = {name: self.metrics[name] for name in names}
+        wanted = [per_class] if isinstance(per_class, str) else per_class or []
+        uses = Counter(self.class_names.values())
+        for metric in names if wanted is True else wanted:
+            check_choice("per_class", metric, names)
+            for key, own in self.per_class.items():
+                name = self.class_names[key]
+                label = name if uses[name] == 1 else f"{name}_{key}"
+                values[f"{metric}/{label}"] = own[metric]
+        return {prefix + key: float(each) for key, each in values.items() if not math.isnan(each)}
 
     @cached_property
     def precision_grid(self) -> Array:

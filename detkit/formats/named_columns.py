@@ -1,5 +1,6 @@
 """Tables with a row for each box, whose headings say what the columns mean."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Protocol, Self
@@ -15,6 +16,7 @@ from detkit.formats.parsing.csv_tables import heading_key, places_in
 from detkit.formats.parsing.numbers import as_flag
 from detkit.formats.splits import Split, split_in
 from detkit.geometry.boxes import LARGEST_FRACTION
+from detkit.geometry.ids import number_ids
 from detkit.tables import Detections
 from detkit.tables.class_names import names_of
 from detkit.tables.ids import Id, plain_id
@@ -45,7 +47,9 @@ COLUMNS = {
     "image height": ("imageheight", "imgheight", "height"),
     "crowd": ("iscrowd", "isgroupof", "crowd"),
     "ignore": ("difficult", "ignore"),
+    "area": ("objectarea",),
 }
+IMAGE_COLUMNS = ("file", "image id", "video", "frame")
 BOX_COLUMNS = {
     "corners": ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"),
     "xyxy": ("x1", "y1", "x2", "y2"),
@@ -71,22 +75,40 @@ class ArrayColumns:
     def __init__(self, columns: Mapping[str, Any]) -> None:
         self.header, self._given = list(columns), list(columns.values())
         self._rows: Array | None = None
+        self._arrays: dict[int, Array] = {}
 
     def _column(self, place: int) -> Array:
-        given = self._given[place]
-        is_listed_text = isinstance(given, list) and any(
-            isinstance(each, str) for each in given[:1]
-        )
-        column = np.array(given, object) if is_listed_text else as_array(given, self.header[place])
+        if place not in self._arrays:
+            self._arrays[place] = _as_column(self._given[place], self.header[place])
+        column = self._arrays[place]
         if column.ndim != 1 or len(column) != len(self._given[0]):
             raise InputError("the columns must be flat, and of one length")
         return column if self._rows is None else column[self._rows]
+
+    def _codes(self, place: int) -> tuple[Array, Array]:
+        """Each row's place among the column's distinct values, and the first row with each."""
+        column = self._column(place)
+        if column.dtype.kind == "f":
+            return number_ids(column.astype(float).view(np.int64))
+        if column.dtype.kind in "iub":
+            return number_ids(column.astype(np.int64))
+        try:
+            return number_ids(column.astype(object, copy=False))
+        except TypeError:
+            raise InputError(f"{self.header[place]}: each cell must hold one value") from None
+
+    def distinct(self, places: Iterable[int]) -> tuple[Self, Array]:
+        """The rows that differ in these columns, and each row's place among them."""
+        (codes, first_rows), *others = map(self._codes, places)
+        for own, own_rows in others:
+            codes, first_rows = number_ids(codes.astype(np.int64) * len(own_rows) + own)
+        return self.take(first_rows), codes
 
     def __len__(self) -> int:
         return len(self._given[0] if self._rows is None else self._rows)
 
     def take(self, rows: Array) -> Self:
-        taken = type(self)(dict(zip(self.header, self._given, strict=True)))
+        taken = copy.copy(self)
         taken._rows = rows if self._rows is None else self._rows[rows]
         return taken
 
@@ -111,9 +133,23 @@ class ArrayColumns:
         column = self._column(place)
         if column.dtype.kind != "O":
             return column != column  # type: ignore[no-any-return]
-        return np.array(
-            [each is None or str(each) in ("", "<NA>") or each != each for each in column], bool
-        )
+        codes, first_rows = self._codes(place)
+        values = column[first_rows]
+        is_empty = [each is None or str(each) in ("", "<NA>") or each != each for each in values]
+        return np.array(is_empty, bool)[codes]
+
+
+def _as_column(given: Any, heading: str) -> Array:
+    if isinstance(given, list) and not {str, np.str_}.isdisjoint(map(type, given)):
+        return np.array(given, object)
+    if hasattr(getattr(given, "type", None), "index_type"):
+        given = given.cast(given.type.value_type)  # Arrow's categories: NumPy would fill the nulls
+    return as_array(given, heading)
+
+
+def _distinct(table: Columns, places: Iterable[int]) -> tuple[Columns, Array | slice]:
+    """Rows that stand for all in these columns, and how to spread a value from them to all."""
+    return table.distinct(places) if isinstance(table, ArrayColumns) else (table, slice(None))
 
 
 def _row_error(message: str, table: Columns, problems: Iterable[tuple[int, str]]) -> RowError:
@@ -138,9 +174,17 @@ def box_layout(places: Mapping[str, int]) -> str | None:
 
 
 def read_columns(
-    table: Columns, is_truth: bool, class_field: str | None, split: Split, remarks: list[str]
+    table: Columns,
+    is_truth: bool,
+    class_field: str | None,
+    split: Split,
+    remarks: list[str],
+    keeps_ids: bool = False,
 ) -> Annotations:
-    """A row with an image and nothing else lists an image without objects."""
+    """A row with an image and nothing else lists an image without objects.
+
+    Ground truth goes by its images' names, unless it `keeps_ids` as detections do.
+    """
     places, keys = places_in(table.header, COLUMNS), list(map(heading_key, table.header))
     candidates = [place for name in CLASS_HEADINGS for place, key in enumerate(keys) if key == name]
     if not places.keys() & {"file", "image id", "frame"} and "name" in keys and len(candidates) > 1:
@@ -165,10 +209,18 @@ def read_columns(
     is_listing = np.all(
         [table.is_empty_at(place) for place in (*box_places, candidates[0])], axis=0
     )
-    record = _images(table, places, box_places, is_truth)
+    images, spread = _distinct(table, [places[name] for name in IMAGE_COLUMNS if name in places])
+    record = _images(images, places, keeps_ids or not is_truth)
+    image_count = int(record.image_of.max(initial=-1)) + 1
+    record.image_of = record.image_of[spread]
+    sides = [places[name] for name in ("image height", "image width") if name in places]
+    if len(sides) == 2 and set(sides).isdisjoint(box_places):
+        record.image_shapes = _sizes(table, sides, box_places, record.image_of, image_count)
     objects = table.take(np.flatnonzero(~is_listing)) if is_listing.any() else table
     record.image_of, record.where = record.image_of[~is_listing], objects.where
-    record.classes, record.class_names = _classes(objects, candidates, is_truth)
+    labels, spread = _distinct(objects, candidates)
+    classes, record.class_names = _classes(labels, candidates, is_truth)
+    record.classes = classes[spread]
     record.numbers_may_be_names = not (record.class_names or keys[candidates[0]].endswith("id"))
     record.boxes = np.column_stack([objects.numbers_at(place) for place in box_places])
     record.box_format = layout
@@ -183,6 +235,8 @@ def read_columns(
         record.columns = {
             name: _flags(objects, places[name]) for name in ("crowd", "ignore") if name in places
         }
+        if "area" in places:
+            record.columns["areas"] = objects.numbers_at(places["area"])
     else:
         record.scores = objects.numbers_at(places["score"])
     is_open_images = keys[candidates[0]] == "labelname"
@@ -204,13 +258,11 @@ def _of_one_split(table: Columns, place: int, split: Split) -> Columns:
     return table.take(np.flatnonzero(np.isin(codes, [names.index(each) for each in chosen])))
 
 
-def _images(
-    table: Columns, places: Mapping[str, int], box_places: list[int], is_truth: bool
-) -> Annotations:
+def _images(table: Columns, places: Mapping[str, int], keeps_ids: bool) -> Annotations:
     """A record of the images alone."""
     texts = {
         name: table.texts_at(places[name], may_be_empty=name == "frame" and "file" in places)
-        for name in ("file", "image id", "video", "frame")
+        for name in IMAGE_COLUMNS
         if name in places
     }
     names = texts.get("file") or texts.get("image id") or texts.get("frame") or []
@@ -242,9 +294,13 @@ def _images(
     record = Annotations(
         image_of, [], [], file_names=distinct, lists_all_images=False, are_frames=are_frames
     )
-    keys = [plain_id(name) for name in distinct]
+    keys = (
+        [plain_id(name) for name in distinct]
+        if not is_truth and "".join(distinct[:1]).lstrip("-").isdecimal()
+        else []
+    )
     if (
-        not is_truth
+        keeps_ids
         and names is texts.get("image id")
         and [str(key) for key in keys if isinstance(key, int)] == distinct
     ):
@@ -261,13 +317,8 @@ def _images(
                 message = f"{table.where(row)}: {problem(by_name[name], key, name)}"
                 raise _row_error(message, table, clashes)
         keys = [plain_id(key) for key in by_name.values()]
-        if len(set(keys)) == len(keys) and not is_truth:
+        if len(set(keys)) == len(keys) and keeps_ids:
             record.image_ids = as_ids(keys, "image_id")
-    sides = [places.get(name) for name in ("image height", "image width")]
-    if all(place is not None and place not in box_places for place in sides):
-        record.image_shapes = _sizes(
-            table, [place or 0 for place in sides], box_places, image_of, len(distinct)
-        )
     return record
 
 

@@ -6,14 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from detkit._core.arrays import ArrayLike
 from detkit._core.collector import paused_collector
 from detkit._core.errors import blaming, check_choice
 from detkit._core.files import PathLike
-from detkit.formats import in_memory
 from detkit.formats.annotations import Annotations
 from detkit.formats.class_numbers import digits_as_names, results_offset
 from detkit.formats.discovery import discover
 from detkit.formats.format import DETECTIONS, TRUTH, Request
+from detkit.formats.in_memory import registry as in_memory
+from detkit.formats.in_memory.source import Options
 from detkit.formats.registry import FORMATS, format_names
 from detkit.formats.sidecars import open_images
 from detkit.formats.sidecars.names import as_names_option
@@ -34,7 +36,7 @@ MOST_NAMED_INPUTS = 20  # more are remembered by their folder and suffix
 
 
 def read_truth(
-    path: PathLike | GroundTruth,
+    path: PathLike | GroundTruth | Any,
     *,
     format: str | None = None,
     names: PathLike | ClassNames | None = None,
@@ -47,8 +49,9 @@ def read_truth(
     iou_type: str | None = None,
     hierarchy: PathLike | None = None,
     image_labels: PathLike | None = None,
+    image_ids: ArrayLike | None = None,
 ) -> GroundTruth:
-    """Read ground truth: a file, a folder, an archive, a YOLO data.yaml or a table.
+    """Read ground truth: a file, a folder, an archive, a YOLO data.yaml, or data in memory.
 
     - `format` is recognized unless it is given.
     - `names`, a file or a list, names classes that are numbers, or lists those that are names.
@@ -58,6 +61,7 @@ def read_truth(
     - `class_field` is the column or attribute that holds the class, where several could.
     - Masks and keypoints are decoded when first used, or at once if `iou_type` compares them.
     - `hierarchy` and `image_labels` are Open Images' JSON of classes and CSV of verified labels.
+    - `image_ids` are those of a list with an entry for each image, in its order.
     """
     given, sizes = as_names_option(names), None if image_sizes is None else Sizes.read(image_sizes)
     consulted = [given.file] if given and given.file else []
@@ -69,6 +73,7 @@ def read_truth(
         "names": given,
         "consulted": consulted,
         "has_sizes": sizes is not None,
+        "image_ids": image_ids,
     }
     with reading(path, TRUTH, format, box_format, iou_type, **options) as (record, origin):
         record.swap_axes, record.undo = swap_axes, undo
@@ -92,11 +97,14 @@ def read_detections(
     class_field: str | None = None,
     join_images: str | None = None,
     iou_type: str | None = None,
+    image_ids: ArrayLike | None = None,
 ) -> Detections:
-    """Read detections: a file, a folder, an archive, a table, a data frame or a dict of columns.
+    """Read detections: a file, a folder, an archive, or data in memory.
 
-    Given `truth`, their images take its ids. `format`, `class_field` and `iou_type` are as in
-    `read_truth`. The other options describe data that departs from its format: another
+    Given `truth`, their images take its ids. `format`, `class_field`, `iou_type` and `image_ids`
+    are as in `read_truth`.
+
+    The other options describe data that departs from its format: another
     `box_format`; boxes `normalized` to fractions of the image; `swap_axes` for boxes with y first;
     a resize or scale to `undo`, such as "letterbox:640" or "scale:2"; a `class_offset` to add to
     the classes; a `class_map` to look them up in after that ("coco80", "coco91", a list or a
@@ -106,6 +114,7 @@ def read_detections(
         check_choice("join_images", join_images, ("id", "name"))
     given = as_names_option(names)
     options: dict[str, Any] = {"class_field": class_field, "names": given, "truth": truth}
+    options["image_ids"] = image_ids
     options["consulted"] = [given.file] if given and given.file else []
     with reading(path, DETECTIONS, format, box_format, iou_type, **options) as (record, origin):
         record.normalized = record.normalized if normalized is None else normalized
@@ -149,6 +158,7 @@ def reading(
     format: str | None,
     box_format: str | None,
     iou_type: str | None,
+    image_ids: ArrayLike | None = None,
     **options: Any,
 ) -> Iterator[tuple[Annotations, Origin]]:
     """Within the block, the source is open, and an error is blamed on it."""
@@ -158,10 +168,15 @@ def reading(
         check_choice("format", format := format.lower(), format_names(side))
     column_for(iou_type or "bbox")
     if not isinstance(source, str | os.PathLike):
-        record, origin = in_memory.read(source, side, options["class_field"])
+        field, split = options["class_field"], options.get("split") or Split()
+        record, origin = in_memory.read(
+            source,
+            Options(side, box_format, iou_type, field, split, image_ids, options.get("truth")),
+        )
         record.box_format = box_format or record.box_format
         yield record, origin
         return
+    in_memory.refuse_image_ids(image_ids)
     with blaming(source), paused_collector(), open_source(source) as root:
         request = Request(
             root,

@@ -117,6 +117,8 @@ class Table:
         origin = self.origin
         if changes.keys() & {"boxes", "classes"}:  # they are no longer what its reader made them
             origin = origin._replace(options={})
+        if changes.keys() & {"image_ids", "all_image_ids"}:
+            origin = origin._replace(image_list=None)
         has_boxes = (table if "boxes" in changes else self).origin.has_boxes
         fields["origin"] = origin._replace(has_boxes=has_boxes)
         return self.replace_unchecked(**(dict.fromkeys(changes) | fields))

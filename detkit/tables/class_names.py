@@ -7,6 +7,8 @@ from detkit._core.arrays import Array, as_ids, is_text
 from detkit._core.errors import InputError, option
 from detkit.tables.ids import Id, are_names, find_ids, plain_id
 
+UNLISTED = " (unlisted)"
+
 
 def clean_name(name: str) -> str:
     """One spelling for text that looks the same: composed accents, and single plain spaces."""
@@ -89,7 +91,7 @@ def _are_only_ids(names: dict[Id, str]) -> bool:
 
 def _unlisted(name: str) -> str:
     """A name of digits must not be taken for the id of another class."""
-    return name if isinstance(plain_id(name), str) else f"{name} (unlisted)"
+    return name if isinstance(plain_id(name), str) else name + UNLISTED
 
 
 def _case_twins(names: Iterable[str]) -> list[str]:

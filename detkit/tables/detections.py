@@ -12,6 +12,7 @@ from detkit.geometry.boxes import convert_boxes
 from detkit.geometry.flips import Flip
 from detkit.geometry.image_shapes import as_image_shape
 from detkit.tables.base import Table
+from detkit.tables.columns import box_columns, class_columns, exported
 from detkit.tables.ids import ClassNames, Id, find_ids
 from detkit.tables.shapes import shape_columns
 
@@ -54,6 +55,20 @@ class Detections(Table):
     def concatenate(cls, parts: Iterable[Self]) -> Self:
         """One table with the rows of all the parts, in turn."""
         return cls._stack(list(parts) or [cls([], [])])
+
+    def to_columns(self) -> dict[str, Any]:
+        """A row for each box, as pandas, Polars and Arrow take it and `read_detections` reads it.
+
+        Returns:
+            "image_id"; "class" for text, or else "class_id" and any "name"; "score"; and the box
+            in `box_format`. Masks, keypoints and polygons are left out.
+        """
+        return exported(
+            {"image_id": self.image_ids}
+            | class_columns(self.classes, self.class_names)
+            | {"score": self.scores}
+            | box_columns(self.boxes, self.box_format)
+        )
 
     def flip(
         self,

@@ -5,6 +5,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 
+class ImageList(NamedTuple):
+    """The list, with an entry for each image, that some ground truth was made of."""
+
+    length: int
+    has_ids: bool
+    """False where the images' ids are just their places in it."""
+    is_padded: bool
+    """Whether the model is known to have seen the images with padding."""
+
+
 class Origin(NamedTuple):
     format: str = ""
     """The name that `format=` takes; empty for arrays."""
@@ -27,6 +37,8 @@ class Origin(NamedTuple):
     """The paths of the images, where the data set says where they are."""
     unread_photos: int = 0
     """How many images a model's detections lack, because their files could not be read."""
+    image_list: ImageList | None = None
+    """A list of detections can be paired with such ground truth by position."""
 
 
 FROM_ARRAYS = Origin()

@@ -21,6 +21,7 @@ from detkit._core.errors import InputError, a_few
 from detkit._core.ragged import Ragged
 from detkit.geometry.boxes import LARGEST_FRACTION, refuse_inverted
 from detkit.tables.base import Table, is_among
+from detkit.tables.columns import box_columns, class_columns, exported
 from detkit.tables.ids import ClassNames, Id, common_spelling, find_ids
 from detkit.tables.shapes import shape_columns
 
@@ -147,6 +148,34 @@ class GroundTruth(Table):
     def listed_images(self) -> Array:
         """`all_image_ids`, or without those the images that have objects."""
         return np.unique(self.image_ids) if self.all_image_ids is None else self.all_image_ids
+
+    def to_columns(self) -> dict[str, Any]:
+        """A row for each box, as pandas, Polars and Arrow take it and `read_truth` reads it.
+
+        An image without objects has a row of nulls. Masks, keypoints, polygons, `any_class` and
+        the fields of LVIS and Open Images are left out.
+
+        Returns:
+            "image_id"; "class" for text, or else "class_id" and any "name"; the box in
+            `box_format`; "iscrowd" and "ignore"; and, where they are known, "filename",
+            "image_width", "image_height" and "object_area".
+        """
+        listed = self.listed_images
+        empty = listed[~is_among(listed, np.unique(self.image_ids).tolist())]
+        ids = np.concatenate(common_spelling([self.image_ids, empty], "image_ids"))
+        of_images = {"image_id": ids}
+        names = [] if self.image_names is None else self.image_names.tolist()
+        tell_apart = all(names) and len(set(names)) == len(names)
+        if tell_apart and (file_names := self.file_names_of(ids)) is not None:
+            of_images["filename"] = file_names
+        if (shapes := self.shapes_of(ids)).any():
+            of_images |= {"image_width": shapes[:, 1], "image_height": shapes[:, 0]}
+        of_objects = class_columns(self.classes, self.class_names)
+        of_objects |= box_columns(self.boxes, self.box_format)
+        of_objects |= {"iscrowd": self.crowd, "ignore": self.ignore}
+        if self.areas is not None:
+            of_objects["object_area"] = self.areas
+        return exported(of_images) | exported(of_objects, len(empty))
 
     def _outdated_by(self, changes: dict[str, Any]) -> dict[str, Any]:
         per_image = {"image_extras": None} if "all_image_ids" in changes else {}

@@ -22,17 +22,15 @@ from detkit.evaluation.matching import match_tables
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.rules import Rules
-from detkit.evaluation.streaming.batches import (
-    Dicts,
-    check_dicts,
-    check_same_images,
-    ids_of_targets,
-    tables_of,
-)
+from detkit.evaluation.streaming.batches import tables_of, with_class_names, with_listed_classes
 from detkit.evaluation.streaming.records import Fingerprint, Records, combine, fingerprints
+from detkit.formats.in_memory.pairing import check_same_images, stated_ids
+from detkit.formats.in_memory.registry import images_in, refuse_image_ids
+from detkit.formats.in_memory.source import Images
+from detkit.formats.read import read_detections, read_truth
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_names import as_truth_classes, names_of, refuse_case_twins
-from detkit.tables.ids import Id, common_spelling
+from detkit.tables.ids import ClassNames, Id, as_class_names, common_spelling
 
 SAMPLED_IMAGES = 200  # the first ones, for the check of conventions
 SCORE_ROUNDING = 0.05  # relative: several steps of bfloat16, the coarsest type that models run in
@@ -68,7 +66,8 @@ class Evaluator:
 
     It keeps only the outcomes of matching, unless `keep_tables` is set: a result then also answers
     at other IoU thresholds and says which detection matched which object. It can be pickled.
-    `box_format` is that of boxes in dicts. The other options are `evaluate`'s.
+    `box_format` is that of boxes in dicts. `class_names`, a list from class 0 or a mapping, names
+    the class numbers of any side that has no names of its own. The other options are `evaluate`'s.
     """
 
     def __init__(
@@ -81,7 +80,9 @@ class Evaluator:
         sigmas: Sequence[float] | None = None,
         box_format: str = "xyxy",
         check_conventions: bool = True,
+        class_names: ClassNames | None = None,
     ) -> None:
+        self.class_names = as_class_names(class_names, np.empty(0, np.int64))
         self._rules = Rules.of(
             protocol, iou_type=iou_type, class_agnostic=class_agnostic, sigmas=sigmas
         )
@@ -106,47 +107,68 @@ class Evaluator:
 
     def update(
         self,
-        truth: GroundTruth | Dicts,
-        found: Detections | Dicts,
+        truth: GroundTruth | Any,
+        found: Detections | Any,
         image_ids: ArrayLike | None = None,
     ) -> None:
-        """Add whole images: two tables, or two lists with a dict for each image.
+        """Add whole images. One sent again counts once, and must have the same content.
 
-        Dicts take their ids from `image_ids`, else from each target's "image_id". Images with
-        neither are always distinct. One sent again counts once, and must have the same content.
+        Args:
+            truth: Anything that `evaluate` takes, such as a list with a dict for each image.
+            found: The detections on the same images. Two lists are paired by position.
+            image_ids: Those of a list's entries. By default they are each target's "image_id".
+                Images with neither are always distinct.
+
+        Raises:
+            InputError: If a side cannot be read, the two cannot be paired, or an image was sent
+                before with other content.
         """
         if isinstance(truth, GroundTruth) and isinstance(found, Detections):
-            if image_ids is not None:
-                raise InputError("image_ids is for dicts: tables carry their own")
-            self._update(truth, found, has_ids=True)
+            refuse_image_ids(image_ids)
+            self._update(truth, found)
             return
-        check_dicts(truth, found)
-        assert isinstance(truth, Sequence)
-        assert isinstance(found, Sequence)
-        ids = ids_of_targets(truth, image_ids)
-        check_same_images(truth, found)
+        targets, outputs = (
+            Images([]) if isinstance(side, list | tuple) and not side else images_in(side)
+            for side in (truth, found)
+        )
+        if targets is not None and outputs is not None:
+            check_same_images(targets, outputs)
+            self._update_lists(targets, outputs, stated_ids(targets, image_ids))
+            return
+        if targets is None and outputs is None:
+            refuse_image_ids(image_ids)
+        if not isinstance(truth, GroundTruth):
+            truth = read_truth(truth, **self._reader_options(targets, image_ids))
+        if not isinstance(found, Detections):
+            found = read_detections(found, truth, **self._reader_options(outputs, image_ids))
+        self._update(truth, found)
+
+    def _reader_options(self, images: Images | None, image_ids: ArrayLike | None) -> dict[str, Any]:
+        options: dict[str, Any] = {"iou_type": self._rules.stated.iou_type}
+        if images:
+            options |= {"image_ids": image_ids, "box_format": images.box_format or self.box_format}
+        return options
+
+    def _update_lists(self, targets: Images, outputs: Images, ids: Array | None) -> None:
         if ids is not None and len(np.unique(ids)) < len(ids):  # a padded sampler's repeat
             for index in range(len(ids)):
-                self.update(truth[index : index + 1], found[index : index + 1], ids[index])
-        elif truth:
-            own_ids = np.arange(len(truth)) if ids is None else ids
-            offered = set[str]()
-            if not self._rules.is_iou_type_stated:
-                offered = set(truth[0]).intersection(*truth, *found)
-            iou_type = "obb" if "polygons" in offered else self.protocol.iou_type
-            self._update(
-                *tables_of(truth, found, own_ids, iou_type, self.box_format),
-                has_ids=ids is not None,
-                has_unused_masks=iou_type == "bbox" and "masks" in offered,
-            )
+                self._update_lists(targets.only(index), outputs.only(index), ids[[index]])
+        elif targets:
+            iou_type = (self.protocol if self._is_settled else self._rules.stated).iou_type
+            is_stated = self._rules.is_iou_type_stated
+            self._update(*tables_of(targets, outputs, ids, iou_type, is_stated, self.box_format))
 
     def _update(
-        self, truth: GroundTruth, found: Detections, has_ids: bool, has_unused_masks: bool = False
+        self, truth: GroundTruth, found: Detections, has_unused_masks: bool = False
     ) -> None:
         if truth.is_normalized:
             raise InputError(
                 f"the ground truth is in fractions: read it with {option('image_sizes')}"
             )
+        if self.class_names:
+            truth = with_class_names(truth, self.class_names)
+            found = with_class_names(found, self.class_names)
+        has_ids = truth.origin.image_list is None or truth.origin.image_list.has_ids
         # No order of rows outlasts a split.
         found = found.replace_unchecked(origin=found.origin._replace(is_ranked=False))
         if not self._is_settled:  # until both sides have rows, the protocol makes no difference
@@ -321,8 +343,10 @@ class Evaluator:
         return Result(MatchState(matches, id_index, joined, notes, list(self._inputs)))
 
     def _classes_of(self, batch: Batch) -> Array:
-        if batch.untranslated is None:
+        if self.protocol.class_agnostic:
             return batch.records.classes
+        if batch.untranslated is None:
+            return with_listed_classes(batch.records.classes, self._names)
         listed = as_ids(list(self._listed), "classes")
         return as_truth_classes(
             batch.records.classes, batch.untranslated or None, listed, self._names, is_whole=False
@@ -365,4 +389,5 @@ class Evaluator:
             )
         listed = {key: id_index.class_names.get(key, str(key)) for key in id_index.listed.tolist()}
         truth = GroundTruth.concatenate(truths).replace_unchecked(class_names=listed or None)
-        return truth, Detections.concatenate(founds)
+        # Under the same names, the join leaves the classes as they are: ids may be text by now.
+        return truth, Detections.concatenate(founds).replace_unchecked(class_names=listed or None)

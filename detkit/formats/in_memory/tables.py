@@ -1,13 +1,10 @@
-"""Ground truth and detections that are not in a file."""
+"""detkit's own tables, read again with the readers' options."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from detkit._core.errors import InputError
 from detkit.formats.annotations import Annotations
-from detkit.formats.format import TRUTH
-from detkit.formats.named_columns import ArrayColumns, read_columns
-from detkit.formats.splits import Split
+from detkit.formats.in_memory.source import DataSetSource, Options
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import find_ids
@@ -19,22 +16,20 @@ OF_TRUTH = (
 )
 
 
-def read(source: Any, side: str, class_field: str | None) -> tuple[Annotations, Origin]:
-    if isinstance(source, GroundTruth if side == TRUTH else Detections):
-        return _of_table(source), source.origin._replace(format="")
-    if side == TRUTH:
-        raise InputError(f"ground truth must be a table or a path, not {type(source).__name__}")
-    if not isinstance(source, Mapping) and not hasattr(source, "columns"):
+def recognize(source: Any) -> bool:
+    return isinstance(source, GroundTruth | Detections)
+
+
+def read(table: Detections | GroundTruth, options: Options) -> tuple[Annotations, Origin]:
+    if isinstance(table, GroundTruth) != options.is_truth:
         raise InputError(
-            f"detections must be a table, a path or named columns, not {type(source).__name__}"
+            f"cannot read {options.side} from {type(table).__name__}: the ground truth comes "
+            "first, and the detections second"
         )
-    headings = list(source.keys() if isinstance(source, Mapping) else source.columns)
-    table = ArrayColumns({str(heading): source[heading] for heading in headings})
-    record = read_columns(table, False, class_field, Split(), [])
-    return record, Origin(description=f"columns, {record.box_format}")
+    return record_of(table), table.origin._replace(format="")
 
 
-def _of_table(table: Detections | GroundTruth) -> Annotations:
+def record_of(table: Detections | GroundTruth) -> Annotations:
     if isinstance(table, GroundTruth):
         ids = table.listed_images
         image_of = find_ids(table.image_ids, ids, "image_ids")
@@ -62,3 +57,6 @@ def _of_table(table: Detections | GroundTruth) -> Annotations:
     record.file_names = None if table.image_names is None else table.image_names.tolist()
     record.columns |= {name: getattr(table, name) for name in OF_TRUTH}
     return record
+
+
+SOURCE = DataSetSource("a GroundTruth or Detections", recognize, read)
