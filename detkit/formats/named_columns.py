@@ -296,7 +296,7 @@ def _images(table: Columns, places: Mapping[str, int], keeps_ids: bool) -> Annot
     )
     keys = (
         [plain_id(name) for name in distinct]
-        if not is_truth and "".join(distinct[:1]).lstrip("-").isdecimal()
+        if keeps_ids and "".join(distinct[:1]).lstrip("-").isdecimal()
         else []
     )
     if (
