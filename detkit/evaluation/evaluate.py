@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from detkit._core.errors import InputError, option, warn
+from detkit._core.errors import InputError, counted, option, warn
 from detkit._core.files import PathLike
 from detkit.evaluation.checks import conventions
 from detkit.evaluation.checks.warnings import as_warnings, count_warnings
@@ -58,6 +58,13 @@ def evaluate_by(
     protocol = rules.for_tables(truth, found)
     if not protocol.rulebook.group_boxes:
         refuse_crowds_alone(truth)
+    if not protocol.rulebook.verified_labels and found.origin.stray_images:
+        raise InputError(
+            f"the detections have {counted(found.origin.stray_images, 'image')} that the ground "
+            "truth lacks, which only the protocol openimages leaves out"
+        )
+    if protocol.rulebook.verified_labels and not found.origin.description:
+        found = read_detections(found, truth)  # arrays, too, lose the images without labels
     joined = join(truth, found, protocol.class_agnostic)
     result = score(joined, protocol, rules.is_iou_type_stated)
     if check_conventions:

@@ -79,7 +79,7 @@ def _with_groups(problem: MatchProblem, joined: Join, protocol: Protocol) -> Mat
         ignored |= problem.ignored
     if not protocol.class_agnostic:
         labeled = _keys(joined, truth.verified_classes or {})
-        ignored |= ~_is_among(
+        ignored |= ~_is_in(
             _keys_of(joined.found, joined), np.append(_keys_of(joined.truth, joined), labeled)
         )
     return problem._replace(
@@ -99,7 +99,7 @@ def _federated(problem: MatchProblem, joined: Join, protocol: Protocol) -> Match
         present = _keys_of(joined.truth, joined)
         verified = np.append(present[exists], _keys(joined, truth.absent_classes))
         verified = verified[~np.isin(verified, _keys(joined, truth.unfinished_classes or {}))]
-        ignored |= ~_is_among(_keys_of(joined.found, joined), verified)
+        ignored |= ~_is_in(_keys_of(joined.found, joined), verified)
     return problem._replace(
         pairs=pairs.take(exists[pairs.truth_rows]),
         regular=exists & problem.regular,
@@ -108,7 +108,7 @@ def _federated(problem: MatchProblem, joined: Join, protocol: Protocol) -> Match
     )
 
 
-def _is_among(keys: Array, known: Array) -> Array:
+def _is_in(keys: Array, known: Array) -> Array:
     """np.isin, without its sorting of all the keys."""
     known = np.append(np.sort(known), -1)
     is_known: Array = known[np.searchsorted(known[:-1], keys)] == keys

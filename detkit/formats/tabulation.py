@@ -82,7 +82,7 @@ def to_detections(
         places[used] = join_images(record, used, truth, join_by)
         ids = truth.all_image_ids[places if len(used) else []]
         if strays := int((places < 0).sum()):
-            is_stray = places[image_of] < 0
+            is_stray, origin = places[image_of] < 0, origin._replace(stray_images=strays)
             warnings.append(
                 f"Not scored: {counted(int(is_stray.sum()), 'detection')} on "
                 f"{counted(strays, 'image')} with neither a box nor an image-level label."

@@ -35,6 +35,8 @@ class Origin(NamedTuple):
     """Whether the source's order of rows says which of two equal scores comes first."""
     photos: Sequence[str] = ()
     """The paths of the images, where the data set says where they are."""
+    stray_images: int = 0
+    """How many images' detections were left out, as Open Images' rules have no labels there."""
     unread_photos: int = 0
     """How many images a model's detections lack, because their files could not be read."""
     image_list: ImageList | None = None

@@ -11,9 +11,8 @@ import detkit
 
 class DetectionTrainer(transformers.Trainer):
     def evaluation_loop(self, *args, metric_key_prefix="eval", **kwargs):
-        # Early in training, a model's boxes can look like a mistake in their convention.
         names = self.model.config.id2label
-        self.evaluator = detkit.Evaluator(class_names=names, check_conventions=False)
+        self.evaluator = detkit.Evaluator(class_names=names)
         output = super().evaluation_loop(*args, metric_key_prefix=metric_key_prefix, **kwargs)
         result = self.evaluator.gather().compute()
         output.metrics.update(result.to_dict(f"{metric_key_prefix}_", per_class=["AP"]))

@@ -125,3 +125,21 @@ def test_a_box_with_several_classes_is_no_wrong_order_of_classes():
     result = detkit.evaluate(truth, found, "openimages")
     assert result.metrics["AP"] == 0.5
     assert [text[:30] for text in result.warnings] == ["There are no image-level label"]
+
+
+def test_only_these_rules_leave_out_an_image_without_labels(tmp_path):
+    truth = GroundTruth([[0, 0, 9, 9]], all_image_ids=[0], verified_classes={0: [0]})
+    found = Detections([[0, 0, 9, 9]] * 2, [0.5, 0.9], image_ids=[0, 1])
+    detkit.write_detections(found, tmp_path / "found.json")
+    for source in (found, tmp_path / "found.json"):
+        result = detkit.evaluate(truth, source)
+        assert (result.metrics["AP"], result.warnings[0][:23]) == (1, "Not scored: 1 detection")
+        with pytest.raises(InputError, match="1 image that the ground truth lacks"):
+            detkit.evaluate(truth, source, "coco")
+
+
+def test_a_hierarchy_alone_brings_these_rules(tmp_path):
+    (tmp_path / "tree.json").write_text('{"LabelName": "", "Subcategory": [{"LabelName": "cat"}]}')
+    truth = detkit.read_truth(GroundTruth([[0, 0, 9, 9]], "cat"), hierarchy=tmp_path / "tree.json")
+    result = detkit.evaluate(truth, Detections([[0, 0, 9, 9]], [1], "cat"))
+    assert (result.protocol.name, "no image-level" in result.warnings[0]) == ("openimages", True)

@@ -205,7 +205,7 @@ def better_reading(fitter: Fitter, with_undos: bool = True) -> Finding | None:
     if not _is_far_better(fits[chosen], fitter, luck):
         return None
     # One box for all images fits objects that fill them after a resize, but any image's alike.
-    if readings[chosen].undo and totals[chosen] < luck + (fitter.most - luck) / 10:
+    if readings[chosen].undo and totals[chosen] < luck + max(fitter.most - luck, 1) / 10:
         return None
     # Several changes at once have so many ways to fit by chance that they must explain much.
     if (

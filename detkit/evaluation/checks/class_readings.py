@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detkit._core.arrays import Array, is_text
+from detkit._kernels.grouping import number_ids
 from detkit.evaluation.checks.sample import Sample
 from detkit.tables.class_maps import NAMED_MAPS
 from detkit.tables.ids import Id, plain_id
@@ -60,8 +61,8 @@ def _labels_of(sample: Sample, objects: Array, detections: Array) -> list[Id]:
     truth = sample.truth
     labels, detected = truth.classes[objects].tolist(), sample.found.classes[detections].tolist()
     images = np.arange(sample.image_count).repeat(truth.counts)
-    keys = (truth.boxes * np.sqrt([2, 3, 5, 7])).sum(axis=1) + images * 1e4
-    if len(np.unique(keys)) == len(keys):
+    keys, distinct = number_ids(np.column_stack([images, truth.boxes.astype(float).view(np.int64)]))
+    if len(distinct) == len(keys):
         return list(labels)
     known = set(zip(keys.tolist(), truth.classes.tolist(), strict=True))
     choices = zip(keys[objects].tolist(), detected, labels, strict=True)

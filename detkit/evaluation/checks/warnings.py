@@ -79,7 +79,7 @@ def count_warnings(
         and found.has("masks")
     ):
         images["masks"] = np.arange(len(joined.images))
-    if protocol.rulebook.verified_labels != (truth.verified_classes is not None):
+    if protocol.rulebook.verified_labels != bool(truth.verified_classes):
         kind = "no verified labels" if protocol.rulebook.verified_labels else "verified labels"
         images[kind] = np.arange(len(joined.images))
     if protocol.iou_type == "bbox" and not protocol.rulebook.verified_labels:

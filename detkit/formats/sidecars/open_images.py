@@ -70,6 +70,7 @@ def expanded(
         hierarchy, count = Hierarchy.read(hierarchy_path), len(truth)
         with blaming(hierarchy_path):
             truth = _with_ancestors(truth, hierarchy)
+        truth = truth.replace_unchecked(verified_classes=truth.verified_classes or {})
         copies = f", with {len(truth) - count:,} boxes copied up the hierarchy"
         origin = origin._replace(description=origin.description + copies)
     if labels_path is not None:
