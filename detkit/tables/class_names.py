@@ -43,6 +43,8 @@ def as_truth_classes(
     """
     if not len(seen) or not (len(labelled) or names):
         return seen
+    if own_names and are_names(seen) and own_names.keys().isdisjoint(seen.tolist()):
+        own_names = None  # they name ids, and these classes are names already
     is_truth_declared, is_declared = bool(names), bool(own_names)
     if not names and are_names(labelled):
         names = {name: name for name in labelled.tolist()}
@@ -53,6 +55,8 @@ def as_truth_classes(
             raise _only_one_side_has_names("detections", "ground truth", "names")
         return seen
     if not own_names:
+        if is_text(seen) and not names.keys().isdisjoint(set(seen.tolist()) - set(names.values())):
+            return seen  # ids that are text, as Open Images has
         if not is_text(seen) and all(isinstance(plain_id(key), str) for key in names):
             raise _only_one_side_has_names("ground truth", "detections", "detection-names")
         if not (are_names(seen) or (is_text(seen) and set(seen.tolist()) <= set(names.values()))):

@@ -1,4 +1,6 @@
+import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -143,3 +145,35 @@ def test_a_hierarchy_alone_brings_these_rules(tmp_path):
     truth = detkit.read_truth(GroundTruth([[0, 0, 9, 9]], "cat"), hierarchy=tmp_path / "tree.json")
     result = detkit.evaluate(truth, Detections([[0, 0, 9, 9]], [1], "cat"))
     assert (result.protocol.name, "no image-level" in result.warnings[0]) == ("openimages", True)
+
+
+def test_display_names_on_either_side(shared, cli, tmp_path):
+    folder = shared / "corpus/openimages_val_1000"
+    names = dict(csv.reader((folder / "class_names.csv").read_text("utf-8").splitlines()))
+    for name in ("SYNTHETIC_detections.csv", "labels.csv"):
+        text = re.sub(
+            r"/m/\w+", lambda match: names.get(match[0], "?"), (folder / name).read_text()
+        )
+        (tmp_path / name).write_text(text, "utf-8")
+    boxes, named = folder / "boxes.csv", tmp_path / "SYNTHETIC_detections.csv"
+    options = "--hierarchy", folder / "hierarchy.json", "--image-labels", folder / "labels.csv"
+    for found in (folder / named.name, named):
+        data = cli(
+            "eval", boxes, found, *options, "--names", folder / "class_names.csv", "--json"
+        ).json
+        assert data["metrics"]["AP"] == pytest.approx(0.6092153334333693)
+        assert {"Airplane", "Vehicle"} <= {each["name"] for each in data["classes"]}
+    truth = detkit.read_truth(boxes, names=folder / "class_names.csv")
+    assert detkit.evaluate(truth, folder / named.name, "openimages").metrics["AP"] > 0.7
+    error = cli("eval", boxes, named, *options).error
+    assert ("number their classes otherwise" in error, "Read them with" in error) == (True, False)
+    error = cli("eval", boxes, named, "--image-labels", tmp_path / "labels.csv").error
+    assert "none of the boxes' classes" in error
+
+
+@pytest.mark.usefixtures("here")
+def test_labels_of_many_more_images_than_the_boxes_get_a_warning(tmp_path):
+    (tmp_path / "boxes.csv").write_text(BOXES + "a,cat,0,1,0,1,0")
+    (tmp_path / "labels.csv").write_text(LABELS + "a,cat,1\nb,cat,1\nc,cat,0")
+    (warning,) = detkit.read_truth("boxes.csv", image_labels="labels.csv").warnings
+    assert warning.startswith("In 1 of 2 images with a class")

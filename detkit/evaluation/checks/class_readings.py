@@ -56,12 +56,23 @@ def pairs_of(sample: Sample, partners: Array) -> Pairs:
     return Pairs(counts, present, bool(sample.own_names) or is_text(sample.own_classes))
 
 
+def _distinct_boxes(sample: Sample) -> tuple[Array, Array]:
+    """A number for each object, the same for equal boxes in an image, and the first with each."""
+    images = np.arange(sample.image_count).repeat(sample.truth.counts)
+    return number_ids(np.column_stack([images, sample.truth.boxes.astype(float).view(np.int64)]))
+
+
+def has_a_hierarchy(sample: Sample) -> bool:
+    """Whether so many boxes have several classes that it is no slip in labeling."""
+    keys, distinct = _distinct_boxes(sample)
+    return len(distinct) < 0.9 * len(keys)
+
+
 def _labels_of(sample: Sample, objects: Array, detections: Array) -> list[Id]:
     """Where one box has several classes, as under a hierarchy, the detection's own if it is one."""
     truth = sample.truth
     labels, detected = truth.classes[objects].tolist(), sample.found.classes[detections].tolist()
-    images = np.arange(sample.image_count).repeat(truth.counts)
-    keys, distinct = number_ids(np.column_stack([images, truth.boxes.astype(float).view(np.int64)]))
+    keys, distinct = _distinct_boxes(sample)
     if len(distinct) == len(keys):
         return list(labels)
     known = set(zip(keys.tolist(), truth.classes.tolist(), strict=True))

@@ -94,6 +94,8 @@ def check_sample(
         classes = class_readings.better_classes(pairs, names, is_declared, sources) or (
             classes and classes._replace(options={})
         )
+    if classes and class_readings.has_a_hierarchy(sample):  # a box then shows no single class
+        classes = class_readings.Finding("name or number their classes otherwise", {})
     if boxes or classes:
         raise InputError(advice(sample, boxes, classes))
     if fit < NO_FIT:

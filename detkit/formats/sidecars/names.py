@@ -41,7 +41,7 @@ def read_class_names(path: PathLike) -> dict[Id, str]:
 
 
 def read_names(file: Entry) -> Names:
-    """From a data.yaml, Label Studio's notes.json, or a file with a name on each line."""
+    """From a data.yaml, Label Studio's notes.json, Open Images' descriptions, or a name a line."""
     if file.suffix in YAML_SUFFIXES:
         entries = parse_yaml(file.text())
         return Names(_yaml_names(entries), _keypoint_shape(entries), entries, file)
@@ -56,9 +56,21 @@ def read_names(file: Entry) -> Names:
             f"the line after {lines[lines.index('') - 1]!r} is blank, and tools differ on whether "
             "that is a class: remove it, or give it a name"
         )
+    if described := _descriptions(lines):
+        return Names(described, file=file)
     numbered = [re.fullmatch(rf"{key}\s*[:,\t]\s*(.+)", line) for key, line in enumerate(lines)]
     lines = [match[1] for match in numbered if match] if all(numbered) else lines
     return Names(dict(enumerate(lines)), file=file)
+
+
+def _descriptions(lines: list[str]) -> dict[Id, str] | None:
+    """Open Images' table of ids and names, with or without its header."""
+    pairs = [re.fullmatch(r'"?(/[a-z]+/\w+)"?\s*[,;\t]\s*"?(.+?)"?', line) for line in lines]
+    if not all(pairs[1:]) or not pairs[-1]:
+        return None
+    if not pairs[0] and not lines[0].lower().lstrip('"').startswith("labelname"):
+        return None
+    return {pair[1]: pair[2] for pair in pairs if pair}
 
 
 def parse_yaml(text: str) -> dict[str, Any]:

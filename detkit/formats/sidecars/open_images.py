@@ -1,5 +1,6 @@
 """Open Images' hierarchy of classes, and its labels of whole images."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from detkit.tables.ids import Id, find_ids
 from detkit.tables.image_names import places_by_name
 
 COLUMNS = {"image": ("imageid",), "class": ("labelname",), "confidence": ("confidence",)}
+MOST_UNBOXED = 0.25  # of the images with a present class; nearly all of those have boxes
 DEEPEST = 50  # levels; Open Images has 5
 
 
@@ -65,7 +67,10 @@ def expanded(
 ) -> GroundTruth:
     if hierarchy_path is None and labels_path is None:
         return truth
-    origin, hierarchy = truth.origin, None
+    for name, given in (("hierarchy", hierarchy_path), ("image_labels", labels_path)):
+        if not isinstance(given, str | os.PathLike | None):
+            raise InputError(f"{name} must be the path of a file, not {type(given).__name__}")
+    origin, hierarchy, warnings = truth.origin, None, list[str]()
     if hierarchy_path is not None:
         hierarchy, count = Hierarchy.read(hierarchy_path), len(truth)
         with blaming(hierarchy_path):
@@ -74,9 +79,13 @@ def expanded(
         copies = f", with {len(truth) - count:,} boxes copied up the hierarchy"
         origin = origin._replace(description=origin.description + copies)
     if labels_path is not None:
-        truth = _with_image_labels(truth, labels_path, hierarchy)
+        truth, warnings = _with_image_labels(truth, labels_path, hierarchy)
     inputs = (Path(each) for each in (hierarchy_path, labels_path) if each is not None)
-    return truth.replace_unchecked(origin=origin._replace(inputs=(*origin.inputs, *inputs)))
+    return truth.replace_unchecked(
+        origin=origin._replace(
+            inputs=(*origin.inputs, *inputs), warnings=(*origin.warnings, *warnings)
+        )
+    )
 
 
 def _with_ancestors(truth: GroundTruth, hierarchy: Hierarchy) -> GroundTruth:
@@ -108,7 +117,7 @@ def _refuse_expanded(truth: GroundTruth, copies: GroundTruth) -> None:
 
 def _with_image_labels(
     truth: GroundTruth, path: PathLike, hierarchy: Hierarchy | None
-) -> GroundTruth:
+) -> tuple[GroundTruth, list[str]]:
     """A present class verifies those above it, and an absent one those below. Images that have only
     such labels join the ground truth."""
     with blaming(path):
@@ -123,8 +132,24 @@ def _with_image_labels(
         distinct = list(dict.fromkeys(classes))
         if hierarchy:
             hierarchy.check_has(distinct)
+        elif len(truth) and set(map(str, truth.classes.tolist())).isdisjoint(distinct):
+            raise InputError(
+                f"it has none of the boxes' classes: {a_few(distinct, 3)}, where they have "
+                f"{a_few(np.unique(truth.classes).tolist(), 3)}"
+            )
         names, codes = factorize(images)
-        truth, ids = _with_images(truth, names)
+        boxed = len(truth.listed_images)
+        truth, places = _with_images(truth, names)
+    ids, warnings = truth.listed_images[places], []
+    with_objects = np.unique(codes[confidences > 0])
+    if (unboxed := np.count_nonzero(places[with_objects] >= boxed)) > MOST_UNBOXED * len(
+        with_objects
+    ):
+        warnings.append(
+            f"In {unboxed:,} of {len(with_objects):,} images with a class verified as present "
+            "there is no box, so each detection of it there is wrong. Check that the boxes and "
+            "the labels are of the same images."
+        )
     implied = [
         {name: [name, *relatives.get(name, ())] for name in distinct}
         for relatives in (hierarchy[::-1] if hierarchy else ({}, {}))
@@ -135,11 +160,11 @@ def _with_image_labels(
     ):
         verified[code] += implied[is_present][name]
     by_image = dict(zip(ids.tolist(), verified, strict=True))
-    return _listing_classes(truth, distinct).replace_unchecked(verified_classes=by_image)
+    return _listing_classes(truth, distinct).replace_unchecked(verified_classes=by_image), warnings
 
 
 def _with_images(truth: GroundTruth, names: list[str]) -> tuple[GroundTruth, Array]:
-    """The truth, listing these images too, and its id for each."""
+    """The truth, listing these images too, and the place of each among them."""
     listed, given = truth.listed_images, as_texts(names)
     places = find_ids(given, listed, "image_ids")
     if truth.image_names is not None and (lacking := np.flatnonzero(places < 0)).size:
@@ -151,14 +176,14 @@ def _with_images(truth: GroundTruth, names: list[str]) -> tuple[GroundTruth, Arr
             f"{a_few(listed.tolist(), 3)}"
         )
     if not is_new.any():
-        return truth, listed[places]
+        return truth, places
     shape = (1, 1) if truth.is_normalized else None
     extra = GroundTruth(
         [], all_image_ids=given[is_new], image_names=given[is_new], image_shapes=shape
     )
     whole = GroundTruth.concatenate([truth, extra])
     places[is_new] = len(listed) + np.arange(is_new.sum())
-    return whole, whole.listed_images[places]
+    return whole, places
 
 
 def _listing_classes(truth: GroundTruth, classes: list[str]) -> GroundTruth:
