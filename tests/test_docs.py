@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import shlex
+import shutil
 import textwrap
 from pathlib import Path
 
@@ -53,11 +54,12 @@ def files(tmp_path, monkeypatch):
         Image.fromarray(np.eye(8, dtype=np.uint8)).save(f"{folder}/a.png")
     segments = [{"id": 1, "category_id": 1}]
     panoptic = {
-        "annotations": [{"image_id": 139, "file_name": "masks/a.png", "segments_info": segments}],
+        "annotations": [{"image_id": 139, "file_name": "a.png", "segments_info": segments}],
         "categories": [{"id": 1, "name": "person", "isthing": 1}],
     }
     for name in ("val2017", "predicted", "old"):
         Path(f"panoptic_{name}.json").write_text(json.dumps(panoptic))
+        shutil.copytree("masks", f"panoptic_{name}")
     for name in ("validation.csv", "test.csv"):
         (tmp_path / name).write_text("label,score\nyes,0.9\nno,0.2\nno,0.4\n")
 

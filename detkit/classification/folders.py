@@ -15,6 +15,7 @@ from detkit._core.files import PathLike
 from detkit._core.threads import thread_map
 from detkit.classification.counting import DENSE_UP_TO, confusion_matrix
 from detkit.classification.matrix import ConfusionMatrix
+from detkit.classification.probabilities import decide
 from detkit.classification.probability_maps import (
     DARKEST_GRAY,
     Thresholding,
@@ -73,7 +74,7 @@ def evaluate_label_maps(
         true = load_label_map(folders[0] / names[0][stem], table)
         found = load_label_map(folders[1] / names[1][stem], table if threshold is None else None)
         with blaming(stem):
-            maps = [true, thresholding.labels_of(found, true.labels)]
+            maps = [true, thresholding.labels_of(found, true.labels, stem)]
             return _count(maps, palettes, num_classes, void)
 
     # What 255 means is known only at the end, so the worst images are kept under both meanings.
@@ -135,6 +136,11 @@ def _count(
             f"the truth has size {truth.shape}, but the prediction {predicted.shape}: resize the "
             "prediction to it, by nearest neighbor"
         )
+    if predicted.ndim > truth.ndim and predicted.size != truth.size:
+        # Void has no channel, and nor has the 255 of a binary mask.
+        has_channel = (truth != VOID) & (truth != void)
+        decisions = decide(np.where(has_channel, truth, 0), predicted, None, None)
+        predicted = decisions.predicted.reshape(truth.shape)
     matrix = confusion_matrix(truth, predicted)
     present = matrix.support > 0, matrix.table.any(axis=0)
     for side, own, seen, is_used in zip(

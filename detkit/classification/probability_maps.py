@@ -7,7 +7,7 @@ import numpy as np
 
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError, a_few, counted, option
-from detkit.formats.label_maps.images import GREY, LabelMap
+from detkit.formats.label_maps.images import GRAY, LabelMap
 
 USUAL_THRESHOLD = 0.5
 DARKEST_GRAY = 32  # grays chosen for the eye go beyond it; VOC's and Cityscapes' labels do not
@@ -20,7 +20,7 @@ def threshold_advice() -> str:
 
 
 def is_gray(color: int) -> bool:
-    return color == (color & 255) * GREY
+    return color == (color & 255) * GRAY
 
 
 def _without_gray_palette(image: LabelMap) -> LabelMap:
@@ -40,11 +40,14 @@ class Thresholding:
     gray_peaks: list[float] = field(default_factory=list)
     """Of each gray image, its highest level below 255, which labels use for void."""
 
+    faint: dict[str, bool] = field(default_factory=dict)
+    """The gray images of only 0 and 1, each with whether its ones are mostly on the object."""
+
     @property
     def threshold(self) -> float:
         return USUAL_THRESHOLD if self.stated is None else self.stated
 
-    def labels_of(self, predicted: LabelMap, truth: Array) -> LabelMap:
+    def labels_of(self, predicted: LabelMap, truth: Array, name: str) -> LabelMap:
         """Unless a threshold is stated, only floats with fractions are probabilities."""
         if self.stated is not None:
             predicted = _without_gray_palette(predicted)
@@ -68,6 +71,8 @@ class Thresholding:
         self.peaks.append(peak / white)
         if not is_float:
             self.gray_peaks.append(float(values.max(initial=0, where=values != 255)))
+        if not is_float and peak == 1 and values.shape == truth.shape:
+            self.faint[name] = bool((truth[values == 1] != 0).mean() > 0.5)
         return LabelMap((values > self.threshold * white).view(np.uint8))
 
     def check(self, truth: Set[int], predicted: Set[int], may_be_labels: bool) -> list[str]:
@@ -85,11 +90,21 @@ class Thresholding:
                 f"the predictions look like labels, not probabilities, as they go up to {level:g} "
                 f"apart from 255: leave out {option('threshold')}"
             )
+        if masks := sorted(name for name, is_on_object in self.faint.items() if is_on_object):
+            raise InputError(
+                f"prediction {a_few(masks)} holds only 0 and 1, like a mask, but among grays 1 is "
+                "a probability near 0. Save a mask as 0 and 255, or probabilities as floats"
+            )
         if self.stated is not None and max(self.peaks) <= self.stated:
             return [
                 f"No pixel is above {option('threshold', self.stated)}: the highest probability is "
                 f"{max(self.peaks):.3g}. Grays are divided by 255, or by 65,535 if they have 16 "
                 "bits. If the predictions are labels, leave the option out."
+            ]
+        if self.faint:
+            return [
+                f"Prediction {a_few(sorted(self.faint))} holds only 0 and 1, which were read as "
+                "probabilities near 0. If it is a mask, save it as 0 and 255."
             ]
         if self.stated is not None:
             return []

@@ -136,7 +136,7 @@ class _Side:
         return {"spans": torch.from_numpy(masks.spans), "mask_sizes": torch.from_numpy(sizes)}
 
 
-def tables_of(
+def tables_of_columns(
     columns: Mapping[str, Array], images: Array, iou_types: Sequence[str]
 ) -> tuple[GroundTruth, Detections]:
     """From the columns of all batches, and each image's id."""

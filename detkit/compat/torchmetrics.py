@@ -12,7 +12,7 @@ from torchmetrics.utilities import rank_zero_warn
 from detkit._core.arrays import Array, as_count
 from detkit._core.errors import InputError, check_choice, counted, warn
 from detkit.compat import tensor_summary as summary
-from detkit.compat.tensor_batches import Dicts, columns_of, empty_columns, tables_of
+from detkit.compat.tensor_batches import Dicts, columns_of, empty_columns, tables_of_columns
 from detkit.evaluation.join import join
 from detkit.evaluation.matching import match_tables
 from detkit.evaluation.protocols import Protocol
@@ -204,7 +204,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
 
     def _tables(self) -> tuple[GroundTruth, Detections]:
         columns = {name: self._column(name) for name in self._empty_columns}
-        return tables_of(columns, self._images(), self.iou_type)
+        return tables_of_columns(columns, self._images(), self.iou_type)
 
     def _sync_dist(self, dist_sync_fn: Callable[..., Any], process_group: Any = None) -> None:
         """One exchange for each column, so that processes may have seen any numbers of images."""

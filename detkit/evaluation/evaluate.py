@@ -13,6 +13,7 @@ from detkit.evaluation.matching import match_tables
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.rules import Rules
+from detkit.formats.in_memory.pairing import refuse_made_up_ids
 from detkit.formats.read import read_detections, read_truth
 from detkit.geometry.boxes import LARGEST_FRACTION
 from detkit.tables import Detections, GroundTruth
@@ -125,4 +126,5 @@ def as_tables(
     truth = as_truth(truth, protocol)
     if not isinstance(found, Detections):
         found = read_detections(found, truth, iou_type=protocol.iou_type)
+    refuse_made_up_ids(truth, found)
     return truth, found

@@ -50,6 +50,16 @@ class Matches:
         counted[1:] = False
         return replace(self, truth_counted=counted)
 
+    def without_area_ranges(self) -> "Matches":
+        """As if the protocol had none."""
+        return replace(
+            self,
+            protocol=Protocol.named(self.protocol, area_ranges={}),
+            true_bits=self.true_bits[:1],
+            ignored_bits=self.ignored_bits[:1],
+            truth_counted=self.truth_counted[:1],
+        )
+
     def objects_by_image(self, image_count: int, class_index: int | None = None) -> Array:
         counted = self.truth_counted[0]
         counted = counted if class_index is None else counted & (self.truth_classes == class_index)

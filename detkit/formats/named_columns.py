@@ -1,13 +1,12 @@
 """Tables with a row for each box, whose headings say what the columns mean."""
 
-import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_array, as_floats, as_ids, is_text
+from detkit._core.arrays import Array, as_ids, is_text
 from detkit._core.errors import InputError, a_few, option
 from detkit.formats.annotations import Annotations, as_classes, as_size, factorize
 from detkit.formats.faults import Fault, Place, RowError
@@ -16,7 +15,6 @@ from detkit.formats.parsing.csv_tables import heading_key, places_in
 from detkit.formats.parsing.numbers import as_flag
 from detkit.formats.splits import Split, split_in
 from detkit.geometry.boxes import LARGEST_FRACTION
-from detkit.geometry.ids import number_ids
 from detkit.tables import Detections
 from detkit.tables.class_names import names_of
 from detkit.tables.ids import Id, plain_id
@@ -56,6 +54,7 @@ BOX_COLUMNS = {
     "cxcywh": ("cx", "cy", "w", "h"),
     "xywh": ("x1", "y1", "w", "h"),
 }
+Value = TypeVar("Value")
 
 
 class Columns(Protocol):
@@ -63,93 +62,23 @@ class Columns(Protocol):
 
     def __len__(self) -> int: ...
     def take(self, rows: Array) -> Self: ...
+    def distinct(self, places: Iterable[int]) -> tuple[Self, Array]: ...
     def where(self, row: int) -> Place | str: ...
     def texts_at(self, place: int, may_be_empty: bool = False) -> list[str]: ...
     def numbers_at(self, place: int) -> Array: ...
     def is_empty_at(self, place: int) -> Array: ...
 
 
-class ArrayColumns:
-    """Of a data frame, a Parquet file or a dict."""
-
-    def __init__(self, columns: Mapping[str, Any]) -> None:
-        self.header, self._given = list(columns), list(columns.values())
-        self._rows: Array | None = None
-        self._arrays: dict[int, Array] = {}
-
-    def _column(self, place: int) -> Array:
-        if place not in self._arrays:
-            self._arrays[place] = _as_column(self._given[place], self.header[place])
-        column = self._arrays[place]
-        if column.ndim != 1 or len(column) != len(self._given[0]):
-            raise InputError("the columns must be flat, and of one length")
-        return column if self._rows is None else column[self._rows]
-
-    def _codes(self, place: int) -> tuple[Array, Array]:
-        """Each row's place among the column's distinct values, and the first row with each."""
-        column = self._column(place)
-        if column.dtype.kind == "f":
-            return number_ids(column.astype(float).view(np.int64))
-        if column.dtype.kind in "iub":
-            return number_ids(column.astype(np.int64))
-        try:
-            return number_ids(column.astype(object, copy=False))
-        except TypeError:
-            raise InputError(f"{self.header[place]}: each cell must hold one value") from None
-
-    def distinct(self, places: Iterable[int]) -> tuple[Self, Array]:
-        """The rows that differ in these columns, and each row's place among them."""
-        (codes, first_rows), *others = map(self._codes, places)
-        for own, own_rows in others:
-            codes, first_rows = number_ids(codes.astype(np.int64) * len(own_rows) + own)
-        return self.take(first_rows), codes
-
-    def __len__(self) -> int:
-        return len(self._given[0] if self._rows is None else self._rows)
-
-    def take(self, rows: Array) -> Self:
-        taken = copy.copy(self)
-        taken._rows = rows if self._rows is None else self._rows[rows]
-        return taken
-
-    def where(self, row: int) -> str:
-        return f"row {row if self._rows is None else self._rows[row]}"
-
-    def texts_at(self, place: int, may_be_empty: bool = False) -> list[str]:
-        values, codes = factorize(map(str, self._column(place).tolist()))
-        is_empty = self.is_empty_at(place)
-        if is_empty.any() and not may_be_empty:
-            raise InputError(
-                f"{self.where(int(is_empty.argmax()))}, {self.header[place]}: it is empty"
-            )
-        is_float = self._column(place).dtype.kind == "f"
-        texts = [*(each.removesuffix(".0") if is_float else each for each in values), ""]
-        return [texts[code] for code in np.where(is_empty, -1, codes).tolist()]
-
-    def numbers_at(self, place: int) -> Array:
-        return as_floats(self._column(place), self.header[place])
-
-    def is_empty_at(self, place: int) -> Array:
-        column = self._column(place)
-        if column.dtype.kind != "O":
-            return column != column  # type: ignore[no-any-return]
-        codes, first_rows = self._codes(place)
-        values = column[first_rows]
-        is_empty = [each is None or str(each) in ("", "<NA>") or each != each for each in values]
-        return np.array(is_empty, bool)[codes]
-
-
-def _as_column(given: Any, heading: str) -> Array:
-    if isinstance(given, list) and not {str, np.str_}.isdisjoint(map(type, given)):
-        return np.array(given, object)
-    if hasattr(getattr(given, "type", None), "index_type"):
-        given = given.cast(given.type.value_type)  # Arrow's categories: NumPy would fill the nulls
-    return as_array(given, heading)
-
-
-def _distinct(table: Columns, places: Iterable[int]) -> tuple[Columns, Array | slice]:
-    """Rows that stand for all in these columns, and how to spread a value from them to all."""
-    return table.distinct(places) if isinstance(table, ArrayColumns) else (table, slice(None))
+def _read_distinct(
+    table: Columns, places: Iterable[int], read: Callable[[Columns], Value]
+) -> tuple[Value, Array]:
+    """What `read` makes of the rows that differ in these columns, and each row's place in them."""
+    rows, codes = table.distinct(places)
+    try:
+        return read(rows), codes
+    except RowError:
+        read(table)  # for the same error with every row that is at fault
+        raise
 
 
 def _row_error(message: str, table: Columns, problems: Iterable[tuple[int, str]]) -> RowError:
@@ -209,8 +138,11 @@ def read_columns(
     is_listing = np.all(
         [table.is_empty_at(place) for place in (*box_places, candidates[0])], axis=0
     )
-    images, spread = _distinct(table, [places[name] for name in IMAGE_COLUMNS if name in places])
-    record = _images(images, places, keeps_ids or not is_truth)
+    record, spread = _read_distinct(
+        table,
+        [places[name] for name in IMAGE_COLUMNS if name in places],
+        lambda rows: _images(rows, places, keeps_ids or not is_truth),
+    )
     image_count = int(record.image_of.max(initial=-1)) + 1
     record.image_of = record.image_of[spread]
     sides = [places[name] for name in ("image height", "image width") if name in places]
@@ -218,8 +150,9 @@ def read_columns(
         record.image_shapes = _sizes(table, sides, box_places, record.image_of, image_count)
     objects = table.take(np.flatnonzero(~is_listing)) if is_listing.any() else table
     record.image_of, record.where = record.image_of[~is_listing], objects.where
-    labels, spread = _distinct(objects, candidates)
-    classes, record.class_names = _classes(labels, candidates, is_truth)
+    (classes, record.class_names), spread = _read_distinct(
+        objects, candidates, lambda rows: _classes(rows, candidates, is_truth)
+    )
     record.classes = classes[spread]
     record.numbers_may_be_names = not (record.class_names or keys[candidates[0]].endswith("id"))
     record.boxes = np.column_stack([objects.numbers_at(place) for place in box_places])
@@ -385,6 +318,11 @@ def _classes(
 
 
 def _flags(table: Columns, place: int) -> Array:
+    flags, codes = _read_distinct(table, [place], lambda rows: _flag_of_each_row(rows, place))
+    return flags.take(codes)
+
+
+def _flag_of_each_row(table: Columns, place: int) -> Array:
     cells, heading = table.texts_at(place, may_be_empty=True), table.header[place].strip()
     texts, codes = factorize(cells)
     try:

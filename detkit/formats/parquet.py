@@ -8,8 +8,9 @@ from detkit._core.errors import InputError, blaming
 from detkit._core.files import MAX_FILE_BYTES
 from detkit.formats import huggingface
 from detkit.formats.annotations import Annotations
+from detkit.formats.array_columns import ArrayColumns
 from detkit.formats.format import DETECTIONS, TRUTH, Format, Request
-from detkit.formats.named_columns import ArrayColumns, detection_columns, read_columns
+from detkit.formats.named_columns import detection_columns, read_columns
 from detkit.formats.parsing.json_documents import parse_json
 from detkit.formats.sources import Entry
 from detkit.tables import Detections

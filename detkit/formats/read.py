@@ -15,7 +15,7 @@ from detkit.formats.class_numbers import digits_as_names, results_offset
 from detkit.formats.discovery import discover
 from detkit.formats.format import DETECTIONS, TRUTH, Request
 from detkit.formats.in_memory import registry as in_memory
-from detkit.formats.in_memory.source import Options
+from detkit.formats.in_memory.source import ReadOptions
 from detkit.formats.registry import FORMATS, format_names
 from detkit.formats.sidecars import open_images
 from detkit.formats.sidecars.names import as_names_option
@@ -170,8 +170,8 @@ def reading(
     if not isinstance(source, str | os.PathLike):
         field, split = options["class_field"], options.get("split") or Split()
         record, origin = in_memory.read(
-            source,
-            Options(side, box_format, iou_type, field, split, image_ids, options.get("truth")),
+            in_memory.collected(source),
+            ReadOptions(side, box_format, iou_type, field, split, image_ids, options.get("truth")),
         )
         record.box_format = box_format or record.box_format
         yield record, origin
@@ -203,6 +203,7 @@ def reading(
             ", ".join(words),
             inputs_of(read, root),
             warnings=tuple(request.warnings),
+            has_source_ids=True,
             photos=[each.path for each in record.photos if each.store is DISK],
         )
         yield record, origin

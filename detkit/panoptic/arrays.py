@@ -48,6 +48,8 @@ def as_segmentation(image: Any, classes: Classes, *, unknown_is_void: bool) -> S
     for segment, record in zip(segments, image[1], strict=True):
         if "isthing" in record and segment.category_id in classes.rows:
             _check_kind(segment, bool(record["isthing"]), classes)
+    if all("was_fused" in record for record in image[1]):  # listed once for each of its parts
+        segments = list({each.id: each for each in segments}.values())
     return Segmentation(runs._replace(values=runs.values.ravel()), segments)
 
 

@@ -8,7 +8,12 @@ from typing import Any
 from detkit._core.errors import InputError, a_few, blaming, counted, warn
 from detkit._core.files import PathLike
 from detkit._core.threads import thread_map
-from detkit.formats.label_maps.panoptic import PanopticFile, read_panoptic
+from detkit.formats.label_maps.panoptic import (
+    PanopticFile,
+    read_panoptic,
+    refuse_shared_maps,
+    renumber_classes,
+)
 from detkit.formats.label_maps.runs import read_segment_ids
 from detkit.panoptic.classes import Classes, ClassIds
 from detkit.panoptic.evaluator import PanopticEvaluator
@@ -68,11 +73,11 @@ def evaluate_panoptic(
         raise InputError(
             "things, stuff and allow_unknown_categories are for arrays: a file has its categories"
         )
-    result = _evaluate_files(
-        read_panoptic(Path(truth), truth_folder, is_truth=True),
-        read_panoptic(Path(predicted), predicted_folder, is_truth=False),
-        progress,
-    )
+    true = read_panoptic(Path(truth), truth_folder, is_truth=True)
+    found = read_panoptic(Path(predicted), predicted_folder, is_truth=False)
+    if predicted_folder is None:
+        refuse_shared_maps(true, found)
+    result = _evaluate_files(true, found, progress)
     warn(result.warnings)
     return result
 
@@ -82,6 +87,8 @@ def _evaluate_files(
 ) -> PanopticResult:
     with blaming(truth.path):
         classes = Classes.of_categories(truth.categories)
+    with blaming(predicted.path):
+        renumber_classes(predicted, truth)
     if missing := [key for key in truth.annotations if key not in predicted.annotations]:
         raise InputError(f"{predicted.path}: there is no prediction for image {a_few(missing)}")
     notes = []

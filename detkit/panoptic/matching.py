@@ -1,5 +1,6 @@
 """Check one image's segments, and match them."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +64,12 @@ def match_image(
         )
     with blaming("the truth"):
         true = _locate(truth, classes)
+        if len(true.segments) < len(truth.segments):
+            counts = Counter(each.id for each in truth.segments)
+            raise InputError(
+                f"segment {counts.most_common(1)[0][0]} is listed twice, and the map cannot tell "
+                "the two apart: give each segment an id of its own"
+            )
         faults = _faults_of_truth(true)
     with blaming("the prediction"):
         found = _locate(predicted, classes)

@@ -39,6 +39,8 @@ class Origin(NamedTuple):
     """How many images' detections were left out, as Open Images' rules have no labels there."""
     unread_photos: int = 0
     """How many images a model's detections lack, because their files could not be read."""
+    has_source_ids: bool = False
+    """Whether a file or a data set in memory named the images, which a batch only numbers."""
     image_list: ImageList | None = None
     """A list of detections can be paired with such ground truth by position."""
 

@@ -233,3 +233,29 @@ def test_doubtful_readings_are_not_silent(score):
     assert "--threshold" in score(levels % 3, levels).json["warnings"][0]
     data = score(TRUTH, GRAYS.astype(np.uint16) // 2, "--threshold", 0.5).json
     assert "No pixel is above --threshold 0.5" in data["warnings"][0]
+
+
+def saved(folder, *maps, suffix=".png"):
+    folder.mkdir()
+    for index, each in enumerate(maps):
+        path = folder / f"{index}{suffix}"
+        np.save(path, each) if suffix == ".npy" else Image.fromarray(each).save(path)
+    return folder
+
+
+def test_a_mask_among_gray_probabilities(tmp_path):
+    truth = saved(tmp_path / "t", TRUTH, TRUTH)
+    mixed = saved(tmp_path / "mixed", PREDICTED * 200, PREDICTED)
+    with pytest.raises(detkit.InputError, match="'1' holds only 0 and 1"):
+        detkit.evaluate_label_maps(truth, mixed, threshold=0.3)
+    faint = saved(tmp_path / "faint", PREDICTED * 200, 1 - TRUTH)
+    with pytest.warns(detkit.DetkitWarning, match="probabilities near 0"):
+        detkit.evaluate_label_maps(truth, faint, threshold=0.3)
+
+
+@pytest.mark.parametrize(("row", "iou"), [([0, 0, 255, 255], 2 / 3), ([0, 255, 1, 1], 1)])
+def test_channels_of_probabilities_against_a_truth_with_255(tmp_path, row, iou):
+    truth = saved(tmp_path / "t", np.uint8([row] * 3))
+    channels = np.float32([[[0.9, 0.2, 0.2, 0.2]] * 3, [[0.1, 0.8, 0.8, 0.8]] * 3])
+    result = detkit.evaluate_label_maps(truth, saved(tmp_path / "p", channels, suffix=".npy"))
+    assert result.matrix.iou[1] == pytest.approx(iou)

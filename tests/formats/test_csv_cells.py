@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from detkit.formats.parsing.csv_cells import Cells
+from detkit.formats.parsing.csv_tables import find_header
 
 CELLS = st.sampled_from(["", " ", "1", " -2.5e3\t", "1e999", ".", "é猫", "a b", "1 2", "x" * 300])
 ODD = st.sampled_from(['"', "\r", "\0", "\xa0", ",", "\n"])
@@ -35,3 +36,9 @@ def test_against_the_standard_library(lines, ending, odd):
             assert [texts[code] for code in codes] == expected
             values = [{"1": 1, "-2.5e3": -2500}.get(text, np.nan) for text in expected]
             np.testing.assert_array_equal(each.numbers(column), values)
+
+
+def test_distinct_rows_stand_for_all():
+    table = find_header("a,b,c\nx,1,p\ny,1,q\nx,1,r\nx,2,s\n", bool)
+    rows, codes = table.distinct([0, 1])
+    assert (rows.lines, codes.tolist()) == ([2, 3, 5], [0, 1, 0, 2])

@@ -183,7 +183,7 @@ def test_batches_merge_pickle_and_reset():
     second.update(truth[3:], found[3:], range(3, 7))
     result = first.merge(pickle.loads(pickle.dumps(second))).compute()
     assert result.metrics == detkit.evaluate_panoptic(truth, found, **CLASSES).metrics
-    assert "Image 3 came again" in result.warnings[0]
+    assert not result.warnings
     assert "Panoptic quality of 7 images" in detkit.summary(result)
     first.reset()
     assert first.compute().to_dict() == {}

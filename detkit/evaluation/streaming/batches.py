@@ -8,7 +8,7 @@ from detkit._core.arrays import Array, as_ids, is_text
 from detkit._core.errors import InputError, a_few
 from detkit.evaluation.join import AnyTable
 from detkit.formats.format import DETECTIONS, TRUTH
-from detkit.formats.in_memory.source import Images
+from detkit.formats.in_memory.source import ImageDicts
 from detkit.formats.in_memory.stacking import Stack
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_names import UNLISTED, folded_name
@@ -22,9 +22,9 @@ class Tables(NamedTuple):
     has_unused_masks: bool
 
 
-def tables_of(
-    targets: Images,
-    outputs: Images,
+def tables_of_lists(
+    targets: ImageDicts,
+    outputs: ImageDicts,
     ids: Array | None,
     iou_type: str,
     is_iou_type_stated: bool,
@@ -46,6 +46,18 @@ def tables_of(
         sides[1].as_detections(own_ids, shapes),
         not shapes and is_offered("masks") and all(side.mentions("masks") for side in sides),
     )
+
+
+def check_same_names(earlier: dict[Id, str], names: dict[Id, str], side: str) -> None:
+    """Batches are added up by class id, so an id must keep its meaning."""
+    if names.items() <= earlier.items():
+        return
+    for key, name in names.items():
+        if folded_name(earlier.get(key, name)) != folded_name(name):
+            raise InputError(
+                f"class {key!r} of the {side} is {name!r} here, but was {earlier[key]!r} before: "
+                "number the classes alike in every batch and evaluator"
+            )
 
 
 def with_class_names(table: AnyTable, names: dict[Id, str]) -> AnyTable:

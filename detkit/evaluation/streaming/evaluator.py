@@ -15,18 +15,24 @@ from detkit._core.errors import InputError, a_few, option, warn
 from detkit.evaluation.checks.conventions import check_sample
 from detkit.evaluation.checks.sample import Sample, concatenate, sample_of
 from detkit.evaluation.checks.warnings import as_warnings, count_warnings
-from detkit.evaluation.evaluate import score
+from detkit.evaluation.evaluate import fitted, score
 from detkit.evaluation.join import IdIndex, join
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.matching import match_tables
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.rules import Rules
-from detkit.evaluation.streaming.batches import tables_of, with_class_names, with_listed_classes
+from detkit.evaluation.streaming.batches import (
+    check_same_names,
+    tables_of_lists,
+    with_class_names,
+    with_listed_classes,
+)
 from detkit.evaluation.streaming.records import Fingerprint, Records, combine, fingerprints
-from detkit.formats.in_memory.pairing import check_same_images, stated_ids
-from detkit.formats.in_memory.registry import images_in, refuse_image_ids
-from detkit.formats.in_memory.source import Images
+from detkit.formats.format import DETECTIONS, TRUTH
+from detkit.formats.in_memory.pairing import has_made_up_ids, ids_of_pairs, refuse_made_up_ids
+from detkit.formats.in_memory.registry import collected, images_in, refuse_image_ids
+from detkit.formats.in_memory.source import ImageDicts
 from detkit.formats.read import read_detections, read_truth
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_names import as_truth_classes, names_of, refuse_case_twins
@@ -95,6 +101,7 @@ class Evaluator:
         self.protocol, self._is_settled = self._rules.stated, False
         self._samples: list[Sample] = []
         self._has_sizes = False
+        self._are_normalized: set[bool] = set()
         self._batches: list[Batch] = []
         self._seen: dict[Id, Fingerprint] = {}
         self._listed: dict[Id, None] = {}
@@ -116,24 +123,25 @@ class Evaluator:
         Args:
             truth: Anything that `evaluate` takes, such as a list with a dict for each image.
             found: The detections on the same images. Two lists are paired by position.
-            image_ids: Those of a list's entries. By default they are each target's "image_id".
-                Images with neither are always distinct.
+            image_ids: Those of a list's entries. By default they are each target's "image_id",
+                or else each output's. Images with neither are always distinct.
 
         Raises:
-            InputError: If a side cannot be read, the two cannot be paired, or an image was sent
-                before with other content.
+            InputError: If a side cannot be read, the two cannot be paired, an image was sent
+                before with other content, or a class with another name.
         """
         if isinstance(truth, GroundTruth) and isinstance(found, Detections):
             refuse_image_ids(image_ids)
+            refuse_made_up_ids(truth, found)
             self._update(truth, found)
             return
+        truth, found = collected(truth), collected(found)
         targets, outputs = (
-            Images([]) if isinstance(side, list | tuple) and not side else images_in(side)
+            ImageDicts([]) if isinstance(side, list | tuple) and not side else images_in(side)
             for side in (truth, found)
         )
         if targets is not None and outputs is not None:
-            check_same_images(targets, outputs)
-            self._update_lists(targets, outputs, stated_ids(targets, image_ids))
+            self._update_lists(targets, outputs, ids_of_pairs(targets, outputs, image_ids))
             return
         if targets is None and outputs is None:
             refuse_image_ids(image_ids)
@@ -141,40 +149,45 @@ class Evaluator:
             truth = read_truth(truth, **self._reader_options(targets, image_ids))
         if not isinstance(found, Detections):
             found = read_detections(found, truth, **self._reader_options(outputs, image_ids))
+        refuse_made_up_ids(truth, found)
         self._update(truth, found)
 
-    def _reader_options(self, images: Images | None, image_ids: ArrayLike | None) -> dict[str, Any]:
+    def _reader_options(
+        self, images: ImageDicts | None, image_ids: ArrayLike | None
+    ) -> dict[str, Any]:
         options: dict[str, Any] = {"iou_type": self._rules.stated.iou_type}
         if images:
             options |= {"image_ids": image_ids, "box_format": images.box_format or self.box_format}
         return options
 
-    def _update_lists(self, targets: Images, outputs: Images, ids: Array | None) -> None:
+    def _update_lists(self, targets: ImageDicts, outputs: ImageDicts, ids: Array | None) -> None:
         if ids is not None and len(np.unique(ids)) < len(ids):  # a padded sampler's repeat
             for index in range(len(ids)):
                 self._update_lists(targets.only(index), outputs.only(index), ids[[index]])
         elif targets:
             iou_type = (self.protocol if self._is_settled else self._rules.stated).iou_type
             is_stated = self._rules.is_iou_type_stated
-            self._update(*tables_of(targets, outputs, ids, iou_type, is_stated, self.box_format))
+            self._update(
+                *tables_of_lists(targets, outputs, ids, iou_type, is_stated, self.box_format)
+            )
 
     def _update(
         self, truth: GroundTruth, found: Detections, has_unused_masks: bool = False
     ) -> None:
-        if truth.is_normalized:
-            raise InputError(
-                f"the ground truth is in fractions: read it with {option('image_sizes')}"
-            )
+        units = {truth.is_normalized} if len(truth) else set()
+        self._check_units(units)
         if self.class_names:
             truth = with_class_names(truth, self.class_names)
             found = with_class_names(found, self.class_names)
-        has_ids = truth.origin.image_list is None or truth.origin.image_list.has_ids
+        self._check_names(truth.class_names or {}, found.class_names or {})
+        has_ids = not has_made_up_ids(truth)
         # No order of rows outlasts a split.
         found = found.replace_unchecked(origin=found.origin._replace(is_ranked=False))
         if not self._is_settled:  # until both sides have rows, the protocol makes no difference
             self.protocol = self._rules.for_tables(truth, found)
             self._is_settled = bool(len(truth) and len(found))
         joined = join(truth, found, self.protocol.class_agnostic, is_whole=False)
+        fitted(joined, self.protocol)  # refuses fractions where pixels are needed
         records = Records.of(match_tables(joined, self.protocol), joined)
         marks = fingerprints(joined, self.protocol.iou_type) if has_ids else None
         tables = joined.tables() if self.keep_tables else None
@@ -188,6 +201,7 @@ class Evaluator:
         if self.check_conventions and (room := self._room_for_samples()) > 0:
             self._samples.append(sample_of(joined, room))
         self._has_sizes = self._has_sizes or not truth.has_no_sizes
+        self._are_normalized |= units
         self._listed |= dict.fromkeys(joined.listed.tolist())
         self._detected.update(found.classes.tolist() if is_text(found.classes) else ())
         self._names |= truth.class_names or {}
@@ -195,6 +209,20 @@ class Evaluator:
         self._frequencies |= truth.class_frequencies or {}
         self._notes |= dict.fromkeys(truth.warnings + found.warnings)
         self._inputs |= dict.fromkeys(truth.origin.inputs + found.origin.inputs)
+
+    def _check_units(self, are_normalized: set[bool]) -> None:
+        if len(self._are_normalized | are_normalized) > 1:
+            raise InputError(
+                "some ground truth is in fractions, and some in pixels: read the fractions with "
+                f"{option('image_sizes')}"
+            )
+
+    def _check_names(self, names: dict[Id, str], found_names: dict[Id, str]) -> None:
+        if self._rules.stated.class_agnostic:
+            return
+        check_same_names(self._names, names, TRUTH)
+        if not self._names and not names:  # else each batch's detections are joined by name
+            check_same_names(self._found_names, found_names, DETECTIONS)
 
     def _room_for_samples(self) -> int:
         return SAMPLED_IMAGES - sum(each.image_count for each in self._samples)
@@ -265,6 +293,8 @@ class Evaluator:
             raise InputError("only another Evaluator with the same protocol can be merged")
         if self.keep_tables and not other.keep_tables:
             raise InputError(f"the other Evaluator needs {option('keep_tables', True)} too")
+        self._check_units(other._are_normalized)
+        self._check_names(other._names, other._found_names)
         self._check_merged_repeats(other._batches)
         self._add(
             [each if self.keep_tables else each._replace(tables=None) for each in other._batches]
@@ -273,6 +303,7 @@ class Evaluator:
             self.protocol, self._is_settled = other.protocol, True
         self._samples += other._samples if self._room_for_samples() > 0 else []
         self._has_sizes |= other._has_sizes
+        self._are_normalized |= other._are_normalized
         self._listed |= other._listed
         self._detected |= other._detected
         self._names |= other._names
@@ -336,6 +367,8 @@ class Evaluator:
         else:
             indices = image_indices, [np.searchsorted(classes, each) for each in own_classes]
             matches = combine(batches, indices, (len(images), len(classes)), self.protocol)
+            if True in self._are_normalized:
+                matches = matches.without_area_ranges()
             matches = matches if self._has_sizes else matches.without_sizes()
         counts = [batch.warning_counts for batch in self._batches]
         warnings = as_warnings(counts, id_index.unlisted, len(matches.truth_classes))

@@ -12,7 +12,7 @@ from detkit._core.arrays import Array, as_floats
 from detkit._core.errors import InputError
 from detkit.formats.annotations import Annotations
 from detkit.formats.coco.reading import result_annotations, truth_annotations
-from detkit.formats.in_memory.source import DataSetSource, Options
+from detkit.formats.in_memory.source import DataSetSource, ReadOptions
 from detkit.formats.parsing.json_scanner import Text
 from detkit.formats.parsing.padded import padded
 from detkit.geometry.ids import number_ids
@@ -20,7 +20,7 @@ from detkit.tables.origin import Origin
 from detkit.tables.shapes import column_for
 
 NAME = "the COCO data"
-ORIGIN = Origin(description="COCO, in memory")
+ORIGIN = Origin(description="COCO, in memory", has_source_ids=True)
 PLAIN_KEYS = ("image_id", "category_id", "bbox", "score")
 PACKED_BOX = np.dtype([("tag", "u1"), ("numbers", [("tag", "u1"), ("value", ">f8")], 4)])
 LIST_OF_FOUR, DOUBLE = 0x94, 0xCB  # MessagePack's tags
@@ -32,7 +32,7 @@ def recognize_json(source: Any) -> bool:
     return isinstance(source, Mapping) and "annotations" in source
 
 
-def read_json(source: Any, options: Options) -> tuple[Annotations, Origin]:
+def read_json(source: Any, options: ReadOptions) -> tuple[Annotations, Origin]:
     if isinstance(source, list) and not options.is_truth and (plain := _plain_results(source)):
         return plain, ORIGIN
     if isinstance(source, Mapping):
@@ -109,7 +109,7 @@ def recognize_object(source: Any) -> bool:
     return hasattr(source, "loadRes") and hasattr(source, "dataset")
 
 
-def read_object(source: Any, options: Options) -> tuple[Annotations, Origin]:
+def read_object(source: Any, options: ReadOptions) -> tuple[Annotations, Origin]:
     dataset = source.dataset
     record, origin = read_json(dataset, options)
     if options.is_truth or not (results := dataset["annotations"]):

@@ -4,17 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from detkit._core.errors import InputError, a_few
 from detkit.formats.annotations import Annotations
-from detkit.formats.in_memory.pairing import ids_of_detections, stated_ids
-from detkit.formats.in_memory.source import Images, Options
+from detkit.formats.in_memory.pairing import (
+    has_made_up_ids,
+    ids_of_detections,
+    refuse_repeats,
+    stated_ids,
+)
+from detkit.formats.in_memory.source import ImageDicts, ReadOptions
 from detkit.formats.in_memory.stacking import SHAPE_KEYS, Stack
 from detkit.formats.in_memory.tables import record_of
-from detkit.tables.origin import Origin
+from detkit.tables.origin import ImageList, Origin
 from detkit.tables.shapes import column_for
 
 
-def read_list(images: Images, options: Options) -> tuple[Annotations, Origin]:
+def read_list(images: ImageDicts, options: ReadOptions) -> tuple[Annotations, Origin]:
     if options.is_truth:
         ids = stated_ids(images, options.image_ids)
     else:
@@ -28,12 +32,7 @@ def read_list(images: Images, options: Options) -> tuple[Annotations, Origin]:
                 truth.shapes_of(ids), bool(image_list and image_list.is_padded)
             )
     if ids is not None:
-        distinct, counts = np.unique(ids, return_counts=True)
-        if (counts > 1).any():
-            raise InputError(
-                f"the list has image {a_few(distinct[counts > 1].tolist())} more than once. An "
-                "Evaluator takes the repeats of a padded sampler, and counts them once"
-            )
+        refuse_repeats(ids)
     if options.box_format:
         images = replace(images, box_format=options.box_format)
     stack, places = Stack(images, options.side, "xyxy"), np.arange(len(images))
@@ -50,9 +49,17 @@ def read_list(images: Images, options: Options) -> tuple[Annotations, Origin]:
         record, origin = record_of(objects), objects.origin
     else:
         found = stack.as_detections(places, shapes)
-        record, origin = record_of(found), found.origin
+        image_list = ImageList(len(images), _has_real_ids(images, options), is_padded=False)
+        record, origin = record_of(found), found.origin._replace(image_list=image_list)
         record.image_of, record.image_ids = found.image_ids, ids
         record.file_names = images.file_names if ids is None else None
     if defers_masks:
         record.masks = stack.deferred_masks()
     return record, origin
+
+
+def _has_real_ids(outputs: ImageDicts, options: ReadOptions) -> bool:
+    """Detections that are read with their ground truth take its ids."""
+    if options.truth is not None:
+        return not has_made_up_ids(options.truth)
+    return bool(outputs.file_names) or stated_ids(outputs, options.image_ids) is not None

@@ -1,5 +1,6 @@
 """Every kind of object in memory that detkit reads. The first that recognizes one reads it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from detkit._core.errors import InputError, option
@@ -14,7 +15,7 @@ from detkit.formats.in_memory import (
     ultralytics,
 )
 from detkit.formats.in_memory.lists import read_list
-from detkit.formats.in_memory.source import Images, Options
+from detkit.formats.in_memory.source import ImageDicts, ReadOptions
 from detkit.tables.origin import Origin
 
 IMAGE_SOURCES = (
@@ -27,12 +28,19 @@ IMAGE_SOURCES = (
 DATA_SET_SOURCES = (tables.SOURCE, coco.JSON, coco.OBJECT, data_frames.SOURCE)
 
 
-def images_in(source: Any) -> Images | None:
+def collected(source: Any) -> Any:
+    """A generator as a list, since it can be read only once."""
+    if not isinstance(source, Iterator):
+        return source
+    return list(map(ultralytics.without_pixels, source))
+
+
+def images_in(source: Any) -> ImageDicts | None:
     """None unless it has an entry for each image."""
     return next((each.read(source) for each in IMAGE_SOURCES if each.recognize(source)), None)
 
 
-def read(source: Any, options: Options) -> tuple[Annotations, Origin]:
+def read(source: Any, options: ReadOptions) -> tuple[Annotations, Origin]:
     if (images := images_in(source)) is not None:
         return read_list(images, options)
     for each in DATA_SET_SOURCES:

@@ -2,19 +2,28 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from detkit._core.arrays import Array, ArrayLike
 from detkit._core.errors import InputError
 from detkit.formats.annotations import Annotations
 from detkit.formats.format import TRUTH
+from detkit.formats.named_columns import COLUMNS
+from detkit.formats.parsing.csv_tables import heading_key
 from detkit.formats.splits import Split
 from detkit.tables import GroundTruth
 from detkit.tables.ids import Id
 from detkit.tables.origin import Origin
 
+OPTIONAL_FIELDS = {
+    **dict.fromkeys(COLUMNS["crowd"], "iscrowd"),
+    **dict.fromkeys(COLUMNS["ignore"], "ignore"),
+    **dict.fromkeys(("area", "areas"), "area"),
+}
 
-class Options(NamedTuple):
+
+class ReadOptions(NamedTuple):
     """What the user has said of the data."""
 
     side: str
@@ -36,11 +45,11 @@ class DataSetSource(NamedTuple):
 
     title: str
     recognize: Callable[[Any], bool]
-    read: Callable[[Any, Options], tuple[Annotations, Origin]]
+    read: Callable[[Any, ReadOptions], tuple[Annotations, Origin]]
 
 
 @dataclass(frozen=True)
-class Images:
+class ImageDicts:
     """A dict for each image, with torchvision's keys: the form that every library's list takes."""
 
     dicts: Sequence[Mapping[str, Any]]
@@ -93,7 +102,13 @@ class ImageSource(NamedTuple):
 
     title: str
     recognize: Callable[[Any], bool]
-    read: Callable[[Any], Images]
+    read: Callable[[Any], ImageDicts]
+
+
+@lru_cache(maxsize=256)
+def optional_field(key: object) -> str | None:
+    """The field of the ground truth that a key stands for. It is spelled as freely as a heading."""
+    return OPTIONAL_FIELDS.get(heading_key(str(key)))
 
 
 def as_list(source: Any) -> Sequence[Any]:

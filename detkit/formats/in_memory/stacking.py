@@ -1,6 +1,6 @@
 """From a dict for each image to columns with a row for each box."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from detkit._core.arrays import Array, ArrayLike, as_array, as_boxes, as_ids
 from detkit._core.errors import InputError
 from detkit.formats.format import DETECTIONS, TRUTH
-from detkit.formats.in_memory.source import Images
+from detkit.formats.in_memory.source import ImageDicts, optional_field
 from detkit.geometry.masks import Masks, as_masks
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import common_spelling
@@ -22,7 +22,7 @@ SHAPE_KEYS = ("masks", "keypoints", "polygons")
 class Stack:
     """One side's images. `box_format` is the user's, for those that do not know their own."""
 
-    def __init__(self, images: Images, side: str, box_format: str) -> None:
+    def __init__(self, images: ImageDicts, side: str, box_format: str) -> None:
         self.images, self.dicts, self.side = images, images.dicts, side
         self.box_format = images.box_format or box_format
         labels = [as_ids(each, "labels").ravel() for each in self._values("labels")]
@@ -42,9 +42,9 @@ class Stack:
         images = self.images
         truth = GroundTruth(
             **self._common(ids, shapes),
-            crowd=self._optional("iscrowd", "crowd", default=0),
-            ignore=self._optional("ignore", "difficult", default=0),
-            areas=self._optional("area", "areas"),
+            crowd=self._optional("iscrowd", default=0),
+            ignore=self._optional("ignore", default=0),
+            areas=self._optional("area"),
             all_image_ids=ids,
             image_shapes=images.shapes,
             image_names=images.file_names,
@@ -99,8 +99,10 @@ class Stack:
             raise InputError(f"the images' {key} differ in shape")
         return np.concatenate(parts) if parts else []
 
-    def _optional(self, *keys: str, default: float | None = None) -> ArrayLike | None:
-        """The first of these keys that each image has. Without a default, all or none must."""
+    def _optional(self, field: str, default: float | None = None) -> ArrayLike | None:
+        """Under any of its spellings. Without a default, all images or none must have it."""
+        spellings = [key for key in set().union(*self.dicts) if optional_field(key) == field]
+        keys = sorted(spellings, key=lambda key: (key != field, key))
         values = [next((each[key] for key in keys if key in each), None) for each in self.dicts]
         if all(
             value is None or not count for value, count in zip(values, self.counts, strict=True)
@@ -109,10 +111,10 @@ class Stack:
         parts = [
             np.full(count * (default is not None), default, float)
             if value is None
-            else np.atleast_1d(as_array(value, keys[0]))
+            else np.atleast_1d(as_array(value, field))
             for value, count in zip(values, self.counts, strict=True)
         ]
-        return np.concatenate(self._filled(keys[0], parts))
+        return np.concatenate(self._filled(field, parts))
 
     def _common(self, ids: Array, shapes: Sequence[str]) -> dict[str, Any]:
         has_boxes = not shapes or all("boxes" in each for each in self.dicts)
@@ -131,10 +133,16 @@ def _rows_of_masks(stack: Stack, rows: Array, _image_shapes: Array) -> Any:
 
 
 def _masks(values: Any) -> Masks:
-    """torchvision's masks are probabilities, which its own evaluation cuts at one half."""
     values = values() if isinstance(values, partial) else values
-    if isinstance(values, Masks | list):
-        return as_masks(values)
+    if isinstance(values, Masks):
+        return values
+    if isinstance(values, list | tuple):
+        return as_masks([each if isinstance(each, Mapping) else _binary(each) for each in values])
+    return as_masks(_binary(values))
+
+
+def _binary(values: Any) -> Any:
+    """torchvision's masks are probabilities, which its own evaluation cuts at one half."""
     pixels = as_array(values, "masks")
     is_soft = pixels.dtype.kind == "f" and pixels.min(initial=0) >= 0 and pixels.max(initial=0) <= 1
-    return as_masks(pixels > 0.5 if is_soft else pixels)
+    return pixels > 0.5 if is_soft else pixels

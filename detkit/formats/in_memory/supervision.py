@@ -6,7 +6,14 @@ import numpy as np
 
 from detkit._core.arrays import as_ids
 from detkit._core.errors import InputError
-from detkit.formats.in_memory.source import Images, ImageSource, add_names, all_have, as_list
+from detkit.formats.in_memory.source import (
+    ImageDicts,
+    ImageSource,
+    add_names,
+    all_have,
+    as_list,
+    optional_field,
+)
 from detkit.tables.ids import Id
 
 
@@ -14,7 +21,7 @@ def recognize(source: Any) -> bool:
     return all_have(source, "xyxy", "class_id", "confidence", "data")
 
 
-def read(source: Any) -> Images:
+def read(source: Any) -> ImageDicts:
     dicts: list[dict[str, Any]] = []
     names: dict[Id, str] = {}
     for index, image in enumerate(as_list(source)):
@@ -33,11 +40,10 @@ def read(source: Any) -> Images:
             "scores": image.confidence,
             "masks": image.mask,
             "polygons": image.data.get("xyxyxyxy"),
-            "iscrowd": image.data.get("iscrowd"),
-            "area": image.data.get("area"),
+            **{key: column for key, column in image.data.items() if optional_field(key)},
         }
         dicts.append({key: column for key, column in columns.items() if column is not None})
-    return Images(dicts, "xyxy", names or None)
+    return ImageDicts(dicts, "xyxy", names or None)
 
 
 SOURCE = ImageSource("supervision's Detections", recognize, read)

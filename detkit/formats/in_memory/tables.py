@@ -4,7 +4,7 @@ from typing import Any
 
 from detkit._core.errors import InputError
 from detkit.formats.annotations import Annotations
-from detkit.formats.in_memory.source import DataSetSource, Options
+from detkit.formats.in_memory.source import DataSetSource, ReadOptions
 from detkit.geometry.ids import number_ids
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.ids import find_ids
@@ -20,7 +20,7 @@ def recognize(source: Any) -> bool:
     return isinstance(source, GroundTruth | Detections)
 
 
-def read(table: Detections | GroundTruth, options: Options) -> tuple[Annotations, Origin]:
+def read(table: Detections | GroundTruth, options: ReadOptions) -> tuple[Annotations, Origin]:
     if isinstance(table, GroundTruth) != options.is_truth:
         raise InputError(
             f"cannot read {options.side} from {type(table).__name__}: the ground truth comes "

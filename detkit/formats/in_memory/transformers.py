@@ -7,7 +7,7 @@ import numpy as np
 
 from detkit._core.arrays import Array, as_array, as_boxes, as_floats
 from detkit._core.errors import InputError, blaming
-from detkit.formats.in_memory.source import Images, ImageSource, are_dicts
+from detkit.formats.in_memory.source import ImageDicts, ImageSource, are_dicts, optional_field
 from detkit.geometry.boxes import LARGEST_FRACTION
 
 SOFTMAX_MODELS = ("Detr", "TableTransformer", "Yolos")
@@ -28,7 +28,7 @@ def recognize_labels(source: Any) -> bool:
     return are_dicts(labels, "class_labels")
 
 
-def read_labels(source: Any) -> Images:
+def read_labels(source: Any) -> ImageDicts:
     """Boxes are fractions of the padded input, `size`. Only `pixel_mask` shows the padding."""
     is_whole_batch = isinstance(source, Mapping)
     labels = source["labels"] if is_whole_batch else source
@@ -48,7 +48,7 @@ def read_labels(source: Any) -> Images:
         is_padded |= bool((resized != padded).any())
         # Each side is rounded to a whole pixel.
         is_reshaped |= bool(np.ptp(padded / original) > (1 / original).sum())
-    return Images(
+    return ImageDicts(
         dicts,
         "cxcywh",
         shapes=np.array(shapes, np.int64),
@@ -74,7 +74,11 @@ def _in_pixels(label: Mapping[str, Any], padded: Array, scale: Array) -> dict[st
     boxes = as_boxes(label["boxes"])
     if boxes.max(initial=0) > LARGEST_FRACTION:
         raise InputError("its boxes are not fractions: process it with do_convert_annotations=True")
-    columns = {key: label[key] for key in ("image_id", "iscrowd") if key in label}
+    columns = {
+        key: label[key]
+        for key in label
+        if key == "image_id" or optional_field(key) in ("iscrowd", "ignore")
+    }
     if "area" in label:
         columns["area"] = as_floats(label["area"], "area") * scale.prod()
     boxes = boxes * np.tile((padded * scale)[::-1], 2)
@@ -85,7 +89,7 @@ def recognize_outputs(source: Any) -> bool:
     return hasattr(source, "logits") and hasattr(source, "pred_boxes")
 
 
-def read_outputs(outputs: Any) -> Images:
+def read_outputs(outputs: Any) -> ImageDicts:
     """As the model's own processor scores them, with no threshold."""
     model = type(outputs).__name__.removesuffix("ObjectDetectionOutput")
     if model not in SOFTMAX_MODELS and model not in SIGMOID_MODELS:
@@ -106,7 +110,7 @@ def read_outputs(outputs: Any) -> Images:
             queries, labels = np.divmod(best, own.shape[1])
             scores = 0.5 + 0.5 * np.tanh(own[queries, labels] / 2)  # a sigmoid without overflow
         dicts.append({"boxes": boxes[queries], "scores": scores, "labels": labels})
-    return Images(dicts, "cxcywh", is_normalized=True)
+    return ImageDicts(dicts, "cxcywh", is_normalized=True)
 
 
 LABELS = ImageSource("transformers' labels", recognize_labels, read_labels)

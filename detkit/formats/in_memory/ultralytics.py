@@ -2,13 +2,14 @@
 
 import re
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from detkit._core.arrays import Array, Shape, as_array
 from detkit._core.errors import InputError
-from detkit.formats.in_memory.source import Images, ImageSource, add_names, all_have, as_list
+from detkit.formats.in_memory.source import ImageDicts, ImageSource, add_names, all_have, as_list
 from detkit.geometry.masks import Masks, as_masks
 from detkit.tables.ids import Id
 
@@ -19,7 +20,14 @@ def recognize(source: Any) -> bool:
     return all_have(source, "orig_shape", "names", "boxes", "obb")
 
 
-def read(source: Any) -> Images:
+def without_pixels(entry: Any) -> Any:
+    """`Results` hold their image, and a stream is used so as not to keep those."""
+    if not hasattr(entry, "orig_img"):
+        return entry
+    return SimpleNamespace(**vars(entry) | {"orig_img": None})
+
+
+def read(source: Any) -> ImageDicts:
     results = as_list(source)
     names: dict[Id, str] = {}
     for index, result in enumerate(results):
@@ -29,7 +37,7 @@ def read(source: Any) -> Images:
     paths = [str(result.path or "") for result in results]
     # The frames of a video all have its path.
     are_files = len(set(paths)) == len(paths) and not all(map(MADE_UP_NAME.fullmatch, paths))
-    return Images(
+    return ImageDicts(
         list(map(_as_dict, results)),
         "xyxy",
         names or None,

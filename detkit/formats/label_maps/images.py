@@ -12,7 +12,7 @@ from detkit.formats.label_maps.color_tables import ColorTable, as_color_table
 from detkit.formats.parsing.arrays import read_arrays
 
 SUFFIXES = {".png", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".npy", ".jpg", ".jpeg"}
-GREY = 0x010101
+GRAY = 0x010101
 
 
 class LabelMap(NamedTuple):
@@ -56,11 +56,11 @@ def _from_grey(pixels: Array, table: ColorTable | None) -> Array:
     if table is None or pixels.dtype != np.uint8:
         return pixels
     used = np.unique(pixels).astype(np.int32)
-    if not np.isin(used * GREY, table.colors).all():
+    if not np.isin(used * GRAY, table.colors).all():
         return pixels
-    if used[-1] < len(table.names) and (_classes_of(used * GREY, table) != used).any():
+    if used[-1] < len(table.names) and (_classes_of(used * GRAY, table) != used).any():
         raise InputError("its values could be classes or the table's greys: save it in color")
-    return _classes_of(pixels.astype(np.int32) * GREY, table)
+    return _classes_of(pixels.astype(np.int32) * GRAY, table)
 
 
 def decode_image(path: Path) -> tuple[Array, list[int] | None]:

@@ -76,14 +76,18 @@ class Cells(NamedTuple):
             str(view[start:stop], "utf-8") for start, stop in self.bounds[rows, column].tolist()
         ]
 
-    def distinct(self, column: int) -> tuple[list[str], Array]:
-        """Texts, and each row's place among them. A text is listed once, unless some are long."""
+    def codes(self, column: int) -> tuple[Array, Array]:
+        """A code for each row's text, and the first row with each. Long texts may get several."""
         longest, count = int(self.lengths(column).max(initial=0)), len(self.lines)
         if longest > WIDEST_HASHED:
-            return self.texts(column), np.arange(count)
+            return np.arange(count), np.arange(count)
         words = np.zeros((count, longest // 8 + 1), np.int64)
         kernels.copy_cells(self.text, self.bounds, column, words.view(np.uint8))
-        codes, first_rows = number_ids(words)
+        return number_ids(words)
+
+    def distinct(self, column: int) -> tuple[list[str], Array]:
+        """Texts, and each row's place among them. A text is listed once, unless some are long."""
+        codes, first_rows = self.codes(column)
         return self.texts(column, first_rows), codes
 
     def numbers(self, column: int) -> Array:

@@ -16,6 +16,7 @@ from detkit.formats.faults import Fault, Place, refuse_rows
 from detkit.formats.parsing.csv_cells import Cells
 from detkit.formats.parsing.numbers import has_decimal_commas, number
 from detkit.formats.sources import Entry
+from detkit.geometry.ids import number_rows
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -41,6 +42,11 @@ class CsvTable:
 
     def take(self, rows: Array) -> Self:
         return type(self)(self.cells.take(rows), self.places, self.header)
+
+    def distinct(self, places: Iterable[int]) -> tuple[Self, Array]:
+        """The rows that differ in these columns, and each row's place among them."""
+        codes, first_rows = number_rows(map(self.cells.codes, places))
+        return self.take(first_rows), codes
 
     def where(self, row: int) -> Place:
         return Place(None, "line", int(self.cells.lines[row]))
