@@ -107,7 +107,7 @@ def resampling(function, results, count):
 
 ROWS = [
     *(
-        Row(work, make, (100, 5000), "images", is_real=True)
+        Row(work, make, (100, 1000), "images", is_real=True)
         for work, make in {
             "`evaluate_panoptic`, COCO's PNGs": partial(files, COCO),
             "`evaluate_panoptic`, COCO's things on generated stuff": partial(files, BUILT),

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from detkit._compiling.bits import Word, load_word, trailing_zeros
 from detkit._core.arrays import Array
 from detkit._kernels.jit import helper, kernel
 
 ID, CLASS, CROWD = range(3)  # the columns of a table of segments
 TP, FP, FN, IOU = range(4)  # the columns of the sums
-BLOCK = 16  # pixels
 VOID, UNLISTED = -1, -2  # in place of a segment's row
 
 
@@ -55,7 +55,7 @@ def intersect_runs(
         i += true_ends[i] == end
         j += predicted_ends[j] == end
         start, count = end, count + 1
-    return pieces[:count].copy()
+    return pieces[:count]
 
 
 @kernel
@@ -120,23 +120,32 @@ def match_segments(
 
 @kernel
 def color_runs(pixels: Array) -> tuple[Array, Array]:
-    """The ids and the ends of the runs in flat RGB bytes. Most blocks lie within one run."""
-    count, runs = len(pixels) // 3, 0
+    """The ids and the ends of the runs in flat RGB bytes."""
+    count, runs, pixel = len(pixels) // 3, 0, 0
     ids, ends = np.empty(count, np.int64), np.empty(count, np.int64)
-    for first in range(0, count, BLOCK):
-        if first + BLOCK < count:
-            start, changes = np.uint64(3 * first), np.uint8(0)
-            for byte in range(3 * BLOCK):
-                at = start + np.uint64(byte)
-                changes = np.uint8(changes | (pixels[at] ^ pixels[at + np.uint64(3)]))
-            if not changes:
-                continue
-        own = _id_at(pixels, first)
-        for pixel in range(first + 1, min(first + BLOCK, count) + 1):
-            following = _id_at(pixels, pixel) if pixel < count else -1
-            ids[np.uint64(runs)], ends[np.uint64(runs)] = own, pixel
-            runs, own = runs + (following != own), following
+    while pixel < count:
+        end = _first_change(pixels, 3 * pixel) // 3 + 1
+        ids[runs], ends[runs] = _id_at(pixels, pixel), end
+        runs, pixel = runs + 1, end
     return ids[:runs], ends[:runs]
+
+
+@helper
+def _changes(pixels: Array, at: int) -> Word:
+    return load_word(pixels, at) ^ load_word(pixels, at + 3)
+
+
+@helper
+def _first_change(pixels: Array, at: int) -> int:
+    """The next byte that differs from the following pixel's, or one of the last pixel."""
+    while at + 19 <= len(pixels):
+        low, high = _changes(pixels, at), _changes(pixels, at + 8)
+        if low | high:
+            return at + ((trailing_zeros(low) if low else 64 + trailing_zeros(high)) >> 3)
+        at += 16
+    while at + 3 < len(pixels) and pixels[at] == pixels[at + 3]:
+        at += 1
+    return at
 
 
 @helper

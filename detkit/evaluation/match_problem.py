@@ -14,6 +14,7 @@ from detkit._core.arrays import Array, as_ids
 from detkit.evaluation.join import Join, Side
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.similarities import Pairs, in_regions, similarities_of
+from detkit.formats.annotations import factorize
 from detkit.tables.ids import Id, find_ids
 
 
@@ -124,6 +125,7 @@ def _keys_of(side: Side, joined: Join) -> Array:
 def _keys(joined: Join, classes_by_image: Mapping[Id, Sequence[Id]]) -> Array:
     images = find_ids(as_ids(list(classes_by_image), "image_ids"), joined.images, "image_ids")
     images = images.repeat([len(classes) for classes in classes_by_image.values()])
-    classes = find_ids(np.array(list(chain(*classes_by_image.values()))), joined.classes, "classes")
+    distinct, codes = factorize(chain.from_iterable(classes_by_image.values()))
+    classes = find_ids(np.array(distinct), joined.classes, "classes")[codes]
     keys: Array = (images * len(joined.classes) + classes)[(images >= 0) & (classes >= 0)]
     return keys

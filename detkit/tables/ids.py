@@ -72,6 +72,8 @@ def find_ids(ids: Array, among: Array, name: str) -> Array:
         table[among - low] = np.arange(len(among))
         places: Array = table.take(np.minimum((ids - low).view(np.uint64), span + 1).view(np.int64))
         return places.astype(int)
+    if len(ids) == len(among) and (ids == among).all():  # as when both came from one list
+        return np.arange(len(ids))
     order = np.argsort(among)
     nearest = order[np.searchsorted(among, ids, sorter=order).clip(max=len(among) - 1)]
     return np.where(among[nearest] == ids, nearest, -1)

@@ -20,6 +20,8 @@ IMAGE_SUFFIXES = frozenset(
 
 def stem_of(name: str) -> str:
     """A file's name without its folders or image suffix. Other dots are part of the name."""
+    if name.isalnum() and name.isascii():
+        return name
     file = name.replace("\\", "/").rpartition("/")[2]
     stem, dot, suffix = file.rpartition(".")
     stem = stem if (dot + suffix).lower() in IMAGE_SUFFIXES else file

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from detkit._core.arrays import Array, as_texts
+from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming, counted, option
 from detkit._core.files import PathLike
 from detkit.formats.annotations import factorize
@@ -79,7 +80,8 @@ def expanded(
         copies = f", with {len(truth) - count:,} boxes copied up the hierarchy"
         origin = origin._replace(description=origin.description + copies)
     if labels_path is not None:
-        truth, warnings = _with_image_labels(truth, labels_path, hierarchy)
+        with paused_collector():
+            truth, warnings = _with_image_labels(truth, labels_path, hierarchy)
     inputs = (Path(each) for each in (hierarchy_path, labels_path) if each is not None)
     return truth.replace_unchecked(
         origin=origin._replace(
