@@ -23,15 +23,18 @@ def run(
         Argument(help="Your own boxes before NMS: .npy, .npz or COCO results. Else generated."),
     ] = None,
     boxes: Annotated[str, Option(help="The sizes of the generated scenes.")] = "100,1000,10000",
-    classes: Annotated[int, Option(min=1, max=MAX_BOXES, help="Classes in those scenes.")] = 1,
+    num_classes: Annotated[
+        int, Option(min=1, max=MAX_BOXES, help="The number of classes in generated scenes.")
+    ] = 1,
     sparse: Annotated[
-        bool, Option("--sparse", help="Spread those scenes over a large image, as in aerial work.")
+        bool,
+        Option("--sparse", help="Spread generated scenes over a large image, as in aerial work."),
     ] = False,
     seed: Annotated[int, Option(min=0, help="Another seed gives other scenes.")] = 0,
-    class_agnostic: Annotated[
-        bool, Option("--class-agnostic", help="Ignore the classes in your own candidates.")
+    agnostic_nms: Annotated[
+        bool, Option("--agnostic-nms", help="Ignore the classes in your own candidates.")
     ] = False,
-    iou: Annotated[float, Option(help="The IoU threshold.")] = 0.5,
+    nms_iou: Annotated[float, Option(help="NMS drops a box whose IoU is greater.")] = 0.5,
     seconds: Annotated[
         float, Option(min=0.001, max=600, help="Time spent on each library and scene.")
     ] = 0.3,
@@ -45,23 +48,25 @@ def run(
     Examples:
       detkit bench nms --plot nms.png
       detkit bench nms --boxes 100000 --sparse
-      detkit bench nms candidates.npz --iou 0.7
+      detkit bench nms candidates.npz --nms-iou 0.7
     """
-    iou, seconds = as_fraction(iou, "--iou"), as_number(seconds, "--seconds")
+    iou, seconds = as_fraction(nms_iou, "--nms-iou"), as_number(seconds, "--seconds")
     if plot:
         check_picture_name(plot)
         check_output(plot, candidates or ())
-    if candidates and (classes > 1 or sparse):
-        raise InputError("--classes and --sparse describe generated scenes, not your candidates")
+    if candidates and (num_classes > 1 or sparse):
+        raise InputError(
+            "--num-classes and --sparse describe generated scenes, not your candidates"
+        )
     scenes = {}
     for path in candidates or ():
-        images = nms_race.read_candidates(path, class_agnostic)
+        images = nms_race.read_candidates(path, agnostic_nms)
         size = counted(sum(len(image.scores) for image in images), "box")
         scenes[f"{path}: {size} in {counted(len(images), 'image')}"] = images
     for count in [] if candidates else _sizes(boxes):
-        kind = ("sparse, " if sparse else "") + counted(classes, "class")
+        kind = ("sparse, " if sparse else "") + counted(num_classes, "class")
         scenes[f"{counted(count, 'generated box')}, {kind}"] = [
-            nms_scene(count, classes, sparse, seed)
+            nms_scene(count, num_classes, sparse, seed)
         ]
 
     heats: list[nms_race.Heat] = []

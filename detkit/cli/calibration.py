@@ -33,7 +33,9 @@ class FitOptions:
     holdout: Annotated[
         float | None, Option(help="The share of the images that judge the fit. By default 0.5.")
     ] = None
-    seed: Annotated[int | None, Option(min=0, help="For the random choice of those images.")] = None
+    seed: Annotated[int | None, Option(min=0, help="The seed of the random choice of images.")] = (
+        None
+    )
 
     @property
     def stated(self) -> dict[str, Any]:

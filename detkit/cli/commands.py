@@ -14,7 +14,7 @@ COMMANDS = {
         "postprocess",
         "Turn raw output tensors into detections. A file's stem is its image's id or name.",
     ),
-    "eval": ("evaluate", "Score detections, or a model, against ground truth."),
+    "eval": ("evaluate", "Score detections, or a model, against ground truth: mAP, TP, FP and FN."),
     "thresholds": (
         "thresholds",
         "Choose the score thresholds to ship; without a goal, for the best F1.",
@@ -53,6 +53,23 @@ COMMANDS = {
 }
 """The module of each, and what it does."""
 
+RENAMED = {
+    "postprocess": {
+        "--score": "--min-score",
+        "--iou": "--nms-iou",
+        "--class-agnostic": "--agnostic-nms",
+        "--sigma": "--soft-sigma",
+    },
+    "predict": {"--score": "--min-score"},
+    "tune": {"--score": "--min-score", "--iou-thresholds": "--nms-ious"},
+    "bench": {
+        "--iou": "--nms-iou",
+        "--class-agnostic": "--agnostic-nms",
+        "--classes": "--num-classes",
+    },
+}
+"""Spellings that are taken but not listed, since the scoring commands use them otherwise."""
+
 
 class Commands(click.Group):
     """Lists commands that have only a summary, and completes the one that is named."""
@@ -67,6 +84,9 @@ class Commands(click.Group):
                 self.add_command(click.Group(name, [as_command("nms", summary, run)], help=summary))
             else:
                 self.add_command(as_command(name, summary, run))
+            parts = (each.partition("=") for each in args)
+            renamed = RENAMED.get(name, {})
+            args = [renamed.get(flag, flag) + equals + value for flag, equals, value in parts]
         return super().resolve_command(ctx, args)
 
 

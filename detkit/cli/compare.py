@@ -46,10 +46,11 @@ def run(
         Option(help="Exit with 1 unless the interval rules out a larger drop, such as 0.01."),
     ] = None,
     metric: Annotated[
-        str, Option(help="Any of eval's, such as AP50; or precision, recall or F1 at --score.")
+        str,
+        Option(help="One of eval's metrics, such as AP50; or precision, recall or F1 at --score."),
     ] = "AP",
-    confidence: Annotated[float, Option(help="Of the intervals.")] = 0.95,
-    draws: Annotated[int, Option(help="Resamples of the images.")] = 1000,
+    confidence: Annotated[float, Option(help="The confidence level of the intervals.")] = 0.95,
+    draws: Annotated[int, Option(help="How often the images are resampled.")] = 1000,
     seed: Seed = 0,
     score: Annotated[
         float | None,

@@ -1,9 +1,13 @@
 """`detkit demo`."""
 
+from pathlib import Path
 from typing import Annotated
 
+from detkit._core.errors import InputError
+from detkit._core.text import printable
+from detkit.benchmark.demo_files import IMAGE_COUNT, SCORE_FLOOR, write_demo_files
 from detkit.benchmark.scenes import grid_scene, paintings
-from detkit.cli.console import step
+from detkit.cli.console import finish, step
 from detkit.cli.options import Option
 from detkit.cli.outputs import Output, Report
 from detkit.evaluation.evaluate import evaluate
@@ -12,15 +16,27 @@ from detkit.report.documents import Document
 from detkit.report.evaluation import of_result
 from detkit.report.page import write_report
 
-SCORE_FLOOR = 0.01  # AP needs the low scores too
-
 
 def run(
     seed: Annotated[int, Option(min=0, help="Another seed gives another scene.")] = 0,
     *,
+    files: Annotated[
+        Path | None,
+        Option(help="Only write a generated data set to this new folder, to try the commands on."),
+    ] = None,
     report: Report = None,
     output: Output,
 ) -> None:
+    if files:
+        if report or output.output:
+            raise InputError("--files scores nothing, so it takes neither --report nor --output")
+        write_demo_files(files, seed)
+        text = (
+            f"Wrote {IMAGE_COUNT} generated images to {printable(str(files))}: images/, "
+            "truth.json, outputs/, results.json and baseline.json"
+        )
+        finish({"images": IMAGE_COUNT, "output": str(files)}, text, output.as_json)
+        return
     output.check([])
     truth, outputs, head, resize = grid_scene(seed=seed)
     candidates = decode(outputs, head, score_threshold=SCORE_FLOOR)

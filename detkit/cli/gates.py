@@ -23,10 +23,10 @@ FailUnder = Annotated[
     ),
 ]
 Score = Annotated[
-    float | None, Option(help="For the counts: scores must be greater. By default 0.25.")
+    float | None, Option(help="Count the detections with a greater score. By default 0.25.")
 ]
 ThresholdsPath = Annotated[
-    Path | None, Option(help="In place of --score: a CSV of one for each class, from `thresholds`.")
+    Path | None, Option(help="A CSV with a score threshold for each class, from `thresholds`.")
 ]
 GATE = re.compile(r"\s*(.+?)\s*=\s*(0,\d+|\d+(?:\.\d+)?|\.\d+)\s*(?:,|$)", re.DOTALL)
 

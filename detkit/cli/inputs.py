@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from detkit._core.arrays import is_text
 from detkit._core.errors import InputError, blaming, option
-from detkit.cli import values
+from detkit.cli import options, values
 from detkit.cli.console import step
 from detkit.cli.model_options import ModelOptions, NmsOptions, is_model, stated
 from detkit.cli.options import Argument, Option
@@ -34,21 +34,26 @@ TruthPath = Annotated[Path, Argument(help="Ground truth: a file, a folder or a d
 DetectionsPath = Annotated[
     Path, Argument(help="Detections, as a file or a folder; or an .onnx or .tflite model.")
 ]
-Seed = Annotated[int, Option(min=0, help="For the random choice of images.")]
+Seed = Annotated[int, Option(min=0, help="The seed of the random choice of images.")]
 
 
 @dataclass(frozen=True)
 class TruthOptions:
+    HEADING = options.TRUTH
+
     truth_format: Annotated[
-        str | None, Option(help=f"If it is not recognized: {', '.join(format_names(TRUTH))}.")
+        str | None,
+        Option(help=f"The format, if it is not recognized: {', '.join(format_names(TRUTH))}."),
     ] = None
     truth_box_format: Annotated[
-        str | None, Option(help="Of the ground truth, if unusual: xyxy, xywh or cxcywh.")
+        str | None, Option(help="The ground truth's box format, if unusual: xyxy, xywh or cxcywh.")
     ] = None
     truth_swap_axes: Annotated[
         bool, Option("--truth-swap-axes", help="The ground truth's boxes have y before x.")
     ] = False
-    truth_undo: Annotated[str | None, Option(help="As --undo, for the ground truth.")] = None
+    truth_undo: Annotated[
+        str | None, Option(help="A resize or scale that the labels are still in, such as scale:2.")
+    ] = None
     names: Annotated[
         Path | None, Option(help="Class names: a data.yaml, or a file with one a line.")
     ] = None
@@ -81,6 +86,8 @@ class TruthOptions:
 
 @dataclass(frozen=True)
 class RuleOptions:
+    HEADING = options.RULES
+
     protocol: Annotated[
         str | None,
         Option(help=f"The rules: {', '.join(PROTOCOLS)}. By default coco, or lvis for its files."),
@@ -89,9 +96,11 @@ class RuleOptions:
         str | None, Option(help="What to compare: bbox, segm, boundary, keypoints, obb.")
     ] = None
     class_agnostic: Annotated[
-        bool, Option("--class-agnostic", help="Treat all classes as one.")
+        bool, Option("--class-agnostic", help="Score all classes as one.")
     ] = False
-    sigmas: Annotated[str | None, Option(help="One for each keypoint, if not COCO's 17.")] = None
+    sigmas: Annotated[
+        str | None, Option(help="The OKS sigma of each keypoint, if they are not COCO's 17.")
+    ] = None
     dilation_ratio: Annotated[
         float | None,
         Option(help="For boundary: the band's share of the diagonal. By default 0.02."),
@@ -117,14 +126,17 @@ class RuleOptions:
 
 @dataclass(frozen=True)
 class DetectionOptions:
+    HEADING = options.DETECTIONS
+
     detection_format: Annotated[
-        str | None, Option(help=f"If it is not recognized: {', '.join(format_names(DETECTIONS))}.")
+        str | None,
+        Option(help=f"The format, if it is not recognized: {', '.join(format_names(DETECTIONS))}."),
     ] = None
     detection_names: Annotated[Path | None, Option(help="Names for the detections' classes.")] = (
         None
     )
     box_format: Annotated[
-        str | None, Option(help="Of the detections, if unusual: xyxy, xywh or cxcywh.")
+        str | None, Option(help="The detections' box format, if unusual: xyxy, xywh or cxcywh.")
     ] = None
     normalized: Annotated[
         bool, Option("--normalized", help="The detections' boxes are fractions of the image.")
@@ -132,7 +144,7 @@ class DetectionOptions:
     class_offset: Annotated[int | None, Option(help="Added to the detections' classes.")] = None
     class_map: Annotated[
         str | None,
-        Option(help="Then coco80: from 0..79 to COCO's ids; coco91: back; or OLD:NEW,OLD:NEW."),
+        Option(help=values.CLASS_MAP_HELP),
     ] = None
     detection_class_field: Annotated[
         str | None, Option(help="The detections' column that holds the class.")
@@ -144,7 +156,8 @@ class DetectionOptions:
         bool, Option("--swap-axes", help="The detections' boxes have y before x.")
     ] = False
     undo: Annotated[
-        str | None, Option(help="A resize or scale that they are still in, such as letterbox:640.")
+        str | None,
+        Option(help="A resize or scale that the boxes are still in, such as letterbox:640."),
     ] = None
 
     @property
@@ -173,6 +186,8 @@ def for_one_model(side: str) -> type:
 class Sources(ModelOptions, DetectionOptions, TruthOptions, RuleOptions):
     """All that `tune` shares with the other scoring commands."""
 
+    HEADING = options.TRUTH
+
     photos: Annotated[
         Path | None, Option(help="The folder of the images, if the data set does not say.")
     ] = None
@@ -184,7 +199,11 @@ class Sources(ModelOptions, DetectionOptions, TruthOptions, RuleOptions):
         Path | None, Option(help="Open Images' CSV of the classes verified in each image.")
     ] = None
     check_conventions: Annotated[
-        bool, Option(help="Stop if either side seems misread, or a model's recipe wrong.")
+        bool,
+        Option(
+            help="Stop if either side seems misread, or a model's recipe wrong.",
+            heading=options.RULES,
+        ),
     ] = True
 
     @property

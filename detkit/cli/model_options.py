@@ -9,10 +9,16 @@ from typing import Annotated, Any
 
 from detkit._core.errors import blaming
 from detkit.cli import values
-from detkit.cli.options import Option
+from detkit.cli.options import HEAD, MODEL, NMS, Option
 
 MODEL_SUFFIXES = (".onnx", ".ort", ".tflite", ".pt", ".pth", ".engine", ".safetensors")
 """With those that cannot be run, which then get an error that says so."""
+
+AgnosticNms = Annotated[
+    bool,
+    Option("--agnostic-nms", help="Boxes of different classes suppress each other.", heading=NMS),
+]
+MaxDetections = Annotated[str, Option(help="The cap after NMS: a number, or none.", heading=NMS)]
 
 
 def is_model(path: Path) -> bool:
@@ -21,27 +27,44 @@ def is_model(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class HeadOptions:
-    input_shape: Annotated[str | None, Option(help="The network's input, as HxW.")] = None
+    HEADING = HEAD
+
+    input_shape: Annotated[
+        str | None, Option(help="The size of the network's input, as HEIGHTxWIDTH.")
+    ] = None
     resize: Annotated[
         str | None,
-        Option(help="letterbox, top-left, stretch, warp or pad; by default the head's usual."),
+        Option(
+            help="How images are fitted to the input: letterbox, top-left, stretch, warp or pad. "
+            "By default the head's usual way."
+        ),
     ] = None
     clip: Annotated[bool | None, Option(help="Clip boxes to the image.")] = None
     multi_label: Annotated[bool | None, Option(help="A box may have several classes.")] = None
-    classes: Annotated[str | None, Option(help="Keep only these classes, such as 0,2.")] = None
-    channels_last: Annotated[
-        bool | None, Option("--channels-last/--channels-first", help="Head: the layout.")
+    classes: Annotated[
+        str | None, Option(help="Keep only these of the model's classes, such as 0,2.")
     ] = None
-    num_classes: Annotated[int | None, Option(help="Head: the number of classes.")] = None
-    strides: Annotated[str | None, Option(help="Head: strides, such as 32,16.")] = None
+    channels_last: Annotated[
+        bool | None,
+        Option("--channels-last/--channels-first", help="Where the channels are in a raw output."),
+    ] = None
+    num_classes: Annotated[int | None, Option(help="The number of classes that the model has.")] = (
+        None
+    )
+    strides: Annotated[str | None, Option(help="The stride of each level, such as 32,16.")] = None
     anchors: Annotated[
         str | None,
-        Option(help="Head: w,h,w,h,... for each level, with / between levels; or a .npy file."),
+        Option(help="The anchors: w,h,w,h,... with / between levels, or a .npy file."),
     ] = None
-    anchor_unit: Annotated[str | None, Option(help="Head: pixels or cells.")] = None
-    scale_x_y: Annotated[str | None, Option(help="Head: YOLOv4's scale_x_y.")] = None
+    anchor_unit: Annotated[str | None, Option(help="The unit of the anchors: pixels or cells.")] = (
+        None
+    )
+    scale_x_y: Annotated[
+        str | None, Option(help="YOLOv4's scale_x_y, for all levels or for each.")
+    ] = None
     settings: Annotated[
-        list[str] | None, Option("--set", help="Head: any other option, such as keypoints=5,2.")
+        list[str] | None,
+        Option("--set", help="Any other option of the head, such as keypoints=5,2."),
     ] = None
     quantization: Annotated[
         str | None, Option(help="SCALE,ZERO_POINT of an integer output, with / between outputs.")
@@ -78,28 +101,37 @@ class HeadOptions:
 
 @dataclass(frozen=True)
 class ModelOptions(HeadOptions):
+    HEADING = MODEL
+
     head: Annotated[
         str | None, Option(help="For a model without metadata: its kind, such as yolov8 or yolox.")
     ] = None
-    channel_order: Annotated[str | None, Option(help="Of the input: rgb, bgr or gray.")] = None
+    channel_order: Annotated[
+        str | None, Option(help="The channels of the input: rgb, bgr or gray.")
+    ] = None
     scale: Annotated[
         str | None, Option(help="The input is (pixel * scale - mean) / std. Such as 1/255.")
     ] = None
-    mean: Annotated[str | None, Option(help="One number, or one for each channel.")] = None
-    std: Annotated[str | None, Option(help="One number, or one for each channel.")] = None
+    mean: Annotated[
+        str | None, Option(help="The mean to subtract: one number, or one a channel.")
+    ] = None
+    std: Annotated[
+        str | None, Option(help="The std to divide by: one number, or one a channel.")
+    ] = None
     fill: Annotated[str | None, Option(help="The pixel value of the padding.")] = None
     exif: Annotated[
-        bool | None, Option(help="Turn photos as their EXIF tag says: the default.")
+        bool | None, Option(help="Turn photos as their EXIF tag says. On by default.")
     ] = None
     provider: Annotated[
-        list[str] | None, Option(help="onnxruntime's, such as cuda. Repeat it for a fallback.")
+        list[str] | None,
+        Option(help="An onnxruntime provider, such as cuda. Repeat it for a fallback."),
     ] = None
     batch_size: Annotated[
         int | None, Option(min=1, max=1024, help="Images or tiles in each call of the model.")
     ] = None
     tile: Annotated[str | None, Option(help="Detect on tiles of this size, and join them.")] = None
     overlap: Annotated[
-        float | None, Option(help="The share of a tile's side that neighbors share: 0.2.")
+        float | None, Option(help="How much of a tile's side its neighbor covers. By default 0.2.")
     ] = None
 
     def for_detector(self, normalized: bool) -> dict[str, Any]:
@@ -121,9 +153,14 @@ class ModelOptions(HeadOptions):
 
 @dataclass(frozen=True)
 class NmsOptions:
+    HEADING = NMS
+
     min_score: Annotated[
         float | None,
-        Option(help="A model keeps greater scores: 0.001 for scoring, 0.25 in predict."),
+        Option(
+            help="A model's lower scores are dropped before NMS. By default 0.001 for scoring, and "
+            "0.25 in predict."
+        ),
     ] = None
     nms_iou: Annotated[
         float | None, Option(help="A model's NMS drops a box whose IoU is greater.")

@@ -12,6 +12,18 @@ from typing import Any, get_args, get_origin
 
 import click
 
+OWN = "Options"
+RULES = "Scoring rules"
+TRUTH = "Reading the ground truth"
+DETECTIONS = "Reading the detections"
+CLASSES = "Classes"
+NMS = "Thresholds and NMS"
+MODEL = "Running a model"
+HEAD = "Decoding a model's outputs"
+REPORT = "The report"
+HEADINGS = (OWN, REPORT, RULES, TRUTH, DETECTIONS, NMS, CLASSES, MODEL, HEAD)
+"""Of the options in `--help`, in their order."""
+
 
 class Argument:
     def __init__(self, help: str) -> None:
@@ -19,7 +31,10 @@ class Argument:
 
 
 class Option:
-    """Without `flags` it is named after its parameter, and a switch also has a `--no-` form."""
+    """Without `flags` it is named after its parameter, and a switch also has a `--no-` form.
+
+    Without a `heading` it is listed under the `HEADING` of its dataclass, if that has one.
+    """
 
     def __init__(
         self,
@@ -28,10 +43,26 @@ class Option:
         min: float | None = None,
         max: float | None = None,
         metavar: str | None = None,
+        heading: str | None = None,
         hidden: bool = False,
     ) -> None:
-        self.hidden = hidden
+        self.heading, self.hidden = heading, hidden
         self.flags, self.help, self.limits, self.metavar = flags, help, (min, max), metavar
+
+
+class GroupedCommand(click.Command):
+    headings: dict[str, str]
+    """By the name of the parameter."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {heading: [] for heading in HEADINGS}
+        for each in self.get_params(ctx):
+            if isinstance(each, click.Option) and (record := each.get_help_record(ctx)):
+                sections[self.headings.get(each.name or "", OWN)].append(record)
+        for heading, records in sections.items():
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records, col_max=26)
 
 
 def as_command(name: str, summary: str, run: Callable[..., None]) -> click.Command:
@@ -60,7 +91,19 @@ def as_command(name: str, summary: str, run: Callable[..., None]) -> click.Comma
     ]
     listing = "\n".join(["\b", "Arguments:", *arguments]) if arguments else ""
     text = "\n\n".join(filter(None, [summary, listing, inspect.getdoc(run)]))
-    return click.Command(name, callback=callback, params=list(map(_as_parameter, flat)), help=text)
+    command = GroupedCommand(name, None, callback, list(map(_as_parameter, flat)), help=text)
+    command.headings = {
+        field: owner.HEADING
+        for group in groups.values()
+        for owner in group.__mro__
+        if "HEADING" in vars(owner)
+        for field in inspect.get_annotations(owner)
+    } | {
+        each.name: about.heading
+        for each in flat
+        if isinstance(about := get_args(each.annotation)[1], Option) and about.heading
+    }
+    return command
 
 
 def _flattened(function: Callable[..., Any]) -> Iterator[inspect.Parameter]:

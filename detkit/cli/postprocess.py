@@ -12,8 +12,8 @@ from detkit._core.files import check_output
 from detkit._core.text import printable, table
 from detkit.cli import values
 from detkit.cli.console import Json, finish
-from detkit.cli.model_options import HeadOptions
-from detkit.cli.options import Argument, Option
+from detkit.cli.model_options import AgnosticNms, HeadOptions, MaxDetections
+from detkit.cli.options import CLASSES, HEAD, NMS, Argument, Option
 from detkit.cli.outputs import with_images
 from detkit.cli.tensors import Arrays, TensorReader, files_by_image
 from detkit.formats.coco.writing import as_results
@@ -32,6 +32,21 @@ from detkit.tables.ids import Id
 from detkit.tables.thresholds import ClassThresholds
 
 PREVIEW_ROWS = 20
+DetectionsOutput = Annotated[
+    Path | None,
+    Option("--output", "-o", help="Write to this .json (COCO results), .csv or .parquet file."),
+]
+ClassOffset = Annotated[int | None, Option(help="Added to the model's classes.", heading=CLASSES)]
+ClassMapText = Annotated[str | None, Option(help=values.CLASS_MAP_HELP, heading=CLASSES)]
+ModelNames = Annotated[
+    Path | None,
+    Option(
+        help="The model's class names: a data.yaml, or a file with one a line.", heading=CLASSES
+    ),
+]
+Normalized = Annotated[
+    bool, Option("--normalized", help="The model's boxes are fractions of its input.", heading=HEAD)
+]
 
 
 def run(
@@ -40,41 +55,34 @@ def run(
     ],
     *,
     head: Annotated[str, Option(help=f"The kind of output: {', '.join(NAMED)}.")],
-    output: Annotated[
-        Path | None,
-        Option(
-            "--output", "-o", help="Write them to this .json (COCO results), .csv or .parquet file."
-        ),
-    ] = None,
+    output: DetectionsOutput = None,
     image_sizes: Annotated[
         Path | None, Option(help="A folder of the images, or a CSV of image, width and height.")
     ] = None,
-    score: Annotated[
-        float | None, Option(help="Scores must be greater: 0.25 by default, 0.001 for AP.")
+    min_score: Annotated[
+        float | None,
+        Option(help="Lower scores are dropped: 0.25 by default. For mAP use 0.001.", heading=NMS),
     ] = None,
     thresholds: Annotated[
-        Path | None, Option(help="In place of --score: a CSV of class and threshold.")
+        Path | None,
+        Option(help="A CSV with a score threshold for each class, from `thresholds`.", heading=NMS),
     ] = None,
-    iou: Annotated[float, Option(help="NMS drops a box whose IoU is greater.")] = DEFAULT_IOU,
-    method: Annotated[str, Option(help=f"The kind of NMS: {', '.join(METHODS)}.")] = "greedy",
-    sigma: Annotated[float, Option(help="For soft-gaussian.")] = 0.5,
-    class_agnostic: Annotated[
-        bool, Option("--class-agnostic", help="Boxes of different classes suppress each other.")
-    ] = False,
-    max_candidates: Annotated[str, Option(help="The cap before NMS: a number, or none.")] = "none",
-    max_detections: Annotated[str, Option(help="The cap after NMS: a number, or none.")] = "300",
-    class_map: Annotated[
-        str | None, Option(help="coco80 maps 0..79 to COCO's ids; or pairs, such as 0:3,1:4.")
-    ] = None,
-    class_offset: Annotated[
-        int | None, Option(help="Added to the classes, before --class-map.")
-    ] = None,
-    names: Annotated[
-        Path | None, Option(help="The model's class names, to match --thresholds by name.")
-    ] = None,
-    normalized: Annotated[
-        bool, Option("--normalized", help="Head: boxes are fractions of the input.")
-    ] = False,
+    nms_iou: Annotated[
+        float, Option(help="NMS drops a box whose IoU is greater.", heading=NMS)
+    ] = DEFAULT_IOU,
+    method: Annotated[
+        str, Option(help=f"The kind of NMS: {', '.join(METHODS)}.", heading=NMS)
+    ] = "greedy",
+    soft_sigma: Annotated[float, Option(help="The sigma of soft-gaussian.", heading=NMS)] = 0.5,
+    agnostic_nms: AgnosticNms = False,
+    max_candidates: Annotated[
+        str, Option(help="The cap before NMS: a number, or none.", heading=NMS)
+    ] = "none",
+    max_detections: MaxDetections = "300",
+    class_offset: ClassOffset = None,
+    class_map: ClassMapText = None,
+    names: ModelNames = None,
+    normalized: Normalized = False,
     arrays: Arrays = None,
     options: HeadOptions,
     as_json: Json = False,
@@ -84,7 +92,7 @@ def run(
     Examples:
       detkit postprocess bus.npy --head yolov8
       detkit postprocess outputs/ --head yolov8 --input-shape 640x640 --image-sizes images/ \\
-          --score 0.001 --iou 0.7 --multi-label --class-map coco80 -o results.json
+          --min-score 0.001 --nms-iou 0.7 --multi-label --class-map coco80 -o results.json
     """
     files, reading = files_by_image(outputs), TensorReader(options, arrays)
     if output:
@@ -96,9 +104,9 @@ def run(
     resizes = reading.resizes(
         head, description, read_image_sizes(image_sizes, stems) if image_sizes else None
     )
-    if thresholds and score is not None:
-        raise InputError("give --score or --thresholds, but not both")
-    cuts: ScoreThreshold = as_fraction(0.25 if score is None else score, "--score")
+    if thresholds and min_score is not None:
+        raise InputError("give --min-score or --thresholds, but not both")
+    cuts: ScoreThreshold = as_fraction(0.25 if min_score is None else min_score, "--min-score")
     warnings = []
     mapping = values.class_map(class_map) if class_map else None
     if class_map or thresholds:
@@ -119,12 +127,12 @@ def run(
         files,
         resizes,
         score_threshold=cuts,
-        iou_threshold=as_fraction(iou, "--iou"),
-        class_agnostic=class_agnostic,
+        iou_threshold=as_fraction(nms_iou, "--nms-iou"),
+        class_agnostic=agnostic_nms,
         max_candidates=values.cap(max_candidates, "--max-candidates"),
         max_detections=values.cap(max_detections, "--max-detections"),
         method=method,
-        sigma=sigma,
+        sigma=soft_sigma,
     )
     found = found.replace_unchecked(classes=renumber(found.classes, class_offset, mapping))
 

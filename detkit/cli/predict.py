@@ -9,7 +9,15 @@ from detkit.cli import gates, models, values
 from detkit.cli.console import Json, finish, note
 from detkit.cli.model_options import ModelOptions, NmsOptions
 from detkit.cli.options import Argument, Option
-from detkit.cli.postprocess import by_model_class, delivered
+from detkit.cli.postprocess import (
+    ClassMapText,
+    ClassOffset,
+    DetectionsOutput,
+    ModelNames,
+    Normalized,
+    by_model_class,
+    delivered,
+)
 from detkit.formats.read import read_detections
 from detkit.formats.sidecars.names import read_class_names
 from detkit.formats.sidecars.photos import photos_by_image, relative_names
@@ -25,29 +33,15 @@ def run(
     model: Annotated[Path, Argument(help="An .onnx or .tflite file.")],
     images: Annotated[list[Path], Argument(help="Images, or folders of them.")],
     *,
-    output: Annotated[
-        Path | None,
-        Option(
-            "--output", "-o", help="Write them to this .json (COCO results), .csv or .parquet file."
-        ),
-    ] = None,
-    score: Annotated[
-        float | None, Option(help="Scores must be greater: 0.25 by default. Same as --min-score.")
-    ] = None,
+    output: DetectionsOutput = None,
     thresholds: gates.ThresholdsPath = None,
     validation: Annotated[
         bool, Option("--validation", help="Use eval's settings, for a file that is to be scored.")
     ] = False,
-    names: Annotated[
-        Path | None, Option(help="The model's class names: a data.yaml, or one a line.")
-    ] = None,
-    class_offset: Annotated[int | None, Option(help="Added to the classes.")] = None,
-    class_map: Annotated[
-        str | None, Option(help="Then coco80 maps 0..79 to COCO's ids; or pairs, such as 0:3,1:4.")
-    ] = None,
-    normalized: Annotated[
-        bool, Option("--normalized", help="Head: boxes are fractions of the input.")
-    ] = False,
+    class_offset: ClassOffset = None,
+    class_map: ClassMapText = None,
+    names: ModelNames = None,
+    normalized: Normalized = False,
     as_json: Json = False,
     options: ModelOptions,
     nms: NmsOptions,
@@ -67,10 +61,9 @@ def run(
         check_output(output, filter(None, inputs))
         check_choice(f"the suffix of {output}", output.suffix.lower(), DETECTION_WRITERS)
         check_writer(output)
-    if sum(each is not None for each in (score, nms.min_score, thresholds)) > 1:
-        raise InputError("give only one of --score, --min-score and --thresholds")
+    if thresholds and nms.min_score is not None:
+        raise InputError("give --min-score or --thresholds, but not both")
     given = options.for_detector(normalized) | nms.for_nms()
-    given |= {} if score is None else {"score_threshold": score}
     given |= {"class_names": read_class_names(names)} if names else {}
     pipeline = models.load(model, given, for_scoring=validation)
     mapping = values.class_map(class_map) if class_map else None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from detkit._core.errors import InputError, option
 from detkit.cli.console import note, step
-from detkit.cli.options import Option
+from detkit.cli.options import REPORT, Option
 from detkit.cli.outputs import Report
 from detkit.report.evaluation import Slices
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Reporting:
+    HEADING = REPORT
+
     report: Report = None
     link_photos: Annotated[
         bool, Option("--link-photos", help="Link the report to every photo, and copy none.")

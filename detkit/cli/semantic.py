@@ -41,10 +41,11 @@ def run(
     truth: Annotated[Path, Argument(help="A folder of label maps.")],
     predicted: Annotated[Path, Argument(help="A folder of label maps with the same stems.")],
     num_classes: Annotated[
-        int | None, Option(min=1, max=MAX_CLASSES, help="By default, as many as occur.")
+        int | None,
+        Option(min=1, max=MAX_CLASSES, help="The number of classes. By default, as many as occur."),
     ] = None,
     ignore_index: Annotated[
-        str, Option(help="A label, or none. auto is 255, unless the masks are 0/255.")
+        str, Option(help="The label to ignore, or none. auto is 255, unless the masks are 0/255.")
     ] = "auto",
     names: Annotated[
         str | None, Option(help="A file with a class name on each line, or voc.")

@@ -10,7 +10,7 @@ from detkit._core.arrays import Array, Shape
 from detkit._core.errors import InputError, blaming
 from detkit.cli.console import track
 from detkit.cli.model_options import HeadOptions
-from detkit.cli.options import Option
+from detkit.cli.options import HEAD, Option
 from detkit.formats.parsing.arrays import read_arrays
 from detkit.heads import Detr, Head, RtDetr, named
 from detkit.models.recipes import family_of
@@ -19,7 +19,9 @@ from detkit.postprocessing.resize import Resize
 from detkit.tables import Detections
 from detkit.tables.ids import Id, plain_id
 
-Arrays = Annotated[str | None, Option(help="Which arrays of an .npz to use, such as p8,p16,p32.")]
+Arrays = Annotated[
+    str | None, Option(help="Which arrays of an .npz to use, such as p8,p16,p32.", heading=HEAD)
+]
 
 
 class TensorReader(NamedTuple):

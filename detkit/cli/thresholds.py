@@ -15,19 +15,19 @@ def run(
     detections: DetectionsPath,
     *,
     min_precision: Annotated[
-        float | None, Option(help="The most recall at this precision.")
+        float | None, Option(help="Choose for the most recall at this precision.")
     ] = None,
     min_recall: Annotated[
-        float | None, Option(help="The highest threshold with this recall.")
+        float | None, Option(help="Choose the highest threshold with this recall.")
     ] = None,
     max_fp_per_image: Annotated[
-        float | None, Option(help="The most recall at this rate of false positives.")
+        float | None, Option(help="Choose for the most recall at this rate of false positives.")
     ] = None,
     confidence: Annotated[
         str, Option(help="How often the goal must hold on new images; none reads it off the curve.")
     ] = str(DEFAULT_CONFIDENCE),
     per_class: Annotated[
-        bool, Option("--per-class/--overall", help="One for each class, or one for all.")
+        bool, Option("--per-class/--overall", help="A threshold for each class, or one for all.")
     ] = True,
     output: Output,
     scoring: Scoring,

@@ -17,9 +17,9 @@ from detkit.analysis.tuning import (
 from detkit.cli import values
 from detkit.cli.console import step
 from detkit.cli.inputs import Seed, Sources, TruthPath
-from detkit.cli.model_options import HeadOptions, is_model, stated
+from detkit.cli.model_options import AgnosticNms, HeadOptions, MaxDetections, is_model, stated
 from detkit.cli.models import load
-from detkit.cli.options import Argument, Option
+from detkit.cli.options import NMS, Argument, Option
 from detkit.cli.outputs import Output, with_images
 from detkit.cli.tensors import Arrays, TensorReader, files_by_image
 from detkit.formats.sidecars.image_lists import listed_ids
@@ -42,9 +42,13 @@ def run(
         Path, Argument(help="A model; detections before NMS; or, with --head, raw outputs.")
     ],
     *,
-    methods: Annotated[str | None, Option(help=f"By default {','.join(USUAL_METHODS)}.")] = None,
-    iou_thresholds: Annotated[str, Option(help="Those of NMS to try.")] = _listed(USUAL_THRESHOLDS),
-    soft_sigmas: Annotated[str, Option(help="Those to try for soft-gaussian.")] = _listed(
+    methods: Annotated[
+        str | None, Option(help=f"The kinds of NMS to try. By default {','.join(USUAL_METHODS)}.")
+    ] = None,
+    nms_ious: Annotated[str, Option(help="The IoU thresholds of NMS to try.")] = _listed(
+        USUAL_THRESHOLDS
+    ),
+    soft_sigmas: Annotated[str, Option(help="The sigmas of soft-gaussian to try.")] = _listed(
         USUAL_SIGMAS
     ),
     best: Annotated[str, Option(help="Choose by AP or by F1.")] = "AP",
@@ -52,11 +56,11 @@ def run(
         float, Option(help="The share of images that only checks the choice.")
     ] = 0.5,
     seed: Seed = 0,
-    score: Annotated[float, Option(help="Candidates' scores must be greater.")] = 0.001,
-    agnostic_nms: Annotated[
-        bool, Option("--agnostic-nms", help="Boxes of different classes suppress each other.")
-    ] = False,
-    max_detections: Annotated[str, Option(help="The cap after NMS: a number, or none.")] = "300",
+    min_score: Annotated[
+        float, Option(help="Lower scores are dropped before NMS.", heading=NMS)
+    ] = 0.001,
+    agnostic_nms: AgnosticNms = False,
+    max_detections: MaxDetections = "300",
     arrays: Arrays = None,
     output: Output,
     scoring: Sources,
@@ -65,13 +69,13 @@ def run(
     \b
     Examples:
       detkit tune truth.json model.onnx --photos images/
-      detkit tune truth.json candidates.json --methods greedy --iou-thresholds 0.5,0.6,0.7
+      detkit tune truth.json candidates.json --methods greedy --nms-ious 0.5,0.6,0.7
       detkit tune truth.json outputs/ --head yolov8 --input-shape 640x640 --class-map coco80
     """
     output.check([truth, candidates, *scoring.files])
     objects, default_iou = scoring.truth(truth), DEFAULT_IOU
     if is_model(candidates):
-        given = scoring.for_detector(scoring.normalized) | {"score_threshold": score}
+        given = scoring.for_detector(scoring.normalized) | {"score_threshold": min_score}
         pipeline = load(candidates, given, for_scoring=False)._replace(suppresses=False)
         check_tunable(pipeline.decoder().uses_nms)
         if pipeline.tile:
@@ -79,7 +83,7 @@ def run(
         objects, found = scoring.run_model(pipeline, objects)
         default_iou = pipeline.nms_iou
     elif scoring.head:
-        objects, found = _decoded(candidates, objects, scoring, scoring.head, arrays, score)
+        objects, found = _decoded(candidates, objects, scoring, scoring.head, arrays, min_score)
     elif arrays or stated(scoring, HeadOptions):
         raise InputError("the options for raw outputs need --head")
     else:
@@ -92,14 +96,14 @@ def run(
             scoring.as_rules().for_tables(objects, found),
             check_conventions=scoring.check_conventions,
             methods=methods and methods.lower().replace(",", " ").split(),
-            iou_thresholds=values.numbers(iou_thresholds, "--iou-thresholds"),
+            iou_thresholds=values.numbers(nms_ious, "--nms-ious"),
             default_iou=default_iou,
             soft_sigmas=values.numbers(soft_sigmas, "--soft-sigmas"),
             best=best,
             match_iou=scoring.iou,
             holdout=holdout,
             seed=seed,
-            score_threshold=score,
+            score_threshold=min_score,
             class_agnostic=agnostic_nms,
             max_detections=values.cap(max_detections, "--max-detections"),
         )

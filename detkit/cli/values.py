@@ -6,6 +6,11 @@ from detkit._core.arrays import Shape, as_shape
 from detkit._core.errors import InputError
 from detkit.tables.ids import Id, plain_id
 
+CLASS_MAP_HELP = (
+    "Renumber classes, after --class-offset: coco80 (0..79 to COCO's ids), coco91 (the reverse), "
+    "or pairs such as 0:3,1:4."
+)
+
 
 def numbers(text: str, option: str) -> list[float]:
     """From `8,16,32`, also with spaces or brackets."""

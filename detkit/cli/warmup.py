@@ -10,9 +10,12 @@ from detkit.cli.options import Option
 
 def run(
     *,
-    only: Annotated[str | None, Option(help="Just one part: postprocess or scoring.")] = None,
+    only: Annotated[
+        str | None, Option(help="Compile just one part: postprocess or scoring.")
+    ] = None,
     portable: Annotated[
-        bool, Option("--portable", help="For every level of processor, not only this one's.")
+        bool,
+        Option("--portable", help="Compile for every level of processor, not only this one's."),
     ] = False,
     as_json: Json = False,
 ) -> None:

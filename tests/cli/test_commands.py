@@ -79,7 +79,7 @@ def test_postprocess_prints_without_an_output(cli, project):
         (["--arrays", "p8"], "no array 'p8'"),
         (["truth.json"], "not a whole .npy"),
         (["absent.npy"], "no such file"),
-        (["--score", "nan"], "--score"),
+        (["--min-score", "nan"], "--min-score"),
     ],
 )
 def test_postprocess_names_bad_input(cli, project, options, message):
@@ -126,7 +126,7 @@ def test_bench_reports_a_library_that_keeps_other_boxes(cli, tmp_path, monkeypat
     options = [
         "--boxes",
         "200",
-        "--classes",
+        "--num-classes",
         "3",
         "--seconds",
         "0.001",
