@@ -1,4 +1,4 @@
-"""Print the table on the release gate in docs/decisions.md: `python bench/gates.py`."""
+"""Print the table on the release gate in docs/reference/decisions.md: `python bench/gates.py`."""
 
 import warnings
 

@@ -1,4 +1,4 @@
-"""Print the tables of docs/label-issues.md: how well planted faults in labels are found.
+"""Print the tables of docs/reference/label-issues.md: how well planted faults in labels are found.
 
 python bench/label_quality.py [design]
 """

@@ -1,4 +1,4 @@
-"""Run every example in the docs, beside small stand-ins for the files that they name."""
+"""Run every example in the docs, and compare its output with what the page shows."""
 
 import inspect
 import json
@@ -15,31 +15,26 @@ from PIL import Image
 import detkit
 from conftest import ROOT
 from detkit.cli.commands import COMMANDS
-from scenes import save
+from manual import blocks, run_examples
 from toy_models import save_model, save_photos
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MODELS_PAGE = ROOT / "docs/models.md"
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+FROM_NOTHING = [ROOT / "README.md", DOCS / "tutorial.md"]
+WITH_MODELS = MODELS_PAGE, EXPORT_GUIDE = DOCS / "reference/models.md", DOCS / "guides/check-an-export.md"
 
 
-def examples(page):
-    return re.findall(r"```(python|sh)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 @pytest.fixture
-def files(tmp_path, monkeypatch):
+def files(cli, tmp_path, monkeypatch):
+    """The demo's files, and small stand-ins for the other kinds."""
     monkeypatch.chdir(tmp_path)
-    for folder in ("outputs", "images"):
-        (tmp_path / folder).mkdir()
-    output = np.zeros((1, 84, 8400), np.float32)
-    output[0, :5, 100] = 120, 200, 40, 40, 0.9
-    np.save("outputs/139.npy", output)
-    Image.new("RGB", (640, 480)).save("images/139.jpg")
+    assert cli("demo", "--files", ".").status == 0
     record = {"image_id": 139, "category_id": 1, "bbox": [100, 100, 40, 40]}
     image = {"id": 139, "file_name": "139.jpg", "width": 640, "height": 480}
-    paths = save(tmp_path, {"images": [image], "annotations": [record]}, [record | {"score": 0.9}])
-    for path, name in zip(paths, ("instances_val.json", "results.json"), strict=True):
-        path.rename(name)
     outline = {"segmentation": [[100, 100, 140, 100, 140, 140]]}
     Path("masks_val.json").write_text(
         json.dumps({"images": [image], "annotations": [record | outline]})
@@ -64,41 +59,51 @@ def files(tmp_path, monkeypatch):
         (tmp_path / name).write_text("label,score\nyes,0.9\nno,0.2\nno,0.4\n")
 
 
+@pytest.mark.parametrize("page", FROM_NOTHING, ids=name_of)
+@pytest.mark.usefixtures("here")
+def test_the_first_pages_need_no_files(page, cli):
+    run_examples(page, cli)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [each for each in PAGES if blocks(each) and each not in (*FROM_NOTHING, *WITH_MODELS)],
+    ids=name_of,
+)
+@pytest.mark.usefixtures("files")
+def test_examples_give_the_output_that_they_show(page, cli):
+    run_examples(page, cli)
+
+
 @pytest.mark.peers
 @pytest.mark.usefixtures("here")
-def test_the_way_from_an_export_to_the_gate(cli):
+def test_the_examples_of_running_a_model(cli):
     save_photos(Path())
     save_model(Path("float.onnx"))
     save_model(Path("int8.onnx"), gain=0.98)
     run_examples(MODELS_PAGE, cli)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [each for each in PAGES if examples(each) and each != MODELS_PAGE],
-    ids=lambda page: page.name,
-)
-@pytest.mark.usefixtures("files")
-def test_examples_run(page, cli):
-    run_examples(page, cli)
+@pytest.mark.peers
+@pytest.mark.usefixtures("here")
+def test_the_way_from_an_export_to_the_gate(cli, shared):
+    pytest.importorskip("onnxruntime")
+    for name, source in {
+        "float.onnx": "models/yolox_nano/yolox_nano.onnx",
+        "int8.onnx": "models/yolox_nano_int8/yolox_nano_int8.onnx",
+        "truth.json": "corpus/photos_coco/instances.json",
+        "photos": "corpus/photos_coco/images",
+    }.items():
+        Path(name).symlink_to(shared / source)
+    run_examples(EXPORT_GUIDE, cli)
 
 
-def run_examples(page, cli):
-    names = {}
-    for language, code in examples(page):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-            continue
-        for line in code.replace("\\\n", "").splitlines():
-            if line.startswith("detkit "):
-                outcome = cli(*shlex.split(line, comments=True)[1:])
-                assert outcome.status == 0, outcome.err
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_somewhere_and_no_example_goes_unrun(page):
+    text = page.read_text("utf-8")
+    targets = re.findall(r"\]\((?!http)([^)#]+)", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert "```python" not in text  # it would not be run: write it as `pycon`
 
 
 def signatures():

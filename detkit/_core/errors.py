@@ -51,6 +51,8 @@ def option(keyword: str, value: object = ..., *, flag: str | None = None) -> str
     name += _flag_suffix if name in PER_SIDE_FLAGS else ""
     if isinstance(value, dict):
         value = shlex.quote(",".join(f"{old}:{new}" for old, new in value.items()))
+    if value is None:
+        value = "none"
     if value is False:
         return f"--no-{name}"
     return f"--{name}" if value is ... or value is True else f"--{name} {value}"

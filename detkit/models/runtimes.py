@@ -94,14 +94,24 @@ class Onnx(Runtime):
     def _session(self, threads: int) -> Any:
         threads = threads if self.is_on_cpu else 1  # one copy on an accelerator
         if threads not in self._sessions:
-            settings = self._library.SessionOptions()
-            settings.intra_op_num_threads = threads if self.is_on_cpu else 0
-            settings.log_severity_level = 4  # its errors are raised too
             with _failing("onnxruntime cannot load it"):
-                self._sessions[threads] = self._library.InferenceSession(
-                    str(self._path), settings, self._providers
-                )
+                self._sessions[threads] = self._new_session(threads)
         return self._sessions[threads]
+
+    def _new_session(self, threads: int) -> Any:
+        settings = self._library.SessionOptions()
+        settings.intra_op_num_threads = threads if self.is_on_cpu else 0
+        settings.log_severity_level = 4  # its errors are raised too
+        # On x86 without VNNI its usual int8 kernels overflow, and AP would depend on the machine.
+        settings.add_session_config_entry("session.x64quantprecision", "1")
+        try:
+            return self._library.InferenceSession(str(self._path), settings, self._providers)
+        except Exception as error:
+            if "replace the existing tensor" not in str(error):
+                raise
+        # That setting fails in fused layers that share a zero point. Unfused, they are exact too.
+        settings.graph_optimization_level = self._library.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        return self._library.InferenceSession(str(self._path), settings, self._providers)
 
     def __call__(self, tensor: Array, threads: int | None = None) -> Any:
         session = self._session(threads or get_num_threads())

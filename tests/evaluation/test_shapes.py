@@ -201,7 +201,7 @@ def test_fusion_agrees_with_ensemble_boxes(score, theirs):
 def test_the_documented_gain_from_fusing_real_models(shared):
     folder = shared / "corpus/coco_val2017_yolact"
     models = [detkit.read_detections(path) for path in sorted(folder.glob("yolact_*.json"))]
-    page = (ROOT / "docs/suppression.md").read_text()
+    page = (ROOT / "docs/reference/suppression.md").read_text()
     for found in [*models, detkit.fuse_boxes(models)]:
         metrics = detkit.evaluate(folder / "gt_boxes.json", found).metrics
         assert f"| {metrics['AP']:.3f} | {metrics['AP50']:.3f} |" in page
