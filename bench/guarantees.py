@@ -1,4 +1,4 @@
-"""Print the tables of docs/reference/decisions.md: do the promises hold? `python bench/guarantees.py`."""
+"""Print the tables of docs/reference/decisions.md: `python bench/guarantees.py`."""
 
 import contextlib
 import io

@@ -3,7 +3,6 @@
 import inspect
 import json
 import re
-import shlex
 import shutil
 import textwrap
 from pathlib import Path
@@ -21,7 +20,10 @@ from toy_models import save_model, save_photos
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 FROM_NOTHING = [ROOT / "README.md", DOCS / "tutorial.md"]
-WITH_MODELS = MODELS_PAGE, EXPORT_GUIDE = DOCS / "reference/models.md", DOCS / "guides/check-an-export.md"
+WITH_MODELS = MODELS_PAGE, EXPORT_GUIDE = (
+    DOCS / "reference/models.md",
+    DOCS / "guides/check-an-export.md",
+)
 
 
 def name_of(page):

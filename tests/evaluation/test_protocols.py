@@ -199,7 +199,10 @@ def test_class_agnostic(tmp_path):
 
 
 def test_the_documented_figures_under_each_protocol(shared):
-    folder, page = shared / "corpus/coco_val2017_yolact", (ROOT / "docs/reference/protocols.md").read_text()
+    folder, page = (
+        shared / "corpus/coco_val2017_yolact",
+        (ROOT / "docs/reference/protocols.md").read_text(),
+    )
     for name in ("coco", "voc07", "voc12", "lvis", "lvis-fixed", "ultralytics"):
         metrics = evaluate(folder / "gt_boxes.json", folder / "yolact_base.json", name).metrics
         assert f"| `{name}` | {metrics['AP']:.4f} | {metrics['AP50']:.4f} |" in page
