@@ -144,7 +144,7 @@ def measure(row):
         " / ".join(times),
         peak,
         growth,
-        ", ".join(dict.fromkeys(names)),
+        " / ".join(names if len(set(names)) > 1 else names[:1]),
         " / ".join(ratios),
     )
     return f"| {' | '.join(cells)} |"

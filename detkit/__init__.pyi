@@ -11,6 +11,9 @@ from detkit._core.threads import get_num_threads as get_num_threads
 from detkit._core.threads import set_num_threads as set_num_threads
 from detkit._warmup.rehearsals import warmup as warmup
 from detkit.analysis.agreement import Agreement as Agreement
+from detkit.analysis.agreement import AgreementCounts as AgreementCounts
+from detkit.analysis.agreement import AgreementRows as AgreementRows
+from detkit.analysis.agreement import ImageAgreement as ImageAgreement
 from detkit.analysis.agreement import agreement as agreement
 from detkit.analysis.bootstrap import confidence_interval as confidence_interval
 from detkit.analysis.calibration import Calibration as Calibration
@@ -19,6 +22,8 @@ from detkit.analysis.calibrator import Calibrator as Calibrator
 from detkit.analysis.calibrator_fit import CalibratorFit as CalibratorFit
 from detkit.analysis.calibrator_fit import fit_calibrator as fit_calibrator
 from detkit.analysis.comparison import Comparison as Comparison
+from detkit.analysis.comparison import Difference as Difference
+from detkit.analysis.comparison import ImageChange as ImageChange
 from detkit.analysis.comparison import compare as compare
 from detkit.analysis.comparison import compare_results as compare_results
 from detkit.analysis.confusion import DetectionConfusion as DetectionConfusion
@@ -33,6 +38,8 @@ from detkit.analysis.lrp import Lrp as Lrp
 from detkit.analysis.lrp import lrp as lrp
 from detkit.analysis.panoptic_intervals import compare_panoptic as compare_panoptic
 from detkit.analysis.panoptic_intervals import panoptic_interval as panoptic_interval
+from detkit.analysis.sweep import NmsSetting as NmsSetting
+from detkit.analysis.sweep import NmsTrial as NmsTrial
 from detkit.analysis.thresholds import Thresholds as Thresholds
 from detkit.analysis.thresholds import choose_thresholds as choose_thresholds
 from detkit.analysis.tuning import Tuning as Tuning
@@ -40,9 +47,12 @@ from detkit.analysis.tuning import tune_nms as tune_nms
 from detkit.checking.check import check as check
 from detkit.checking.findings import Finding as Finding
 from detkit.checking.findings import LabelCheck as LabelCheck
+from detkit.checking.findings import SplitSummary as SplitSummary
 from detkit.classification.counting import confusion_matrix as confusion_matrix
+from detkit.classification.folders import LabelMapResult as LabelMapResult
 from detkit.classification.folders import evaluate_label_maps as evaluate_label_maps
 from detkit.classification.matrix import ConfusionMatrix as ConfusionMatrix
+from detkit.classification.probabilities import CoverageCurve as CoverageCurve
 from detkit.classification.probabilities import (
     accuracy_against_coverage as accuracy_against_coverage,
 )
@@ -90,8 +100,12 @@ from detkit.report.pictures import draw_errors as draw_errors
 from detkit.report.summaries import export as export
 from detkit.report.summaries import summary as summary
 from detkit.tables.detections import Detections as Detections
+from detkit.tables.thresholds import ClassThresholds as ClassThresholds
 from detkit.tables.truth import GroundTruth as GroundTruth
+from detkit.training.anchors import AnchorFit as AnchorFit
 from detkit.training.anchors import fit_anchors as fit_anchors
+from detkit.training.targets import LocalizationLoss as LocalizationLoss
+from detkit.training.targets import TrainingTargets as TrainingTargets
 from detkit.training.targets import encode_targets as encode_targets
 from detkit.training.targets import localization_loss as localization_loss
 

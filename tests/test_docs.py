@@ -4,7 +4,6 @@ import inspect
 import json
 import re
 import shutil
-import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import pytest
 from PIL import Image
 
 import detkit
+import publishing
 from conftest import ROOT
 from detkit.cli.commands import COMMANDS
 from manual import blocks, run_examples
@@ -108,35 +108,16 @@ def test_links_lead_somewhere_and_no_example_goes_unrun(page):
     assert "```python" not in text  # it would not be run: write it as `pycon`
 
 
-def signatures():
-    """Of every function and constructor that users call, without annotations."""
-    lines = []
-    for name in detkit.__all__:
-        value = getattr(detkit, name)
-        if inspect.isfunction(value) or name in (
-            "Detections",
-            "Evaluator",
-            "GroundTruth",
-            "Resize",
-        ):
-            parameters = [
-                each.replace(
-                    annotation=each.empty,
-                    default=...
-                    if callable(each.default) and each.default is not each.empty
-                    else each.default,
-                )
-                for each in inspect.signature(value).parameters.values()
-            ]
-            text = f"{name}{inspect.Signature(parameters)}".replace("Ellipsis", "...")
-            lines += textwrap.wrap(text, 100, subsequent_indent="    ", break_on_hyphens=False)
-    return "\n".join(lines)
+def test_the_reference_names_its_entries_for_readers_of_the_markdown():
+    pages = sorted((ROOT / "docs/reference/api").glob("*.md"))
+    text = "".join(page.read_text("utf-8") for page in pages)
+    names = [*detkit.__all__, *detkit.heads.__all__, *detkit.plots.__all__, *detkit.compat.__all__]
+    assert [name for name in names if not re.search(rf"`(detkit\.)?{name}`", text)] == []
 
 
-def test_the_reference_is_whole_and_current():
-    page = (ROOT / "docs/api.md").read_text("utf-8")
-    assert [name for name in detkit.__all__ if f"`{name}`" not in page] == []
-    assert page.partition("```text\n")[2] == f"{signatures()}\n```\n"
+def test_the_speed_page_quotes_the_whole_table():
+    page = publishing.PAGE.read_text("utf-8")
+    assert [name for name, table in publishing.summary_tables().items() if table not in page] == []
 
 
 def test_the_benchmark_runs_every_function_and_command():

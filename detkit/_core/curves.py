@@ -19,13 +19,17 @@ class Curve:
     """
 
     scores: Array
-    """The lowest score that each point includes."""
+    """(points,): the lowest score that each point includes."""
     tp: Array
+    """(points,): the number of true positives."""
     fp: Array
+    """(points,): the number of false positives."""
     object_count: int
+    """The number of objects to find."""
 
     @cached_property
     def thresholds(self) -> Array:
+        """(points,): the score threshold that gives each point."""
         just_below = np.nextafter(self.scores, self.scores.dtype.type(-np.inf))
         halfway = self.scores / 2 + np.append(self.scores[1:], just_below[-1:]) / 2
         thresholds: Array = np.minimum(halfway, just_below)
@@ -33,20 +37,28 @@ class Curve:
 
     @property
     def precision(self) -> Array:
+        """(points,): TP / (TP + FP), without interpolation."""
         precision: Array = self.tp / (self.tp + self.fp)
         return precision
 
     @property
     def recall(self) -> Array:
+        """(points,): TP / `object_count`. NaN without objects."""
         return self.tp / (self.object_count or math.nan)
 
     @property
     def f1(self) -> Array:
+        """(points,): the harmonic mean of precision and recall."""
         f1: Array = 2 * self.tp / (self.tp + self.fp + self.object_count)
         return f1
 
     def best_f1(self) -> tuple[float, Counts]:
-        """A threshold with the best F1, in few digits, and its counts. NaN if nothing is right."""
+        """Find the point with the best F1.
+
+        Returns:
+            Its score threshold, in few digits, and its counts. The threshold is NaN if there is no
+            true positive.
+        """
         if not self.tp.any():
             return math.nan, Counts(0, 0, self.object_count)
         return self.cut_at(int(self.f1.argmax()))

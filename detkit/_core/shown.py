@@ -5,7 +5,7 @@ from pathlib import Path
 
 class Shown:
     inputs: tuple[Path, ...]
-    """The files that it came from, which an export must spare."""
+    """The files that it came from. No export writes over them."""
 
     def _repr_html_(self) -> str:
         from detkit.report.summaries import summary  # the one import that runs up the layers

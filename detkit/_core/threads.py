@@ -25,13 +25,28 @@ _chosen_threads: int | None = None
 
 
 def set_num_threads(threads: int | None) -> None:
-    """Use at most this many threads in one call; None restores the default. No result changes."""
+    """Set the most threads that one call may use. No result changes.
+
+    Args:
+        threads: At least 1. None restores the default.
+
+    Raises:
+        InputError: If `threads` is not a whole number of at least 1.
+    """
     global _chosen_threads
     _chosen_threads = None if threads is None else as_count(threads, "threads", least=1)
 
 
 def get_num_threads() -> int:
-    """`set_num_threads`' value, else $DETKIT_NUM_THREADS, else the usable cores, up to 8."""
+    """The most threads that one call may use.
+
+    Returns:
+        The value given to `set_num_threads`; else the environment variable `DETKIT_NUM_THREADS`;
+        else the number of usable cores, up to 8.
+
+    Raises:
+        InputError: If the variable is not a whole number of at least 1.
+    """
     if _chosen_threads:
         return _chosen_threads
     if setting := os.environ.get("DETKIT_NUM_THREADS"):

@@ -156,7 +156,13 @@ def rehearse(job: Callable[[], None]) -> None:
 def warmup(only: str | None = None) -> None:
     """Compile every kernel now, or load it from the cache, so that no later call has to.
 
-    Run it before forking workers. `only` limits it to "postprocess" or "scoring".
+    Run it before forking workers.
+
+    Args:
+        only: Limit it to "postprocess" or "scoring".
+
+    Raises:
+        InputError: If `only` is neither of those.
     """
     for job in rehearsals_of(only):
         rehearse(job)

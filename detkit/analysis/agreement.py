@@ -32,19 +32,21 @@ NEARBY = 0.1  # the IoU from which the breakdown of errors, too, calls a box bad
 HARDLY_ANY = 0.2  # of the smaller side; even unrelated detectors share more
 
 
-class Pairing(NamedTuple):
+class AgreementRows(NamedTuple):
     """What became of each row of one side's table."""
 
     outcome: Array
-    """Either "kept", "below" (the score threshold), or the cause for which it is lost or new."""
+    """For each row: "kept", "below" (the score threshold), or the cause for which it is lost or
+    new.
+    """
     partner: Array
     """The other side's row that it was paired with; -1 for none."""
     iou: Array
-    """With that row; NaN for none."""
+    """The IoU with that row; NaN for none."""
 
 
 @dataclass(frozen=True)
-class Overlap:
+class AgreementCounts:
     """What two sides have in common, in one class or in all."""
 
     kept: int
@@ -54,23 +56,28 @@ class Overlap:
     new: int
     """The other boxes of b."""
     mean_iou: float
-    """Of the kept pairs; NaN without any."""
+    """The mean IoU of the kept pairs; NaN without any."""
     score_shift: float
     """The mean of b's score less a's, over the kept pairs; NaN unless both sides have scores."""
 
 
-class ImageOverlap(NamedTuple):
-    """An image's boxes, under a's id and name for it, or b's where a lacks it."""
+class ImageAgreement(NamedTuple):
+    """The counts of `agreement` on one image."""
 
     image_id: Id
+    """The image's id in a, or in b where a lacks the image."""
     name: str
+    """The image's name, from the same side."""
     kept: int
+    """Boxes that both sides have."""
     lost: int
+    """The other boxes of a."""
     new: int
+    """The other boxes of b."""
 
 
 @dataclass(frozen=True, eq=False)
-class Agreement(Overlap, Shown):
+class Agreement(AgreementCounts, Shown):
     """The outcome of `agreement`."""
 
     lost_by_cause: dict[str, int]
@@ -78,30 +85,30 @@ class Agreement(Overlap, Shown):
     smaller IoU; and how many lie on an "image" that b lacks, or are "absent" from it."""
     new_by_cause: dict[str, int]
     """The same for the new boxes, and what a has of them."""
-    per_class: dict[Id, Overlap] = field(repr=False)
-    """Of the classes with any box above the score threshold."""
+    per_class: dict[Id, AgreementCounts] = field(repr=False)
+    """The counts of each class that has a box above the score threshold."""
     class_names: dict[Id, str] = field(repr=False)
     """By a's ids. A class that only b has a name for goes by that name."""
     class_changes: list[tuple[str, str, int]] = field(repr=False)
     """The class in a, the class in b, and how often; the commonest first."""
-    worst_images: list[ImageOverlap] = field(repr=False)
+    worst_images: list[ImageAgreement] = field(repr=False)
     """Every image with a lost or new box; the one with most first."""
     image_count: int
-    """Of both sides together."""
+    """The number of images, of both sides together."""
     only_in_a: list[str] = field(repr=False)
     """The images that b does not mention, and on which a has a box that counts."""
     only_in_b: list[str] = field(repr=False)
-    """The same the other way."""
-    rows_a: Pairing = field(repr=False)
+    """The images that a does not mention, and on which b has a box that counts."""
+    rows_a: AgreementRows = field(repr=False)
     """What became of each row of a."""
-    rows_b: Pairing = field(repr=False)
+    rows_b: AgreementRows = field(repr=False)
     """What became of each row of b."""
     iou_threshold: float
     """The least IoU of a kept pair."""
     score_threshold: float
     """Scores must be greater. Labels always count."""
     has_scores: tuple[bool, bool] = field(repr=False)
-    """For a and b. Labels have none."""
+    """Whether a and b have scores. Labels have none."""
     sources: tuple[str, str] = field(repr=False)
     """How a and b were read."""
     joined_by: dict[str, str] = field(repr=False)
@@ -109,7 +116,7 @@ class Agreement(Overlap, Shown):
     warnings: list[str]
     """What you should know before quoting the counts."""
     inputs: tuple[Path, ...] = field(repr=False)
-    """The files that it came from."""
+    """The files that it came from. No export writes over them."""
 
 
 def agreement(
@@ -163,11 +170,13 @@ def agreement(
     return found
 
 
-def _pair(aligned: Alignment, counts: list[Array], iou_type: str, iou: float) -> list[Pairing]:
+def _pair(
+    aligned: Alignment, counts: list[Array], iou_type: str, iou: float
+) -> list[AgreementRows]:
     """With outcomes as numbers. Each round explains some of what the ones before left over."""
     joined = aligned.joined
     a, b = (
-        Pairing(
+        AgreementRows(
             np.where(own, np.where(is_on_other[side.images], ABSENT, IMAGE), BELOW),
             np.full(len(own), -1),
             np.full(len(own), np.nan),
@@ -215,7 +224,12 @@ def _closest_first(joined: Join, free_a: Array, protocol: Protocol) -> tuple[Arr
 
 
 def _summed_up(
-    a: Unpaired, b: Unpaired, aligned: Alignment, rows: list[Pairing], iou: float, score: float
+    a: Unpaired,
+    b: Unpaired,
+    aligned: Alignment,
+    rows: list[AgreementRows],
+    iou: float,
+    score: float,
 ) -> Agreement:
     joined, (rows_a, rows_b) = aligned.joined, rows
     kept, lost, new = rows_a.outcome == KEPT, rows_a.outcome < KEPT, rows_b.outcome < KEPT
@@ -226,9 +240,9 @@ def _summed_up(
         groups = of_a[kept], of_a[lost], of_b[new]
         return np.column_stack([np.bincount(each, minlength=count) for each in groups])
 
-    def overlap(counts: Array, sums: Array) -> Overlap:
+    def overlap(counts: Array, sums: Array) -> AgreementCounts:
         means = sums / counts[0] if counts[0] else np.full(2, math.nan)
-        return Overlap(*counts.tolist(), *means.tolist())
+        return AgreementCounts(*counts.tolist(), *means.tolist())
 
     class_names = joined.id_index.class_names
     by_class = tally(joined.truth.classes, joined.found.classes, len(class_names))
@@ -265,7 +279,7 @@ def _summed_up(
         class_names=class_names,
         class_changes=[(names[old], names[now], n) for (old, now), n in swaps.most_common()],
         worst_images=[
-            ImageOverlap(aligned.image_ids[each], aligned.image_names[each], *counts)
+            ImageAgreement(aligned.image_ids[each], aligned.image_names[each], *counts)
             for each, counts in zip(worst, by_image[worst].tolist(), strict=True)
         ],
         image_count=len(aligned.image_ids),
@@ -283,7 +297,7 @@ def _summed_up(
     )
 
 
-def _by_cause(rows: Pairing) -> dict[str, int]:
+def _by_cause(rows: AgreementRows) -> dict[str, int]:
     counts = np.bincount(rows.outcome, minlength=len(OUTCOMES)).tolist()
     return dict(zip(CAUSES, counts[: len(CAUSES)], strict=True))
 

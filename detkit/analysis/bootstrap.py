@@ -31,10 +31,24 @@ def confidence_interval(
     draws: int = 1000,
     seed: int = 0,
 ) -> tuple[float, float]:
-    """Where one of `result.metrics` would lie on very many more images of the same kind.
+    """A bootstrap confidence interval for mAP or another metric.
 
-    AP is biased upward in small classes, so the interval reaches further down than up.
-    It is (0, 1) where there are too few images to say, or most classes are in one image only.
+    It says where the metric would lie on very many more images of the same kind. AP is biased
+    upward in small classes, so the interval reaches further down than up.
+
+    Args:
+        result: The result of `evaluate`, or of an `Evaluator`.
+        metric: A key of `result.metrics`. "AP" is mAP.
+        confidence: The share of such intervals that should hold the true value.
+        draws: How many times the images are resampled.
+        seed: The seed of the random choices. The same seed gives the same result.
+
+    Returns:
+        The low and the high end, from 0 to 1. They are (0, 1), with a warning, if there are too few
+        images or most classes are in one image only.
+
+    Raises:
+        InputError: If there is no such metric, or an option is out of range.
     """
     definition, confidence = metric_definition(result, metric), as_confidence(confidence)
     count, value = len(result.image_ids), result.metrics[metric]

@@ -33,7 +33,9 @@ class Calibration(Shown):
     """The outcome of `calibration`. Every metric is an error from 0 to 1, or NaN if undefined."""
 
     metrics: dict[str, float]
-    """"D-ECE", "LaECE" and "LaACE"; and "LRP", which shows what the score threshold costs."""
+    """The errors "D-ECE", "LaECE" and "LaACE"; and "LRP", which shows what the score threshold
+    costs.
+    """
     min_score: float | str
     """The lowest score that counts, or in words where each class's comes from."""
     per_class: dict[Id, dict[str, float]] = field(repr=False)
@@ -44,15 +46,15 @@ class Calibration(Shown):
     iou_threshold: float = field(repr=False)
     """The least IoU of a match for D-ECE."""
     localization_iou: float = field(repr=False)
-    """The same for the other metrics."""
+    """The least IoU of a match for LaECE, LaACE and LRP."""
     official: bool = field(repr=False)
     """Whether the reference code's quirks are kept."""
     class_names: dict[Id, str] = field(repr=False)
-    """By class id."""
+    """The name of each class, by class id."""
     warnings: list[str] = field(repr=False)
     """What you should know before quoting a metric."""
     inputs: tuple[Path, ...] = field(repr=False)
-    """The files that it came from."""
+    """The files that it came from. No export writes over them."""
 
     @property
     def scope(self) -> str:
@@ -84,10 +86,11 @@ def calibration(
     """Measure whether scores mean what they say: D-ECE, LaECE and LaACE.
 
     Args:
-        result: From `evaluate`.
+        result: The result of `evaluate`, or of an `Evaluator`.
         min_score: Scores of at least this count. By default each class has its LRP-optimal one.
         iou_threshold: The least IoU of a match for D-ECE.
-        localization_iou: The same for LaECE, LaACE and LRP. At 0 even disjoint boxes match.
+        localization_iou: The least IoU of a match for LaECE, LaACE and LRP. At 0 even disjoint
+            boxes match.
         official: Keep the reference code's quirks, to compare with published numbers.
 
     Returns:

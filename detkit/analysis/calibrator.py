@@ -41,11 +41,28 @@ class Calibrator:
 
     @staticmethod
     def load(path: PathLike) -> "Calibrator":
-        """Read the JSON file that `save` wrote."""
+        """Read a calibrator from a file.
+
+        Args:
+            path: The JSON file that `save` wrote.
+
+        Returns:
+            The calibrator.
+
+        Raises:
+            InputError: If the file cannot be read, or holds no calibrator.
+        """
         return Calibrator(read_calibrator(Path(path)))
 
     def save(self, path: PathLike) -> None:
-        """Write a .json file, with every digit."""
+        """Write the calibrator to a file, with every digit.
+
+        Args:
+            path: A .json file.
+
+        Raises:
+            InputError: If the path has another suffix, cannot be written, or is one of `inputs`.
+        """
         check_calibrator_name(Path(path))
         check_output(Path(path), self.inputs)
         write_calibrator(self.parameters, Path(path))

@@ -33,21 +33,21 @@ class CalibratorFit(Shown):
     """The outcome of `fit_calibrator`."""
 
     calibrator: Calibrator
-    """Fitted on `fitted_images` alone."""
+    """The calibrator, fitted on `fitted_images` alone."""
     description: str
     """The method and its target, in words."""
     before: Calibration | None
-    """Of the raw scores on the held-out images, at the first thresholds. None without any."""
+    """The calibration of the raw scores on the held-out images. None if `holdout` is 0."""
     after: Calibration | None
-    """Of what the calibrator makes of the same images."""
+    """The calibration of the calibrated scores on the same images. None if `holdout` is 0."""
     fitted_images: Array = field(repr=False)
-    """Their ids."""
+    """The ids of the images that it was fitted on."""
     held_out_images: Array = field(repr=False)
-    """Their ids."""
+    """The ids of the images that it was judged on."""
     warnings: list[str] = field(repr=False)
     """What you should know before using it."""
     inputs: tuple[Path, ...] = field(repr=False)
-    """The files that it came from."""
+    """The files that it came from. No export writes over them."""
 
 
 def fit_calibrator(
@@ -66,17 +66,19 @@ def fit_calibrator(
     """Fit a mapping from scores to calibrated scores, and judge it on other images.
 
     Args:
-        result: From `evaluate`.
+        result: The result of `evaluate`, or of an `Evaluator`.
         method: "platt", which keeps the order of scores, or "isotonic", which makes ties.
         target: What a score is to predict: "iou", as LaECE asks, or "precision", as D-ECE does.
         per_class: A mapping for each class, not one for all. It needs far more images.
-        min_score: The lowest score kept, before and after the mapping. With None each class has
-            its LRP-optimal ones, as in papers; on few objects they fit chance.
+        min_score: The lowest score kept, before and after the mapping. With None each class has its
+            LRP-optimal ones, as in papers; on few objects they fit chance.
         holdout: The share of the images that judge it. With 0 all of them fit it, and none judges.
-        seed: For the random choice of those images.
-        iou_threshold: As `calibration` takes it.
-        localization_iou: As `calibration` takes it.
-        official: As `calibration` takes it. Classes without objects then take no part in the fit.
+        seed: The seed of the random choices. The same seed gives the same result.
+        iou_threshold: The least IoU of a match for D-ECE.
+        localization_iou: The least IoU of a match for LaECE, LaACE and LRP. At 0 even disjoint
+            boxes match.
+        official: Keep the reference code's quirks, to compare with published numbers. Classes
+            without objects then take no part in the fit.
 
     Returns:
         The calibrator, and the calibration of the held-out images before and after it.

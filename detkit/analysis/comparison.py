@@ -35,53 +35,70 @@ Draw = Callable[[Sequence[bootstrap.Measure]], list[Array]]
 
 @dataclass(frozen=True)
 class Difference:
+    """One metric of two models, with a confidence interval for their difference."""
+
     a: float
+    """The metric of model a, the baseline."""
     b: float
+    """The metric of model b."""
     interval: tuple[float, float]
-    """For b - a. It is (-1, 1) where there are too few images to say anything."""
+    """The low and the high end for b - a. It is (-1, 1) if there are too few images."""
 
     @property
     def difference(self) -> float:
+        """b - a. It is positive if b is better."""
         return self.b - self.a
 
     @property
     def significant(self) -> bool:
+        """Whether the interval excludes 0."""
         return self.interval[0] > 0 or self.interval[1] < 0
 
     @property
     def verdict(self) -> str:
-        """Of b: "better", "worse", "unclear" or "too few images"."""
+        """The verdict on b: "better", "worse", "unclear" or "too few images"."""
         if not self.interval[1] - self.interval[0] < 2:
             return TOO_FEW
         return "unclear" if not self.significant else "better" if self.b > self.a else "worse"
 
 
-class Change(NamedTuple):
+class ImageChange(NamedTuple):
     """An image's false positives and false negatives together, under each model."""
 
     image_id: Id
+    """The image's id."""
     errors_a: int
+    """FP + FN of model a."""
     errors_b: int
+    """FP + FN of model b."""
 
 
 @dataclass(frozen=True)
 class Comparison(Difference, Shown):
+    """The outcome of `compare` and `compare_results`."""
+
     metric: str
+    """The name of the metric that is compared."""
     confidence: float
+    """The share of such intervals that should hold the true value."""
     per_class: dict[Id, Difference] = field(repr=False)
-    """Widened so that the confidence holds for all classes at once."""
+    """The difference by class id. The intervals are widened to hold for all classes at once."""
     class_names: dict[Id, str] = field(repr=False)
+    """The name of each class, by class id."""
     score_thresholds: tuple[ScoreThresholds, ScoreThresholds]
-    """At which each model's errors are counted, and its precision, recall or F1."""
-    better_images: list[Change] = field(repr=False)
-    worse_images: list[Change] = field(repr=False)
-    """The largest change first."""
+    """For a and b: where errors are counted, and precision, recall or F1."""
+    better_images: list[ImageChange] = field(repr=False)
+    """The images on which b makes fewer errors, the largest change first."""
+    worse_images: list[ImageChange] = field(repr=False)
+    """The images on which b makes more errors, the largest change first."""
     warnings: list[str]
+    """What you should know before quoting a metric."""
     inputs: tuple[Path, ...] = field(repr=False)
+    """The files that it came from. No export writes over them."""
     image_count: int
     """How many images the two were compared on."""
     iou_threshold: float
-    """Of a match, for all that is counted at `score_thresholds`."""
+    """The least IoU of a match, for all that is counted at `score_thresholds`."""
 
     def gate(self, max_drop: float) -> Gate:
         """Pass b only if the interval rules out that its metric is more than `max_drop` lower.
@@ -122,9 +139,40 @@ def compare(
     iou_threshold: float = 0.5,
     score_threshold: ScoreThresholds | None = None,
 ) -> Comparison:
-    """`evaluate` both models, and then `compare_results`.
+    """Test whether model b is better than model a: `evaluate` both, then `compare_results`.
 
     Where a model's file needs options, pass the table that `read_detections` makes of it.
+
+    Args:
+        truth: The ground truth: a `GroundTruth`, or a path or data that `read_truth` takes.
+        found_a: The baseline's detections: a `Detections`, or a path or data that `read_detections`
+            takes.
+        found_b: The other model's detections, on the same images.
+        protocol: A `Protocol`, or its name: "coco", "voc07", "voc12", "dota", "lvis", "lvis-fixed",
+            "openimages", "ultralytics" or "ultralytics-8.4.277". By default "coco", unless the
+            ground truth has the fields of LVIS or Open Images.
+        iou_type: What is compared: "bbox", "segm" (masks), "boundary", "keypoints" or "obb"
+            (oriented boxes). By default the protocol's, or "obb" if both sides have oriented boxes.
+        check_conventions: Refuse a systematic mistake in the boxes or classes, such as a wrong box
+            format, with an error that says how to read them.
+        metric: One of the protocol's, such as "AP" (mAP); or "precision", "recall" or "F1", as
+            `Result.counts` gives them. Letter case does not matter.
+        confidence: The share of such intervals that should hold the true value.
+        draws: How many times the images are resampled.
+        seed: The seed of the random choices. The same seed gives the same result.
+        iou_threshold: The least IoU of a match, for each image's errors and for precision, recall
+            and F1.
+        score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping from
+            class id or name to threshold. A class with None or no entry is left out, unless "*" has
+            one for it. It applies to the same counts. By default each model has that of its best
+            F1, or 0.25 if `metric` is precision, recall or F1.
+
+    Returns:
+        The difference with its interval, overall and by class, and the images that changed. Its
+        `warnings` are also raised, as `DetkitWarning`.
+
+    Raises:
+        InputError: If `evaluate` refuses either model, or the metric is unknown or undefined.
     """
     rules = Rules.of(protocol, iou_type=iou_type)
     truth, results = as_truth(truth, rules.stated), []
@@ -155,13 +203,31 @@ def compare_results(
     iou_threshold: float = 0.5,
     score_threshold: ScoreThresholds | None = None,
 ) -> Comparison:
-    """How much better b's `metric` is than a's on one ground truth, overall and for each class.
+    """Test whether b's mAP, or another metric, is better than a's.
 
-    Both models are scored on the same `draws` resamples of the images. The images that got better
-    and worse are counted at `iou_threshold`, and at each model's best F1 or at `score_threshold`.
+    Both models are scored on the same resamples of the images: a paired bootstrap.
 
-    `metric` is one of the protocol's, or "precision", "recall" or "F1", in any letter case. Those
-    three are what `Result.counts` gives at the two thresholds, and by default at a score of 0.25.
+    Args:
+        a: The baseline's result.
+        b: Another model's result, on the same ground truth.
+        metric: One of the protocol's, such as "AP" (mAP); or "precision", "recall" or "F1", as
+            `Result.counts` gives them. Letter case does not matter.
+        confidence: The share of such intervals that should hold the true value.
+        draws: How many times the images are resampled.
+        seed: The seed of the random choices. The same seed gives the same result.
+        iou_threshold: The least IoU of a match, for each image's errors and for precision, recall
+            and F1.
+        score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping from
+            class id or name to threshold. A class with None or no entry is left out, unless "*" has
+            one for it. It applies to the same counts. By default each model has that of its best
+            F1, or 0.25 if `metric` is precision, recall or F1.
+
+    Returns:
+        The difference with its interval, overall and by class, and the images that changed.
+
+    Raises:
+        InputError: If the results differ in protocol or ground truth, or the metric is unknown or
+            undefined.
     """
     if a.protocol != b.protocol:
         raise InputError("the two results must be of one protocol")
@@ -310,9 +376,9 @@ def _difference(a: float, b: float, margin: float) -> Difference:
     return Difference(a, b, (low, high))
 
 
-def _changes(images: Array, errors: Array, gains: Array) -> list[Change]:
+def _changes(images: Array, errors: Array, gains: Array) -> list[ImageChange]:
     order = np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)]
-    return list(map(Change, images[order].tolist(), *errors[:, order].tolist()))
+    return list(map(ImageChange, images[order].tolist(), *errors[:, order].tolist()))
 
 
 def _coverage_notes(a: Result, b: Result, metric: str, cut: ScoreThresholds) -> Iterator[str]:

@@ -20,6 +20,8 @@ from detkit.tables.ids import Id
 
 @dataclass(frozen=True, eq=False)
 class DetectionConfusion(Shown):
+    """The outcome of `detection_confusion`."""
+
     table: Array
     """(true class, detected class), with a last row and column for the background.
 
@@ -27,13 +29,22 @@ class DetectionConfusion(Shown):
     column to its FP.
     """
     classes: list[Id] = field(repr=False)
+    """The class id of each row and column, without the background."""
     names: list[str] = field(repr=False)
+    """The name of each of `classes`."""
     iou_threshold: float
+    """The least IoU of a match."""
     score_threshold: ScoreThresholds
+    """Only detections with a greater score are counted."""
     inputs: tuple[Path, ...] = field(repr=False)
+    """The files that it came from. No export writes over them."""
 
     def mix_ups(self) -> list[tuple[str, str, int]]:
-        """The true class, the class that it was taken for, and how often; commonest first."""
+        """List the pairs of classes that were confused.
+
+        Returns:
+            (true class name, detected class name, count), the most common first.
+        """
         true, detected = np.nonzero(self.table[:-1, :-1])
         cells = zip(
             true.tolist(), detected.tolist(), self.table[true, detected].tolist(), strict=True
@@ -45,8 +56,25 @@ class DetectionConfusion(Shown):
 def detection_confusion(
     result: Result, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
 ) -> DetectionConfusion:
-    """Objects are matched within their class first, as for `counts`, and the rest across
-    classes."""
+    """The confusion matrix of a detector, with a row and a column for the background.
+
+    Objects are first matched within their class, as in `Result.counts`. The rest are then matched
+    across classes.
+
+    Args:
+        result: The result of `evaluate`, or of an `Evaluator`.
+        iou_threshold: The least IoU of a match.
+        score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping from
+            class id or name to threshold. A class with None or no entry is left out, unless "*" has
+            one for it.
+
+    Returns:
+        The counts by true class and detected class.
+
+    Raises:
+        InputError: If an `Evaluator` did not keep its tables, or there are too many classes for a
+            matrix.
+    """
     joined, background = state_of(result).joined, len(result.classes)
     check_class_count(background)
     protocol, scores = state_of(result).at_threshold(iou_threshold), joined.found_table.scores
@@ -91,7 +119,22 @@ def worst_images(
     *,
     count: int = 10,
 ) -> dict[Id, Counts]:
-    """The images with the most false positives and false negatives together, worst first."""
+    """Find the images with the most false positives and false negatives together.
+
+    Args:
+        result: The result of `evaluate`, or of an `Evaluator`.
+        iou_threshold: The least IoU of a match.
+        score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping from
+            class id or name to threshold. A class with None or no entry is left out, unless "*" has
+            one for it.
+        count: The most images to list.
+
+    Returns:
+        The counts by image id, the worst first. Images without errors are left out.
+
+    Raises:
+        InputError: If `count` is negative, or the thresholds seem to be for other classes.
+    """
     counts = OperatingPoint.of(state_of(result), iou_threshold, score_threshold).by_image()
     errors = counts[:, 1:].sum(axis=1)
     order = np.argsort(-errors, kind="stable")[

@@ -21,18 +21,26 @@ from detkit.tables import Detections
 
 @dataclass(frozen=True, eq=False)
 class ErrorBreakdown(Shown):
+    """The outcome of `error_breakdown`."""
+
     iou_threshold: float
+    """The least IoU of a match."""
     ap: float
-    """At that one threshold."""
+    """The mAP at `iou_threshold`, from 0 to 1."""
     counts: dict[str, int]
+    """The number of errors of each kind: "class", "localisation", "both", "duplicate", "background"
+    and "missed".
+    """
     costs: dict[str, float]
     """The AP gained by fixing one kind alone; also for all "false positives" and "false
     negatives". They do not add up."""
     missed: Array = field(repr=False)
-    """A mask over the objects: those unfound that no class or localisation error explains."""
+    """(objects,) booleans: the false negatives that no class or localisation error explains."""
     found: Detections = field(repr=False)
+    """The detections that `kinds` refers to."""
     _codes: Array = field(repr=False)
     inputs: tuple[Path, ...] = field(repr=False)
+    """The files that it came from. No export writes over them."""
 
     @property
     def kinds(self) -> Array:
@@ -41,10 +49,25 @@ class ErrorBreakdown(Shown):
         return kinds
 
     def missing_labels(self, score_threshold: float = 0.5) -> Detections:
-        """Confident false positives that no labeled object explains, best score first."""
+        """Find confident false positives that no labeled object explains.
+
+        Args:
+            score_threshold: Only greater scores count.
+
+        Returns:
+            The detections with a "background" or "both" error, best score first.
+        """
         return self.found[self.missing_label_rows(score_threshold)]
 
     def missing_label_rows(self, score_threshold: float = 0.5) -> Array:
+        """Find the rows of `missing_labels`.
+
+        Args:
+            score_threshold: Only greater scores count.
+
+        Returns:
+            Their indices in `found`, best score first.
+        """
         unexplained = (self._codes == BACKGROUND) | (self._codes == BOTH)
         confident = self.found.scores > as_number(score_threshold, "score_threshold")
         rows = np.flatnonzero(unexplained & confident)
@@ -54,12 +77,25 @@ class ErrorBreakdown(Shown):
 def error_breakdown(
     result: Result, iou_threshold: float = 0.5, *, background_iou: float | None = None
 ) -> ErrorBreakdown:
-    """Sort the errors of all the detections that the protocol's AP counts.
+    """Sort the errors into kinds, and measure how much mAP each kind costs.
+
+    It covers all the detections that the protocol's AP counts.
 
     A false positive is the first of these that fits: "localisation" if its best IoU with its own
     class is from `background_iou` (0.1) to below `iou_threshold`; "class" if it matches another
     class; "duplicate" if it matches its own; "both" if it exceeds `background_iou` with any object;
     and else "background".
+
+    Args:
+        result: The result of `evaluate`, or of an `Evaluator`.
+        iou_threshold: The least IoU of a match.
+        background_iou: The IoU below which a detection is on the background. By default 0.1.
+
+    Returns:
+        The count and the cost of each kind, and each detection's kind.
+
+    Raises:
+        InputError: If an `Evaluator` did not keep its tables, or a threshold is out of range.
     """
     outcomes = outcomes_of(state_of(result), iou_threshold, background_iou)
     joined, is_large = state_of(result).joined, result.detection_count >= THREADS_FROM

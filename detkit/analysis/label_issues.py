@@ -31,17 +31,21 @@ class LabelIssues(Shown):
     result: Result = field(repr=False)
     """What the rows refer to."""
     inputs: tuple[Path, ...] = field(repr=False)
+    """The files that it came from. No export writes over them."""
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def rows(self) -> dict[str, Array]:
-        """The issues as a table.
+        """The issues as a table. What does not exist is "", -1 or NaN.
+
+        The columns are "kind", "score", "image_id" and "file_name"; the label's "class_id",
+        "class", "x1", "y1", "x2", "y2", "annotation_id" and "truth_row"; and the detection's
+        "suggested_class_id", "suggested_class", "suggested_x1" to "suggested_y2", "detection_score"
+        and "found_row".
 
         Returns:
-            Columns of equal length, as `pandas.DataFrame` takes them. "class" and "x1" to "y2" are
-            the label's, and "suggested_class" and "suggested_x1" to "suggested_y2" the detection's.
-            What does not exist is "", -1 or NaN. docs/label-issues.md lists the others.
+            Columns of equal length, as `pandas.DataFrame` takes them.
         """
         joined = state_of(self.result).joined
         labels, detections = self.truth_rows, self.found_rows
@@ -85,7 +89,7 @@ def label_issues(
     these labels, and keep its low-scoring detections.
 
     Args:
-        result: What `evaluate` gave.
+        result: The result of `evaluate`, or of an `Evaluator`.
         iou_threshold: The least IoU of a match.
         min_suspicion: The least score to list; 0 lists all. By default, those worth a look.
 

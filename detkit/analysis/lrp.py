@@ -33,7 +33,9 @@ class Lrp(Shown):
     """The outcome of `lrp`. Every metric is an error from 0 to 1, or NaN if it is undefined."""
 
     metrics: dict[str, float]
-    """"oLRP", its components "oLRP_loc", "oLRP_FP" and "oLRP_FN", and "oLRP_small" and so on."""
+    """The error "oLRP"; its components "oLRP_loc", "oLRP_FP" and "oLRP_FN"; and by size,
+    "oLRP_small" and so on.
+    """
     per_class: dict[Id, dict[str, float]] = field(repr=False)
     """Each class's own metrics, and "min_score": the lowest score that its optimum includes."""
     thresholds: ClassThresholds = field(repr=False)
@@ -44,14 +46,14 @@ class Lrp(Shown):
     warnings: list[str] = field(repr=False)
     """What you should know before quoting a metric."""
     inputs: tuple[Path, ...] = field(repr=False)
-    """The files that it came from."""
+    """The files that it came from. No export writes over them."""
 
 
 def lrp(result: Result, iou_threshold: float = 0.5) -> Lrp:
     """Optimal LRP (Oksuz et al.), under the result's rules of matching and its largest cap.
 
     Args:
-        result: From `evaluate`.
+        result: The result of `evaluate`, or of an `Evaluator`.
         iou_threshold: The least IoU of a match, from 0 to below 1.
 
     Returns:

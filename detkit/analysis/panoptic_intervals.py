@@ -23,11 +23,11 @@ def panoptic_interval(
     """How far a metric could move on another sample of images of the same kind.
 
     Args:
-        result: Of `evaluate_panoptic`, or of a `PanopticEvaluator`.
-        metric: One of `result.metrics`.
+        result: The result of `evaluate_panoptic`, or of a `PanopticEvaluator`.
+        metric: A key of `result.metrics`.
         confidence: The share of such intervals that should hold the true value.
         draws: How many times the images are resampled.
-        seed: The same seed gives the same interval.
+        seed: The seed of the random choices. The same seed gives the same result.
 
     Returns:
         The two ends. They are (0, 1) where there are too few images to say.
@@ -55,11 +55,11 @@ def compare_panoptic(
 
     Args:
         a: The baseline's result.
-        b: Another model's, on the same ground truth.
+        b: Another model's result, on the same ground truth.
         metric: One of their `metrics`.
-        confidence: The share of such intervals that should hold the true difference.
+        confidence: The share of such intervals that should hold the true value.
         draws: How many times the images are resampled.
-        seed: The same seed gives the same interval.
+        seed: The seed of the random choices. The same seed gives the same result.
 
     Returns:
         The values `a` and `b`, their `difference`, its `interval`, and a `verdict` on b.

@@ -30,14 +30,17 @@ from detkit.tables.detections import DecodedDetections
 SETTINGS_AT_ONCE = 8  # suppressed in turn, to be timed fairly, and then scored side by side
 
 
-class Setting(NamedTuple):
+class NmsSetting(NamedTuple):
+    """A kind of NMS with its parameter."""
+
     method: str
+    """The kind of NMS, as `postprocess` takes it."""
     value: float
     """Its IoU threshold or, for "soft-gaussian", its sigma."""
 
     @property
     def options(self) -> dict[str, Any]:
-        """For `postprocess`."""
+        """The setting as keyword arguments for `postprocess`."""
         name = "sigma" if self.method == "soft-gaussian" else "iou_threshold"
         return {"method": self.method, name: self.value}
 
@@ -45,17 +48,22 @@ class Setting(NamedTuple):
         return f"{self.method}, {'sigma' if 'sigma' in self.options else 'IoU'} {self.value:g}"
 
 
-DEFAULT_SETTING = Setting("greedy", DEFAULT_IOU)
+DEFAULT_SETTING = NmsSetting("greedy", DEFAULT_IOU)
 
 
-class Trial(NamedTuple):
-    setting: Setting
+class NmsTrial(NamedTuple):
+    """The metrics that one NMS setting gave in `tune_nms`."""
+
+    setting: NmsSetting
+    """The setting that was tried."""
     ap: float
+    """The protocol's mAP, from 0 to 1."""
     f1: float
+    """The F1 at `score_threshold`."""
     score_threshold: float
-    """For that F1: the best on the tuning split."""
+    """The score threshold with the best F1 on the tuning split."""
     seconds: float
-    """Of NMS, for one image."""
+    """The time that NMS took for one image, in seconds."""
 
 
 class Survivors(NamedTuple):
@@ -80,9 +88,9 @@ class Sweep:
         )
         polygons = None if table.polygons is None else table.polygons[side.by_image]
         self.candidates = Candidates(boxes, scores, labels, side.image_starts, polygons)
-        self.kept_counts: dict[Setting, int] = {}
+        self.kept_counts: dict[NmsSetting, int] = {}
 
-    def suppress(self, setting: Setting) -> Survivors:
+    def suppress(self, setting: NmsSetting) -> Survivors:
         rule = self.rule._replace(**setting.options)
 
         side, scores = self.joined.found, self.joined.found_table.scores
@@ -109,20 +117,20 @@ class Sweep:
         conventions.check_conventions(join(self.joined.truth_table, self.joined.found_table[kept]))
 
     def trials(
-        self, settings: list[Setting], protocol: Protocol, match_iou: float
-    ) -> dict[Setting, Trial]:
+        self, settings: list[NmsSetting], protocol: Protocol, match_iou: float
+    ) -> dict[NmsSetting, NmsTrial]:
         joined, for_ap = self.joined, replace(protocol, area_ranges={})
         index = for_ap.threshold_index(match_iou)
         for_f1 = replace(for_ap, iou_thresholds=[match_iou]) if index is None else for_ap
         problems = {each: match_problem(joined, each) for each in {for_ap, for_f1}}
 
-        def measure(run: tuple[Setting, Survivors]) -> Trial:
+        def measure(run: tuple[NmsSetting, Survivors]) -> NmsTrial:
             setting, (kept, scores, seconds) = run
             ranking = rank(joined.found.only(kept), scores, len(joined.classes), for_ap)
             matches = {each: match(own, ranking, each)[0] for each, own in problems.items()}
             ap = mean_of(by_class(matches[for_ap], for_ap.metrics["AP"]))
             threshold, counts = matches[for_f1].best_f1(matches[for_f1].outcomes(index or 0), None)
-            return Trial(setting, ap, counts.f1, threshold, seconds)
+            return NmsTrial(setting, ap, counts.f1, threshold, seconds)
 
         trials, is_large = [], len(joined.found_table) >= THREADS_FROM
         for start in range(0, len(settings), SETTINGS_AT_ONCE):
@@ -132,7 +140,7 @@ class Sweep:
             trials += thread_map(measure, runs, worthwhile=is_large)
         return {trial.setting: trial for trial in trials}
 
-    def result(self, setting: Setting, protocol: Protocol) -> Result:
+    def result(self, setting: NmsSetting, protocol: Protocol) -> Result:
         kept, scores, _ = self.suppress(setting)
         found = self.joined.found_table.replace_unchecked(scores=scores)[kept]
         return score(join(self.joined.truth_table, found), protocol)

@@ -58,7 +58,20 @@ class Choice(NamedTuple):
 
 
 class Thresholds(Shown, ClassThresholds):
-    """Each class's score threshold; None where none is safe. `postprocess` takes it as it is."""
+    """A dict from class id to score threshold; None where no threshold is safe.
+
+    `choose_thresholds` makes it. `postprocess` and `Result.counts` take it as it is.
+
+    Attributes:
+        goal: The goal, in words.
+        per_class: Whether each class has a threshold of its own.
+        overall: The one threshold of all classes, unless `per_class`.
+        class_names: The name of each class, by class id.
+        counts: By class id, the `Counts` at its threshold on the tuning images.
+        notes: By class id, a remark on its threshold, such as why it has none.
+        reachable: For classes with too little data, the strictest goal that would give a threshold.
+        warnings: What you should know before using the thresholds.
+    """
 
     def __init__(
         self, choices: dict[Id, Choice], overall: Choice | None, goal: str, result: Result
@@ -67,15 +80,24 @@ class Thresholds(Shown, ClassThresholds):
         super().__init__(values, overall.threshold if overall else None, result.class_names)
         self.goal, self.per_class, self.inputs = goal, overall is None, result.inputs
         self.counts = {key: choice.counts for key, choice in choices.items()}
-        """On the images that chose them."""
         self.notes = {key: choice.note for key, choice in choices.items() if choice.note}
         goals = {key: choice.reachable for key, choice in choices.items() if choice.reachable}
         self.reachable = {key: each.limit for key, each in goals.items()}
-        """For classes with too little data, the strictest limit that would give a threshold."""
         self.warnings = [*result.warnings, *self._threshold_warnings(), *self._advice(goals)]
 
     def for_model(self, classes: Sequence[Id] | Mapping[int, Id] | str) -> list[float | None]:
-        """By the model's own class numbers, given the id or name of each, or "coco80"."""
+        """List the thresholds by the model's own class numbers.
+
+        Args:
+            classes: The id or name of each of the model's classes: a list from class 0, a mapping
+                from number, or "coco80".
+
+        Returns:
+            A threshold for each class from 0, for `postprocess`. None leaves a class out.
+
+        Raises:
+            InputError: If a class has a threshold, but is not among the model's.
+        """
         if isinstance(classes, str):
             check_choice("classes", classes, ["coco80"])
             classes = NAMED_MAPS[classes]
@@ -127,13 +149,28 @@ def choose_thresholds(
     per_class: bool = True,
     iou_threshold: float = 0.5,
 ) -> Thresholds:
-    """A score threshold for each class or, unless `per_class`, one for all classes pooled.
+    """Choose score thresholds that meet a goal, or that give the best F1.
 
-    With no goal it has the best F1. For `min_precision` or `max_fp_per_image` it has the most
-    recall that they allow, and for `min_recall` it is the highest that will do.
+    Give at most one goal. For `min_precision` or `max_fp_per_image`, the threshold has the most
+    recall that the goal allows. For `min_recall`, it is the highest that meets the goal.
 
-    A goal is met on a new set of images as large as this one as often as `confidence` says. With
-    None it is read off the curve, and missed on new images about half of the time.
+    Args:
+        result: The result of `evaluate`, or of an `Evaluator`.
+        min_precision: The least precision, from 0 to 1.
+        min_recall: The least recall, from 0 to 1.
+        max_fp_per_image: The most false positives for an image, on average.
+        confidence: How often the goal should hold on a new set of as many images. With None the
+            threshold is read off the curve, and misses the goal on new images about half of the
+            time.
+        per_class: Choose a threshold for each class. False chooses one for all classes pooled.
+        iou_threshold: The least IoU of a match.
+
+    Returns:
+        The threshold of each class; None where none is safe.
+
+    Raises:
+        InputError: If there are several goals, a goal is out of range, or `confidence` is changed
+            without a goal.
     """
     goal = _goal(min_precision, min_recall, max_fp_per_image, len(result.image_ids))
     wording = f"{goal or 'the best F1'} at IoU >= {iou_threshold:g}"

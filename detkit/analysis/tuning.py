@@ -22,7 +22,7 @@ from detkit._core.files import PathLike
 from detkit._core.shown import Shown
 from detkit.analysis import bootstrap
 from detkit.analysis.comparison import Comparison, compare_results
-from detkit.analysis.sweep import Setting, Sweep, Trial
+from detkit.analysis.sweep import NmsSetting, NmsTrial, Sweep
 from detkit.evaluation.evaluate import as_tables, fitted, refuse_crowds_alone
 from detkit.evaluation.join import join
 from detkit.evaluation.operating_points import OperatingPoint
@@ -43,24 +43,29 @@ USUAL_SIGMAS = (0.1, 0.3, 0.5)
 
 @dataclass(frozen=True, eq=False)
 class Tuning(Shown):
-    trials: list[Trial] = field(repr=False)
-    """On the tuning split."""
-    best: Trial
-    held_out: Trial | None
-    """The best setting, on the other images."""
-    default_held_out: Trial | None
-    """The default setting, on the held-out images."""
+    """The outcome of `tune_nms`."""
+
+    trials: list[NmsTrial] = field(repr=False)
+    """Every setting's metrics on the tuning split."""
+    best: NmsTrial
+    """The best of `trials`."""
+    held_out: NmsTrial | None
+    """The best setting's metrics on the held-out images. None if `holdout` is 0."""
+    default_held_out: NmsTrial | None
+    """The default setting's metrics on the held-out images. None if `holdout` is 0."""
     gain: Comparison | None = field(repr=False)
-    """From the default to the best setting, in AP on the held-out images."""
-    recommended: Trial
+    """The change in mAP from the default to the best setting, on the held-out images, if any."""
+    recommended: NmsTrial
     """The best setting if the held-out images favor it, or `holdout` is 0; else the default."""
     options: dict[str, Any]
-    """For `postprocess` to give the recommended setting's metrics."""
+    """Keyword arguments with which `postprocess` gives the recommended setting's metrics."""
     image_counts: tuple[int, int]
-    """Of the tuning split, and of the held-out split."""
+    """The number of images in the tuning split, and in the held-out split."""
     warnings: list[str]
+    """What you should know before quoting a metric."""
     inputs: tuple[Path, ...] = field(repr=False)
-    default: Setting
+    """The files that it came from. No export writes over them."""
+    default: NmsSetting
     """What the best setting had to beat: greedy NMS at `default_iou`."""
 
 
@@ -85,13 +90,44 @@ def tune_nms(
     head: Head | str | None = None,
     **decoding: Any,
 ) -> Tuning:
-    """Try each of the `methods` at each of the `iou_thresholds`, or "soft-gaussian" at each sigma.
+    """Find the NMS setting with the best mAP or F1.
 
-    `candidates` are detections before NMS; or, with a `head`, raw outputs for `decode`, which
-    takes any further options. The setting with the `best` "AP" or "F1" (at `match_iou`) is chosen
-    on some images, and recommended over the default only if it wins by more than chance on the
-    `holdout` share. The default is greedy NMS at `default_iou`. The three options before `head`
-    are `postprocess`'s.
+    The best setting is chosen on a tuning split. It is recommended over the default only if it wins
+    by more than chance on the held-out images.
+
+    Args:
+        truth: The ground truth: a `GroundTruth`, or a path that `read_truth` takes.
+        candidates: Detections before NMS, as a table or a path. With `head`, the raw outputs.
+        protocol: A `Protocol`, or its name: "coco", "voc07", "voc12", "dota", "lvis", "lvis-fixed",
+            "openimages", "ultralytics" or "ultralytics-8.4.277". By default "coco", unless the
+            ground truth has the fields of LVIS or Open Images.
+        iou_type: What is compared: "bbox", "segm" (masks), "boundary", "keypoints" or "obb"
+            (oriented boxes). By default the protocol's, or "obb" if both sides have oriented boxes.
+        check_conventions: Refuse a systematic mistake in the boxes or classes, such as a wrong box
+            format, with an error that says how to read them.
+        methods: The kinds of NMS to try, as `postprocess` names them. By default all but "darknet";
+            for oriented boxes only "greedy".
+        iou_thresholds: The NMS IoU thresholds to try with each method but "soft-gaussian".
+        default_iou: The IoU threshold of the default setting, which is greedy NMS.
+        soft_sigmas: The sigmas to try with "soft-gaussian".
+        best: The metric to maximize: "AP" (mAP) or "F1".
+        match_iou: The least IoU of a match, for F1.
+        holdout: The share of the images that is held out. With 0 the best setting is always
+            recommended.
+        seed: The seed of the random choices. The same seed gives the same result.
+        score_threshold: Only candidates with a greater score enter NMS.
+        class_agnostic: Let boxes of different classes suppress each other.
+        max_detections: The most detections to keep for an image. None is no cap.
+        head: How to read the outputs: a `detkit.heads` object, or its name.
+        **decoding: With `head`, any other option of `decode`.
+
+    Returns:
+        Every trial, the recommended setting, and its options for `postprocess`. Its `warnings` are
+        also raised, as `DetkitWarning`.
+
+    Raises:
+        InputError: If a side cannot be read, no candidate passes `score_threshold`, or the tuning
+            split has no objects.
     """
     check_choice("best", best := str(best).upper(), ("AP", "F1"))
     rules = Rules.of(protocol, iou_type=iou_type)
@@ -106,7 +142,7 @@ def tune_nms(
     found = found if (passes := found.scores > floor).all() else found[passes]
     if not len(found):
         raise InputError(f"no candidate has a score above {floor:g}")
-    baseline = Setting("greedy", as_fraction(default_iou, "default_iou"))
+    baseline = NmsSetting("greedy", as_fraction(default_iou, "default_iou"))
     settings = _settings(methods, iou_thresholds, soft_sigmas, found.polygons is not None)
     rule = Suppression(
         "", 0, 0, floor, class_agnostic, NO_CAP, as_cap(max_detections, "max_detections")
@@ -168,7 +204,9 @@ def tune_nms(
     )
 
 
-def _wins_in_f1(results: list[Result], trials: list[Trial], iou: float, confidence: float) -> bool:
+def _wins_in_f1(
+    results: list[Result], trials: list[NmsTrial], iou: float, confidence: float
+) -> bool:
     """Whether the second's F1 is higher by more than chance, by a jackknife over the images."""
     left_out = []
     for result, trial in zip(results, trials, strict=True):
@@ -184,7 +222,7 @@ def _wins_in_f1(results: list[Result], trials: list[Trial], iou: float, confiden
     return bool(trials[1].f1 - trials[0].f1 > margin)
 
 
-def _merit(metric: str, default_iou: float, trial: Trial) -> tuple[float, int, float]:
+def _merit(metric: str, default_iou: float, trial: NmsTrial) -> tuple[float, int, float]:
     """Of equals, the one nearest the default. Rounding keeps a sum's last bits from choosing."""
     method, value = trial.setting
     return (
@@ -201,7 +239,7 @@ def check_tunable(uses_nms: bool) -> None:
 
 def _settings(
     methods: Sequence[str] | None, thresholds: ArrayLike, sigmas: ArrayLike, is_oriented: bool
-) -> list[Setting]:
+) -> list[NmsSetting]:
     if methods is None:
         methods = USUAL_METHODS[:1] if is_oriented else USUAL_METHODS
     thresholds = [as_fraction(each, "an IoU threshold") for each in np.ravel(thresholds).tolist()]
@@ -210,7 +248,8 @@ def _settings(
     for method in [methods] if isinstance(methods, str) else methods:
         check_choice("a method", method, METHODS)
         settings += [
-            Setting(method, each) for each in (sigmas if method == "soft-gaussian" else thresholds)
+            NmsSetting(method, each)
+            for each in (sigmas if method == "soft-gaussian" else thresholds)
         ]
     if not settings:
         raise InputError("there is no setting to try")

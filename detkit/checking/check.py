@@ -43,11 +43,15 @@ def check(
         truth: Anything that `read_truth` takes. Reading goes on past faults.
         photos: The folder of the images, if they are not where such data sets keep them.
         split: Check this split alone. By default all are checked, and compared for leaks.
-        format: As in `read_truth`, like the four that follow.
-        names: The classes' names.
-        image_sizes: A CSV file of the sizes that the labels lack, or a folder of the images.
-        box_format: Of the boxes, if it is not the format's own.
-        class_field: The column or attribute that holds the class.
+        format: The name of the format, such as "coco", "yolo", "voc" or "csv". By default it is
+            recognized.
+        names: The names of the classes, as a file, a list from class 0, or a mapping. They name
+            classes that are numbers, or list those that are names.
+        image_sizes: A CSV file of the images' sizes, or a folder of the images, for labels that
+            lack them.
+        box_format: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh" (center and
+            size). By default the format's own.
+        class_field: The column or attribute that holds the class, where several could.
 
     Returns:
         The findings, and each split's class balance, sizes and objects an image.

@@ -44,17 +44,17 @@ class Finding(NamedTuple):
     file: str | None = None
     """The label file or the photo."""
     line: int | None = None
-    """In a text file, from 1."""
+    """The line in a text file, from 1."""
     record: int | None = None
-    """In a JSON list, from 0."""
+    """The place in a JSON list, from 0."""
     object: int | None = None
-    """In an XML file, from 0."""
+    """The place among an XML file's objects, from 0."""
     where: str = ""
     """The file, and the line, record or object, in words."""
     image: str | None = None
     """The image's name."""
     class_name: str | None = None
-    """Of the box."""
+    """The name of the box's class."""
     box: Box | None = None
     """x1, y1, x2, y2: in pixels, or in fractions if a YOLO image's size is unknown."""
     photo: str | None = None
@@ -67,7 +67,7 @@ class SplitSummary(NamedTuple):
     """What could be read of one split."""
 
     name: str
-    """Empty if the data set has no splits."""
+    """The split's name; empty if the data set has no splits."""
     images: int
     """How many images it has."""
     photos: int
@@ -95,6 +95,7 @@ class LabelCheck(Shown):
     warnings: list[str]
     """What the readers noticed, and which checks had nothing to work with."""
     inputs: tuple[Path, ...]
+    """The files that it came from. No export writes over them."""
 
     @property
     def counts(self) -> dict[str, int]:

@@ -31,11 +31,26 @@ def confusion_matrix(
     min_margin: float | None = None,
     class_axis: int | None = None,
 ) -> ConfusionMatrix:
-    """Of labels or label maps of any shape: numbers from 0, or names.
+    """The confusion matrix of a classifier, or of semantic segmentation.
 
-    Samples whose truth is `ignore_index` are left out. `predicted` may also be probabilities, with
-    one more axis; a sample is then rejected unless its best probability is greater than
-    `min_confidence`, and leads the second by more than `min_margin`.
+    Args:
+        truth: The true labels, of any shape: numbers from 0, or names.
+        predicted: Labels of the same shape, or probabilities with one more axis.
+        num_classes: The number of classes. By default the data tells.
+        ignore_index: Samples with this true label are left out.
+        min_confidence: With probabilities, reject a sample unless its best one is greater than
+            this.
+        min_margin: With probabilities, reject a sample unless its best one leads the second by more
+            than this.
+        class_axis: The axis of the probabilities that holds the classes. By default the shapes
+            tell.
+
+    Returns:
+        The counts, with accuracy, IoU, Dice and other metrics.
+
+    Raises:
+        InputError: If the shapes differ, a label is out of range, or rejecting is asked for without
+            probabilities.
     """
     truth, predicted = as_array(truth, "truth"), as_array(predicted, "predicted")
     if num_classes is not None and as_count(num_classes, "num_classes", least=1) > MAX_CLASSES:

@@ -30,16 +30,21 @@ FILES_AT_ONCE = 64
 WORST_KEPT = 10
 
 
-class FolderResult(NamedTuple):
+class LabelMapResult(NamedTuple):
+    """The outcome of `evaluate_label_maps`."""
+
     matrix: ConfusionMatrix
+    """The confusion matrix of all pixels. Its `mean_iou` is the mIoU."""
     images: int
+    """The number of images."""
     worst: list[tuple[float, str]]
-    """The lowest mean IoUs of single images, with their stems."""
+    """(mean IoU, file stem) of up to 10 images, the worst first."""
     is_binary: bool
     """Whether 255 was taken for the object, class 1, and not for void."""
     warnings: list[str]
+    """What you should know before quoting a metric."""
     threshold: float | None = None
-    """Above which a pixel was class 1, if the predictions were probabilities."""
+    """The probability above which a pixel was class 1. None if the predictions were labels."""
 
 
 def evaluate_label_maps(
@@ -52,14 +57,33 @@ def evaluate_label_maps(
     suffixes: tuple[str, str] = ("", ""),
     threshold: float | None = None,
     progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
-) -> FolderResult:
-    """Pair the files of two folders by stem, less each side's suffix, and pool their pixels.
+) -> LabelMapResult:
+    """Score semantic segmentation (mIoU) from two folders of label maps.
 
-    By default 255 is void, unless the truth holds only 0 and 255: it is then the object.
-    Where it looks like a class among others, `ignore_index` has to say which it is.
+    Files are paired by stem, and the pixels of all images are pooled.
 
-    With a `threshold` from 0 to 1, each prediction is one channel of probabilities, as floats or
-    grays, and class 1 where it is greater. Floats with fractions are cut at 0.5 by default.
+    Args:
+        truth: The folder of the true label maps.
+        predicted: The folder of the predicted label maps.
+        num_classes: The number of classes. By default the data tells.
+        ignore_index: Pixels with this true label are left out; None leaves out none. With "auto" it
+            is 255, unless the truth holds only 0 and 255: 255 is then the object. Where 255 looks
+            like a class among others, you must say which it is.
+        colors: For color images, a file with each class's name and color, in the order of the
+            classes.
+        suffixes: What to remove from the end of the true and the predicted stems before pairing.
+        threshold: From 0 to 1. With it, each prediction is one channel of probabilities, as floats
+            or grays, and class 1 where it is greater. Floats with fractions are cut at 0.5 by
+            default.
+        progress: Wraps the batches of files to show progress, as `tqdm` does.
+
+    Returns:
+        The confusion matrix and the worst images. Its `warnings` are also raised, as
+        `DetkitWarning`.
+
+    Raises:
+        InputError: If a file cannot be read or has no partner, a pair differs in size, or the
+            meaning of 255 is unclear.
     """
     thresholding = Thresholding(None if threshold is None else as_fraction(threshold, "threshold"))
     table = as_color_table(colors)
@@ -110,7 +134,7 @@ def evaluate_label_maps(
         notes.append(f"The ignored label was predicted for {pixels}: they count as missed.")
     warn(notes)
     used = thresholding.threshold if thresholding.peaks else None
-    return FolderResult(matrix, len(stems), worst[is_binary], is_binary, notes, used)
+    return LabelMapResult(matrix, len(stems), worst[is_binary], is_binary, notes, used)
 
 
 def _check_pairs(truth: dict[str, str], predicted: dict[str, str]) -> None:

@@ -20,15 +20,20 @@ def check_class_count(count: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class ConfusionMatrix:
-    """Add those of several batches with `+` or `sum`. Measures by class are NaN where undefined."""
+    """The counts by true and predicted class, and the metrics that follow from them.
+
+    Add the matrices of several batches with `+` or `sum`. Metrics by class are (classes,) arrays in
+    the order of `classes`, with NaN where they are undefined.
+    """
 
     table: Array
-    """(true class, predicted class)."""
+    """(true class, predicted class): the number of samples."""
     classes: Array
     """The label of each row and column."""
     rejected: Array
     """By true class: the samples for which no class was predicted. They count as missed."""
     ignore_index: int | str | None = None
+    """The true label whose samples were left out, if any."""
     true_ranks: Array | None = None
     """From probabilities: how often the true class came first, second, and so on."""
 
@@ -87,6 +92,7 @@ class ConfusionMatrix:
 
     @property
     def total(self) -> int:
+        """The number of samples, the rejected ones too."""
         return int(self.support.sum())
 
     def _outcomes(self) -> tuple[Array, Array, Array, Array]:
@@ -100,57 +106,74 @@ class ConfusionMatrix:
         return rates
 
     def counts(self, label: int | str) -> Counts:
-        """One class against the rest."""
+        """Count one class against the rest.
+
+        Args:
+            label: One of `classes`.
+
+        Returns:
+            Its TP, FP, FN and TN.
+
+        Raises:
+            InputError: If there is no such class.
+        """
         if label not in (labels := self.classes.tolist()):
             raise InputError(f"there is no class {label!r}, only {a_few(labels)}")
         return Counts(*(int(each[labels.index(label)]) for each in self._outcomes()))
 
     @property
     def iou(self) -> Array:
+        """By class: TP / (TP + FP + FN)."""
         tp, fp, fn, _ = self._outcomes()
         return self._rate(tp, tp + fp + fn)
 
     @property
     def dice(self) -> Array:
-        """The same as F1."""
+        """By class: 2 TP / (2 TP + FP + FN). `f1` is another name for it."""
         tp, fp, fn, _ = self._outcomes()
         return self._rate(2 * tp, 2 * tp + fp + fn)
 
     @property
     def precision(self) -> Array:
+        """By class: TP / (TP + FP)."""
         return self._rate(self.table.diagonal(), self.table.sum(axis=0))
 
     @property
     def recall(self) -> Array:
+        """By class: TP / (TP + FN). `tpr` is another name for it."""
         return self._rate(self.table.diagonal(), self.support)
 
     f1, tpr = dice, recall
 
     @property
     def fpr(self) -> Array:
+        """By class, the false positive rate: FP / (FP + TN)."""
         _, fp, _, tn = self._outcomes()
         return self._rate(fp, (fp + tn) * (self.support + fp > 0))
 
     @property
     def tnr(self) -> Array:
+        """By class, the true negative rate: TN / (FP + TN)."""
         return 1 - self.fpr
 
     @property
     def mean_iou(self) -> float:
-        """Over the classes that occur on either side."""
+        """The mIoU: the mean of `iou` over the classes that occur on either side."""
         return mean_of(self.iou)
 
     @property
     def mean_dice(self) -> float:
+        """The mean of `dice` over the classes that occur on either side."""
         return mean_of(self.dice)
 
     @property
     def frequency_weighted_iou(self) -> float:
+        """The mean of `iou`, with each class weighted by its `support`."""
         return ratio(float(np.nansum(self.iou * self.support)), self.total)
 
     @property
     def accuracy(self) -> float:
-        """Over all samples, the rejected ones too."""
+        """The share of all samples that are right. Rejected ones count as wrong."""
         return ratio(int(self.table.trace()), self.total)
 
     @property
@@ -160,10 +183,23 @@ class ConfusionMatrix:
 
     @property
     def accepted_accuracy(self) -> float:
+        """The accuracy on the samples that were not rejected."""
         return ratio(int(self.table.trace()), int(self.table.sum()))
 
     def top_k_accuracy(self, k: int) -> float:
-        """Before any rejection. Of equal probabilities, the lower class ranks first."""
+        """How often the true class is among the `k` most probable, before any rejection.
+
+        Of equal probabilities, the lower class ranks first.
+
+        Args:
+            k: At least 1.
+
+        Returns:
+            The share of the samples, from 0 to 1.
+
+        Raises:
+            InputError: If the matrix was made from labels, and not from probabilities.
+        """
         if self.true_ranks is None:
             raise InputError("top-k accuracy needs probabilities, not labels")
         return ratio(int(self.true_ranks[: as_count(k, "k", least=1)].sum()), self.total)

@@ -60,13 +60,15 @@ def decide(
     return Decisions(labels, rows, rows.argmax(axis=1))
 
 
-class Coverage(NamedTuple):
-    """Accepting the samples whose sureness is greater than `thresholds[i]`."""
+class CoverageCurve(NamedTuple):
+    """The outcome of `accuracy_against_coverage`. The arrays are of equal length."""
 
     thresholds: Array
+    """From the highest down. A sample is accepted if its confidence or margin is greater."""
     coverage: Array
+    """The share of the samples that each threshold accepts."""
     accuracy: Array
-    """Of those accepted."""
+    """The accuracy on those samples."""
 
 
 def accuracy_against_coverage(
@@ -76,13 +78,28 @@ def accuracy_against_coverage(
     by: str = "confidence",
     ignore_index: int | None = None,
     class_axis: int | None = None,
-) -> Coverage:
-    """What each threshold on the "confidence" or the "margin" would accept, from the highest
-    down."""
+) -> CoverageCurve:
+    """Show how accuracy rises as a classifier rejects its least sure samples.
+
+    Args:
+        truth: The true labels, of any shape: numbers from 0.
+        probabilities: Of the same shape, with one more axis for the classes.
+        by: "confidence", the best probability; or "margin", its lead over the second.
+        ignore_index: Samples with this true label are left out.
+        class_axis: The axis of the probabilities that holds the classes. By default the shapes
+            tell.
+
+    Returns:
+        The coverage and the accuracy at each threshold.
+
+    Raises:
+        InputError: If the shapes do not fit, a label is out of range, or a probability is not
+            finite.
+    """
     decisions = decide(as_array(truth, "truth"), probabilities, class_axis, ignore_index)
     sureness = decisions.sureness(by)
     is_right = decisions.predicted == decisions.truth
     curve = curve_of(sureness, is_right, ~is_right, 0)
-    return Coverage(
+    return CoverageCurve(
         curve.thresholds, (curve.tp + curve.fp) / max(len(is_right), 1), curve.precision
     )

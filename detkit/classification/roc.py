@@ -27,15 +27,21 @@ NO = {"0", "0.0", "-1", "no", "n", "false", "negative", "impostor", "imposter", 
 
 @dataclass(frozen=True, eq=False)
 class Roc:
-    """Arrays have a point for each distinct value, from the strictest threshold on."""
+    """The ROC and precision-recall curves that `roc` gives.
+
+    Arrays have a point for each distinct value, from the strictest threshold on.
+    """
 
     _curve: Curve
     """Of scores; distances are negated."""
     negatives: int
+    """The number of negative samples."""
     distances: bool
+    """Whether the values are distances, where less means positive."""
 
     @property
     def positives(self) -> int:
+        """The number of positive samples."""
         return self._curve.object_count
 
     @property
@@ -49,34 +55,40 @@ class Roc:
 
     @property
     def thresholds(self) -> Array:
-        """Each lies halfway between two neighboring values."""
+        """The threshold of each point: halfway between two neighboring values."""
         return self._curve.thresholds * self._sign
 
     @property
     def tp(self) -> Array:
+        """The number of true positives at each point."""
         return self._curve.tp
 
     @property
     def fp(self) -> Array:
+        """The number of false positives at each point."""
         return self._curve.fp
 
     @property
     def tpr(self) -> Array:
+        """The true positive rate at each point: TP / `positives`."""
         return self._curve.recall
 
     recall = tpr
+    """The same as `tpr`."""
 
     @property
     def fpr(self) -> Array:
+        """The false positive rate at each point: FP / `negatives`."""
         return self.fp / (self.negatives or math.nan)
 
     @property
     def precision(self) -> Array:
+        """TP / (TP + FP) at each point."""
         return self._curve.precision
 
     @cached_property
     def auc(self) -> float:
-        """The chance that a positive outranks a negative, a tie counting half."""
+        """The ROC AUC: the chance that a positive outranks a negative. A tie counts half."""
         if not self.positives or not self.negatives:
             return math.nan
         tp, fp = self.tp, self.fp
@@ -85,24 +97,41 @@ class Roc:
 
     @cached_property
     def average_precision(self) -> float:
-        """Without interpolation, as in scikit-learn."""
+        """The average precision, without interpolation, as in scikit-learn."""
         return float(np.diff(self.tp, prepend=0) @ self.precision / (self.positives or math.nan))
 
     @cached_property
     def eer(self) -> float:
-        """The rate at which the two errors are equal, on a straight line between two points."""
+        """The equal error rate: where FPR = 1 - TPR, on a straight line between two points."""
         if math.isnan(self.auc):
             return math.nan
         fpr, tpr = np.append(0, self.fpr), np.append(0, self.tpr)
         return float(np.interp(1, fpr + tpr, fpr))
 
     def tpr_at_fpr(self, fpr: float) -> float:
-        """The best that a real threshold gives without exceeding that FPR."""
+        """The best true positive rate that a threshold gives within a false positive rate.
+
+        Args:
+            fpr: The largest false positive rate, from 0 to 1.
+
+        Returns:
+            The rate, without interpolation. NaN without both positives and negatives.
+
+        Raises:
+            InputError: If `fpr` is outside 0 to 1.
+        """
         allowed = self.fpr <= as_fraction(fpr, "fpr")
         return math.nan if math.isnan(self.auc) else float(self.tpr[allowed].max(initial=0))
 
     def at(self, threshold: float) -> Counts:
-        """A sample is positive when its score is greater, or its distance less."""
+        """Count the outcomes at one threshold.
+
+        Args:
+            threshold: A sample is positive if its score is greater, or its distance less.
+
+        Returns:
+            TP, FP, FN and TN.
+        """
         passing = np.count_nonzero(
             self._curve.scores > as_number(threshold, "threshold") * self._sign
         )
@@ -117,9 +146,22 @@ class Roc:
         min_tpr: float | None = None,
         costs: tuple[float, float] | None = None,
     ) -> float:
-        """By one rule: the `best` "f1" (the default) or "youden"; a target rate; or the `costs` of
-        a false positive and a false negative. Choose on validation data, and report on other
-        data."""
+        """Choose a threshold by one rule; by default the best F1.
+
+        Choose it on a tuning split, and report its metrics on other data.
+
+        Args:
+            best: The metric to maximize: "f1", or "youden" for TPR - FPR.
+            max_fpr: Get the best true positive rate within this false positive rate.
+            min_tpr: Get the strictest threshold that reaches this true positive rate.
+            costs: The costs of a false positive and of a false negative. Their total is minimized.
+
+        Returns:
+            The threshold, as `at` takes it.
+
+        Raises:
+            InputError: If several rules are given, or there are no positives or no negatives.
+        """
         if sum(rule is not None for rule in (best, max_fpr, min_tpr, costs)) > 1:
             raise InputError("choose by one rule: best F1 or Youden, a target rate, or costs")
         if math.isnan(self.auc):
@@ -150,10 +192,21 @@ class Roc:
 def roc(
     labels: ArrayLike, scores: ArrayLike, distances: bool = False, *, positive: object = None
 ) -> Roc:
-    """The ROC and precision-recall curves of scores, or of `distances`, where less is more alike.
+    """The ROC and precision-recall curves of a binary classifier or a verifier.
 
-    Labels are 1 and 0, booleans, or words such as yes and no; else name the `positive` one.
-    `scores` may be (N, classes) probabilities: the column is then `positive`, or the second of two.
+    Args:
+        labels: (N,) true labels: 1 and 0, booleans, or words such as yes and no. Others need
+            `positive`.
+        scores: (N,) scores, or (N, classes) probabilities. Their column is `positive`, or the
+            second of two.
+        distances: The scores are distances, so less means positive.
+        positive: The label of the positive class.
+
+    Returns:
+        The curves, with AUC, average precision and equal error rate.
+
+    Raises:
+        InputError: If the shapes differ, a score is not finite, or the positive label is unclear.
     """
     labels, values = as_array(labels, "labels"), as_floats(scores, "scores")
     if labels.ndim == 1 and values.ndim == 2 and values.shape[1] > 1:

@@ -71,7 +71,7 @@ def run(
     output.check(
         with_images([*files, *(each for side in sides for each in side.found.origin.inputs)])
     )
-    with step("Pairing the boxes"):
+    with step("AgreementRows the boxes"):
         found = agreement(
             sides[0],
             sides[1],

@@ -8,7 +8,7 @@ from detkit import plots
 from detkit._core.errors import InputError, counted
 from detkit._core.files import check_output
 from detkit._core.text import table
-from detkit.classification.folders import FolderResult, evaluate_label_maps
+from detkit.classification.folders import LabelMapResult, evaluate_label_maps
 from detkit.classification.matrix import MAX_CLASSES
 from detkit.cli import gates
 from detkit.cli.console import Json, finish, track
@@ -120,7 +120,7 @@ def _ignored(text: str) -> int | str | None:
     return int(text) if text.isdecimal() else None if text == "none" else text
 
 
-def _as_data(result: FolderResult, names: list[str] | None) -> dict[str, Any]:
+def _as_data(result: LabelMapResult, names: list[str] | None) -> dict[str, Any]:
     matrix = result.matrix
     columns = {"id": matrix.classes.tolist(), "name": plots.class_labels(matrix, names)}
     columns |= {measure: getattr(matrix, measure).tolist() for measure in BY_CLASS}

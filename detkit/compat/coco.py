@@ -43,6 +43,12 @@ def _parsed(path: PathLike, content: Text, kind: type) -> Any:
 
 
 class COCO:
+    """pycocotools' `COCO`: a data set or a set of results, with its indexes.
+
+    Args:
+        annotation_file: A COCO JSON file. Without one, set `dataset` and call `createIndex`.
+    """
+
     _parse: Callable[[], Record] | None = None
     """Makes `dataset`, for as long as that has not been touched."""
     _tabulate: Callable[[], GroundTruth | Detections] | None = None
@@ -62,6 +68,7 @@ class COCO:
 
     @cached_property
     def dataset(self) -> Record:
+        """The file's content, as dicts and lists."""
         with paused_collector():
             dataset = self._parse() if self._parse else {}
         self._note_lists(dataset)
@@ -80,6 +87,7 @@ class COCO:
         return None if vars(self).keys() & {"dataset", *INDEXES} else self._table
 
     def createIndex(self) -> None:
+        """Build the indexes from `dataset`."""
         print("creating index...")
         for name in INDEXES:
             vars(self).pop(name, None)
@@ -137,18 +145,22 @@ class COCO:
 
     @cached_property
     def anns(self) -> dict[Any, Record]:
+        """The annotations by id."""
         return {each["id"]: each for each in self._indexed("annotations") if "id" in each}
 
     @cached_property
     def imgs(self) -> dict[Any, Record]:
+        """The images by id."""
         return {each["id"]: each for each in self._indexed("images")}
 
     @cached_property
     def cats(self) -> dict[Any, Record]:
+        """The categories by id."""
         return {each["id"]: each for each in self._indexed("categories")}
 
     @cached_property
     def imgToAnns(self) -> defaultdict[Any, list[Record]]:
+        """The annotations of each image, by image id."""
         index = defaultdict(list)
         for each in self._indexed("annotations"):
             index[each["image_id"]].append(each)
@@ -156,6 +168,7 @@ class COCO:
 
     @cached_property
     def catToImgs(self) -> defaultdict[Any, list[Any]]:
+        """The image id of each annotation, by category id."""
         index = defaultdict(list)
         for each in self._indexed("annotations"):
             index[each["category_id"]].append(each["image_id"])
@@ -164,6 +177,7 @@ class COCO:
     def getAnnIds(
         self, imgIds: Any = (), catIds: Any = (), areaRng: Any = (), iscrowd: Any = None
     ) -> list[Any]:
+        """The ids of the annotations that pass all the given filters."""
         images, classes = _listed(imgIds), set(_listed(catIds))
         records = self.dataset.get("annotations", ())
         if len(images):
@@ -177,6 +191,7 @@ class COCO:
         ]
 
     def getCatIds(self, catNms: Any = (), supNms: Any = (), catIds: Any = ()) -> list[Any]:
+        """The ids of the categories that pass all the given filters."""
         wanted = {"name": _listed(catNms), "supercategory": _listed(supNms), "id": _listed(catIds)}
         wanted = {key: set(values) for key, values in wanted.items() if len(values)}
         if not wanted and isinstance(table := self.table(), GroundTruth):
@@ -189,6 +204,7 @@ class COCO:
         ]
 
     def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> list[Any]:
+        """The ids of the images, among those given, that have all the given categories."""
         images, classes = set(_listed(imgIds)), _listed(catIds)
         if not images and not len(classes):
             table = self.table()
@@ -201,16 +217,19 @@ class COCO:
         return list(images)
 
     def loadAnns(self, ids: Any = ()) -> list[Record]:
+        """The annotations with these ids."""
         return [self.anns[each] for each in _listed(ids)]
 
     def loadCats(self, ids: Any = ()) -> list[Record]:
+        """The categories with these ids."""
         return [self.cats[each] for each in _listed(ids)]
 
     def loadImgs(self, ids: Any = ()) -> list[Record]:
+        """The images with these ids."""
         return [self.imgs[each] for each in _listed(ids)]
 
     def loadRes(self, resFile: Any) -> "COCO":
-        """From a path, a list of dicts or an (N, 7) array. The caller's dicts are not changed."""
+        """Results from a path, a list of dicts or an (N, 7) array. The dicts are not changed."""
         print("Loading and preparing results...")
         started, results = time.perf_counter(), COCO()
         del results.dataset
@@ -270,13 +289,19 @@ class COCO:
         }
 
     def loadNumpyAnnotations(self, data: Any) -> list[Record]:
+        """Result dicts from (N, 7) rows: image id, x, y, width, height, score and category id."""
         return records_of_rows(data)
 
     def annToMask(self, ann: Record) -> Any:
+        """An annotation's mask, as a (height, width) array of 0 and 1."""
         return rle.decode(self.annToRLE(ann))
 
     # These need only the indexes above, so pycocotools' own serve.
     annToRLE = Reference.annToRLE
+    """An annotation's mask, as RLE."""
     showAnns = Reference.showAnns
+    """Draw annotations on the current Matplotlib axes."""
     download = Reference.download
+    """Download images from their "coco_url"."""
     info = Reference.info
+    """Print the data set's "info"."""

@@ -41,6 +41,21 @@ DETAILS = ("_gts", "_dts", "ious", "evalImgs")
 
 
 class COCOeval:
+    """pycocotools' `COCOeval`. Call `evaluate`, `accumulate` and `summarize` in turn for mAP.
+
+    Args:
+        cocoGt: The ground truth, as a `COCO`.
+        cocoDt: The detections, as `COCO.loadRes` gives them.
+        iouType: What is compared: "segm", "bbox" or "keypoints".
+
+    Attributes:
+        params: The settings, as a `Params`. Change them before `evaluate`.
+        ious: After `evaluate`, the IoUs by (image id, category id).
+        evalImgs: After `evaluate`, the matches of each category, area range and image.
+        eval: After `accumulate`, the arrays "precision", "recall" and "scores".
+        stats: After `summarize`, the printed metrics. The first is mAP.
+    """
+
     _matches: Matches | None = None
     _evaluated: "COCOeval | None" = None
     """A copy as of the last `evaluate`, from which the details can still be made."""
@@ -71,6 +86,7 @@ class COCOeval:
         return vars(self).setdefault(name, getattr(source, name))
 
     def evaluate(self) -> None:
+        """Match the detections to the ground truth on each image."""
         started, params = time.perf_counter(), self.params
         print("Running per image evaluation...")
         if params.useSegm is not None:
@@ -162,6 +178,7 @@ class COCOeval:
         return objects, results and sorted(results, key=lambda each: -each["score"])[:cap]
 
     def computeIoU(self, imgId: Any, catId: Any) -> Any:
+        """The (detections, objects) IoUs of one image and category."""
         objects, results = self._group(imgId, catId, self.params.maxDets[-1])
         if not objects or not results:
             return []
@@ -173,6 +190,7 @@ class COCOeval:
         return ious
 
     def computeOks(self, imgId: Any, catId: Any) -> Any:
+        """The (detections, objects) keypoint similarities (OKS) of one image and category."""
         objects, results = self._group(imgId, catId, self.params.maxDets[-1])
         if not objects or not results:
             return []
@@ -190,6 +208,7 @@ class COCOeval:
         )
 
     def evaluateImg(self, imgId: Any, catId: Any, aRng: Any, maxDet: int) -> Record | None:
+        """The matches of one image, category, area range and cap; None if it has no boxes."""
         objects, results = self._group(imgId, catId, maxDet)
         if not objects and not results:
             return None
@@ -226,6 +245,7 @@ class COCOeval:
         return entry
 
     def accumulate(self, p: Params | None = None) -> None:
+        """Compute precision and recall from the matches, into `eval`."""
         print("Accumulating evaluation results...")
         started, params, done = time.perf_counter(), p or self.params, self._paramsEval
         is_untouched = self._matches is not None and "evalImgs" not in vars(self)
@@ -273,6 +293,7 @@ class COCOeval:
         return entries.reshape(shape)[picked].swapaxes(0, 1)
 
     def summarize(self) -> None:
+        """Print mAP and the other metrics, and keep them in `stats`."""
         if not self.eval:
             raise InputError("Please run accumulate() first")
         lines = summary_lines(self.eval, self.params)

@@ -13,6 +13,27 @@ UNBOUNDED = 1e10  # how pycocotools spells "no upper limit"
 
 
 class Params:
+    """pycocotools' `Params`: the settings of a `COCOeval`.
+
+    Args:
+        iouType: What is compared: "segm", "bbox" or "keypoints".
+
+    Attributes:
+        imgIds: The ids of the images to score.
+        catIds: The ids of the categories to score.
+        iouThrs: The IoU thresholds.
+        recThrs: The recalls at which precision is taken.
+        maxDets: The caps on the detections of each image and category.
+        areaRng: The [low, high] ranges of area, in square pixels.
+        areaRngLbl: The name of each range.
+        useCats: 0 treats all categories as one.
+        useSegm: An older way to set `iouType`: 1 for "segm" and 0 for "bbox".
+        kpt_oks_sigmas: For keypoints, the sigma of each.
+
+    Raises:
+        InputError: If `iouType` is unknown.
+    """
+
     def __init__(self, iouType: str = "segm") -> None:
         check_choice("iouType", iouType, ("segm", "bbox", "keypoints"))
         if iouType == "keypoints":
@@ -23,6 +44,7 @@ class Params:
         self.useSegm: int | None = None
 
     def setDetParams(self) -> None:
+        """Set COCO's defaults for boxes and masks."""
         coco = Protocol.named("coco")
         self.imgIds: list[Any] = []
         self.catIds: list[Any] = []
@@ -33,6 +55,7 @@ class Params:
         self.useCats = 1
 
     def setKpParams(self) -> None:
+        """Set COCO's defaults for keypoints."""
         self.setDetParams()
         del self.areaRng[1], self.areaRngLbl[1]
         self.maxDets = [20]

@@ -48,6 +48,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
     plot_lower_bound = 0.0
     plot_upper_bound = 1.0
     warn_on_many_detections = True
+    """Whether `update` warns of an image with more detections than the largest cap."""
 
     def __init__(
         self,
@@ -140,11 +141,23 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         return metrics | {"classes": torch.tensor(classes, dtype=torch.int32)}
 
     def plot(self, val: Any = None, ax: Any = None) -> Any:
-        """Plot one result or a list of them, by default `compute`'s. Returns (figure, axes)."""
+        """Plot the metrics.
+
+        Args:
+            val: One result of `compute`, or a list of them. By default that of the images so far.
+            ax: The Matplotlib axes to draw on. By default those of a new figure.
+
+        Returns:
+            The figure and the axes.
+        """
         return self._plot(val, ax)
 
     def tm_to_coco(self, name: str = "tm_map_input") -> None:
-        """Write the images so far as COCO's `{name}_target.json` and `{name}_preds.json`."""
+        """Write the images so far as COCO's `{name}_target.json` and `{name}_preds.json`.
+
+        Args:
+            name: The start of both paths. Files that exist are written over.
+        """
         truth, found = self._tables()
         if "segm" in self.iou_type:  # readers take a mask's size from its image
             shapes = np.zeros((len(self._images()), 2), np.int64)
@@ -157,7 +170,16 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
 
     @staticmethod
     def coco_to_tm(*args: Any, **kwargs: Any) -> Any:
-        """torchmetrics' own reader, from two COCO files to (preds, target)."""
+        """Read two COCO files with torchmetrics' own reader.
+
+        Args:
+            *args: Those of torchmetrics' `coco_to_tm`: the paths of the results and of the ground
+                truth.
+            **kwargs: Its options, such as `iou_type`.
+
+        Returns:
+            (preds, target), as `update` takes them.
+        """
         from torchmetrics.detection import MeanAveragePrecision as Original
 
         return Original().coco_to_tm(*args, **kwargs)

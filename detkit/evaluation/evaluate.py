@@ -29,19 +29,33 @@ def evaluate(
     sigmas: Sequence[float] | None = None,
     check_conventions: bool = True,
 ) -> Result:
-    """Match detections to ground truth, and give the protocol's metrics, counts and curves.
+    """Match detections to ground truth, and compute mAP and the protocol's other metrics.
 
-    Either side is a table, the path of a file, or data in memory: a data frame, COCO's dicts, or
-    the objects of torchvision, transformers, Ultralytics or supervision.
+    Either side is a table, a path, or data in memory: a data frame, COCO's dicts, or the objects of
+    torchvision, transformers, Ultralytics or supervision. `iou_type`, `class_agnostic` and `sigmas`
+    change the protocol.
 
-    `protocol` is "coco", "voc07", "voc12", "dota", "lvis", "lvis-fixed", "openimages",
-    "ultralytics" or a `Protocol`, which the other options change. By default it is "coco", or
-    "lvis" for ground truth with LVIS's fields. `iou_type` is "bbox", "segm", "boundary",
-    "keypoints" or "obb"; by default "bbox", unless both have oriented boxes.
+    Args:
+        truth: The ground truth: a `GroundTruth`, or a path or data that `read_truth` takes.
+        found: The detections: a `Detections`, or a path or data that `read_detections` takes.
+        protocol: A `Protocol`, or its name: "coco", "voc07", "voc12", "dota", "lvis", "lvis-fixed",
+            "openimages", "ultralytics" or "ultralytics-8.4.277". By default "coco", unless the
+            ground truth has the fields of LVIS or Open Images.
+        iou_type: What is compared: "bbox", "segm" (masks), "boundary", "keypoints" or "obb"
+            (oriented boxes). By default the protocol's, or "obb" if both sides have oriented boxes.
+        class_agnostic: Treat all classes as one. By default as the protocol says.
+        sigmas: For each keypoint, how far its labels scatter, as a share of the object's size. By
+            default COCO's.
+        check_conventions: Refuse a systematic mistake in the boxes or classes, such as a wrong box
+            format, with an error that says how to read them.
 
-    A systematic mistake in either side's boxes or in the classes raises an error that says how to
-    read them, unless `check_conventions` is False. The result's `warnings` are also raised, as
-    `DetkitWarning`.
+    Returns:
+        The metrics, counts and curves. mAP is `metrics["AP"]`. Its `warnings` are also raised, as
+        `DetkitWarning`.
+
+    Raises:
+        InputError: If a side cannot be read, the two cannot be joined, or `check_conventions` finds
+            a mistake.
     """
     rules = Rules.of(protocol, iou_type=iou_type, class_agnostic=class_agnostic, sigmas=sigmas)
     result = evaluate_by(rules, truth, found, check_conventions)

@@ -41,28 +41,39 @@ def _coco_ranges() -> dict[str, tuple[float, float]]:
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol:
-    """The settings of an evaluation. The defaults are COCO's for boxes; see also `named`."""
+    """The settings of an evaluation. The defaults are COCO's for boxes; `named` gives others.
+
+    A setting that is unknown or out of range raises `InputError`.
+    """
 
     name: str = "coco"
+    """The name that summaries show."""
     iou_type: str = "bbox"
     """What is compared: "bbox", "segm" (masks), "boundary", "keypoints" or "obb" (polygons)."""
     # np.linspace, as in COCO: the ninth threshold is 0.8999999999999999, and 0.7 is not a point.
     iou_thresholds: Sequence[float] = tuple(np.linspace(0.5, 0.95, 10).tolist())
+    """The least IoUs of a match, over which AP is averaged. By default 0.5 to 0.95 in steps of
+    0.05.
+    """
     recall_points: Sequence[float] = field(
         default=tuple(np.linspace(0, 1, 101).tolist()), repr=False
     )
+    """The rising recalls at which precision is taken. By default 0 to 1 in steps of 0.01."""
     area_ranges: Mapping[str, tuple[float, float]] = field(default_factory=_coco_ranges, hash=False)
-    """Both ends count. A key ends its metrics' names, as in "APs". All areas are always scored."""
+    """The (low, high) areas of each size, in square pixels. Both ends count. A key ends its
+    metrics' names, as in "APs". All areas together are always scored.
+    """
     max_detections: Sequence[int] = (1, 10, 100)
-    """Each cap gives an AR, and AP uses the largest. There may be none."""
+    """Caps on the detections. Each gives an AR, and AP uses the largest. There may be none."""
     cap_scope: str = "image and class"
-    """What a cap counts within: that, "image" or "class"."""
+    """What a cap counts within: "image and class", "image" or "class"."""
     rules: str = "coco"
     """Whose rules of matching apply: "coco", "voc", "lvis", "openimages", "ultralytics" or
     "ultralytics-8.4.277"."""
     interpolation: str = "points"
     """AP is the mean at the recall "points", the exact "area", or a "trapezoid" over the points."""
     class_agnostic: bool = False
+    """Treat all classes as one."""
     sigmas: Sequence[float] = field(default=COCO_SIGMAS, repr=False)
     """For each keypoint, how far its labels scatter, as a share of the object's size."""
     dilation_ratio: float = field(default=0.02, repr=False)
@@ -100,7 +111,19 @@ class Protocol:
 
     @staticmethod
     def named(name: "Protocol | str", **changes: Any) -> "Protocol":
-        """A protocol by name, with any settings changed. None changes nothing."""
+        """Get a protocol by name, with any settings changed.
+
+        Args:
+            name: "coco", "voc07", "voc12", "dota", "lvis", "lvis-fixed", "openimages",
+                "ultralytics" or "ultralytics-8.4.277"; or a `Protocol` to start from.
+            **changes: New values for any fields. None changes nothing.
+
+        Returns:
+            The protocol.
+
+        Raises:
+            InputError: If the name is unknown, or a setting does not fit the protocol.
+        """
         if isinstance(name, Protocol):
             protocol = name
         else:
@@ -133,6 +156,7 @@ class Protocol:
 
     @property
     def title(self) -> str:
+        """The name and what is compared, such as "coco, bbox"."""
         ratio = f" at {self.dilation_ratio:g}" if self.iou_type == "boundary" else ""
         return f"{self.name}, {self.iou_type}{ratio}" + (
             ", class-agnostic" if self.class_agnostic else ""

@@ -32,14 +32,33 @@ class Matching:
     found_row: Array
     """For each object, the best detection that matched it; -1 for none."""
     tp: Array
+    """(detections,) booleans: the true positives."""
     fp: Array
-    """Masks over the detections. Those ignored, or not above the score threshold, are neither."""
+    """(detections,) booleans: the false positives. A detection that is ignored, or not above the
+    score threshold, is in neither `tp` nor `fp`.
+    """
     fn: Array
-    """A mask over the objects."""
+    """(objects,) booleans: the false negatives."""
 
 
 class Result(Shown):
-    """The outcome of `evaluate`. An undefined metric is NaN."""
+    """The outcome of `evaluate`. Metrics are from 0 to 1, and NaN where they are undefined.
+
+    The result of an `Evaluator` without `keep_tables` answers only at the protocol's own IoU
+    thresholds. At any other, its methods raise `InputError`.
+
+    Attributes:
+        metrics: The protocol's metrics by name. "AP" is mAP: for COCO, over IoU 0.5 to 0.95. "AP50"
+            is mAP at IoU 0.5.
+        protocol: The `Protocol` that was used.
+        image_ids: The ids of the images that were scored, as an array.
+        classes: The class ids, in the order of the grids.
+        class_names: The name of each class, by class id.
+        unlisted_classes: The ids of the detected classes that the ground truth does not list.
+        sources: How the ground truth and the detections were read, in words.
+        object_count: The number of objects.
+        detection_count: The number of detections.
+    """
 
     def __init__(self, state: MatchState) -> None:
         self._state, id_index, joined = state, state.id_index, state.kept_join
@@ -79,10 +98,12 @@ class Result(Shown):
 
     @property
     def truth(self) -> GroundTruth:
+        """The ground truth. Raises `InputError` if an `Evaluator` did not keep its tables."""
         return self._state.joined.truth_table
 
     @property
     def found(self) -> Detections:
+        """The detections. Raises `InputError` if an `Evaluator` did not keep its tables."""
         return self._state.joined.found_table
 
     @cached_property
@@ -141,8 +162,9 @@ class Result(Shown):
 
         Args:
             iou_threshold: The least IoU of a match.
-            score_threshold: One number, a `Thresholds`, or a mapping from class id or name to
-                threshold. A class with None or no entry is left out, unless "*" has one for it.
+            score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping
+                from class id or name to threshold. A class with None or no entry is left out,
+                unless "*" has one for it.
 
         Returns:
             The counts of all classes together.
@@ -156,25 +178,74 @@ class Result(Shown):
     def counts_per_class(
         self, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
     ) -> dict[Id, Counts]:
+        """TP, FP and FN of each class.
+
+        Args:
+            iou_threshold: The least IoU of a match.
+            score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping
+                from class id or name to threshold. A class with None or no entry is left out,
+                unless "*" has one for it.
+
+        Returns:
+            The counts by class id.
+
+        Raises:
+            InputError: If the thresholds seem to be for other classes.
+        """
         rows = OperatingPoint.of(self._state, iou_threshold, score_threshold).by_class().tolist()
         return {key: Counts(*row) for key, row in zip(self.classes, rows, strict=True)}
 
     def curve(self, iou_threshold: float = 0.5, class_id: Id | None = None) -> Curve:
-        """The precision-recall curve of one class (by id or name), or of all of them pooled."""
+        """The precision-recall curve of one class, or of all classes pooled.
+
+        Args:
+            iou_threshold: The least IoU of a match.
+            class_id: One class, by id or name. By default all classes are pooled.
+
+        Returns:
+            The counts at every score threshold.
+
+        Raises:
+            InputError: If there is no such class.
+        """
         index = None if class_id is None else self._state.class_index(class_id)
         return self._state.matches.curve(self._state.outcomes(iou_threshold), index)
 
     def best_f1(
         self, iou_threshold: float = 0.5, class_id: Id | None = None
     ) -> tuple[float, Counts]:
-        """The score threshold with the best F1 on this data, and the counts there."""
+        """Find the score threshold with the best F1 on this data.
+
+        Args:
+            iou_threshold: The least IoU of a match.
+            class_id: One class, by id or name. By default all classes are pooled.
+
+        Returns:
+            The threshold, and the counts there. The threshold is NaN if there is no true positive.
+
+        Raises:
+            InputError: If there is no such class.
+        """
         index = None if class_id is None else self._state.class_index(class_id)
         return self._state.matches.best_f1(self._state.outcomes(iou_threshold), index)
 
     def matching(
         self, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
     ) -> Matching:
-        """The rows behind `counts`."""
+        """Find which detection matched which object.
+
+        Args:
+            iou_threshold: The least IoU of a match.
+            score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping
+                from class id or name to threshold. A class with None or no entry is left out,
+                unless "*" has one for it.
+
+        Returns:
+            The rows behind `counts`.
+
+        Raises:
+            InputError: If an `Evaluator` did not keep its tables.
+        """
         matches, partners, _ = self._state.rematch(iou_threshold)
         passes, rows = passing(self._state, score_threshold), matches.ranking.rows
         partners = np.where(passes, partners, -1)
@@ -195,13 +266,21 @@ class Result(Shown):
 
         A found object shares the row of its detection, so counting "outcome" gives `counts`.
 
+        The columns are "image_id", "file_name", "class_id", "class", "score", "x1", "y1", "x2",
+        "y2" and "size"; "outcome", which is "tp", "fp", "fn" or "ignored"; "error", the kind of a
+        false positive or the reason for a miss; "source" ("detection" or "object") and its "row" in
+        `found` or `truth`; "partner", "partner_class", "partner_score" and "iou", for the row of
+        the other table that it matched or that explains its error; and "annotation_id". What does
+        not exist is "", -1 or NaN.
+
         Args:
             iou_threshold: The least IoU of a match.
-            score_threshold: As `counts` takes it.
+            score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping
+                from class id or name to threshold. A class with None or no entry is left out,
+                unless "*" has one for it.
 
         Returns:
-            Columns of equal length, as `pandas.DataFrame` takes them. "outcome" is "tp", "fp",
-            "fn" or "ignored", and "error" says why. docs/errors.md lists the others.
+            Columns of equal length, as `pandas.DataFrame` takes them.
 
         Raises:
             InputError: If an `Evaluator` did not keep its tables.
@@ -211,14 +290,35 @@ class Result(Shown):
     def counts_per_size(
         self, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
     ) -> dict[str, Counts]:
-        """`counts` for "small", "medium" and "large": areas below 32 x 32, below 96 x 96 and above.
+        """TP, FP and FN by the size of the object. A false positive counts by its own area.
 
-        A false positive counts by its own area. Boxes in fractions have no sizes, and give {}.
+        Args:
+            iou_threshold: The least IoU of a match.
+            score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping
+                from class id or name to threshold. A class with None or no entry is left out,
+                unless "*" has one for it.
+
+        Returns:
+            The counts for "small" (an area below 32 x 32 pixels), "medium" (below 96 x 96) and
+            "large". It is empty for boxes in fractions of the image.
+
+        Raises:
+            InputError: If an `Evaluator` did not keep its tables.
         """
         return counts_per_size(self._state, iou_threshold, score_threshold)
 
     def for_images(self, image_ids: Iterable[Id]) -> "Result":
-        """The result on a slice of the images, without matching again."""
+        """Score a slice of the images, without matching again.
+
+        Args:
+            image_ids: The ids of the images to keep.
+
+        Returns:
+            The result on those images.
+
+        Raises:
+            InputError: If an id is not among the result's images.
+        """
         ids = np.unique(as_ids(list(image_ids), "image_ids"))
         ids = ids if self._state.kept_join is None else as_truth_ids(ids, self.truth)
         places = find_ids(ids, self.image_ids, "image_ids")
@@ -230,6 +330,20 @@ class Result(Shown):
     def counts_per_image(
         self, iou_threshold: float = 0.5, score_threshold: ScoreThresholds = 0.25
     ) -> dict[Id, Counts]:
+        """TP, FP and FN of each image.
+
+        Args:
+            iou_threshold: The least IoU of a match.
+            score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping
+                from class id or name to threshold. A class with None or no entry is left out,
+                unless "*" has one for it.
+
+        Returns:
+            The counts by image id.
+
+        Raises:
+            InputError: If the thresholds seem to be for other classes.
+        """
         rows = OperatingPoint.of(self._state, iou_threshold, score_threshold).by_image().tolist()
         return {key: Counts(*row) for key, row in zip(self.image_ids.tolist(), rows, strict=True)}
 

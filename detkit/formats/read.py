@@ -51,17 +51,34 @@ def read_truth(
     image_labels: PathLike | None = None,
     image_ids: ArrayLike | None = None,
 ) -> GroundTruth:
-    """Read ground truth: a file, a folder, an archive, a YOLO data.yaml, or data in memory.
+    """Read ground truth in any supported format.
 
-    - `format` is recognized unless it is given.
-    - `names`, a file or a list, names classes that are numbers, or lists those that are names.
-    - `image_sizes`, a CSV file or a folder of the images, gives the sizes that the labels lack.
-    - `box_format`, `swap_axes` and `undo` are as in `read_detections`.
-    - `split` picks a part of the data set, or "all". By default it is "val", or the only one.
-    - `class_field` is the column or attribute that holds the class, where several could.
-    - Masks and keypoints are decoded when first used, or at once if `iou_type` compares them.
-    - `hierarchy` and `image_labels` are Open Images' JSON of classes and CSV of verified labels.
-    - `image_ids` are those of a list with an entry for each image, in its order.
+    Args:
+        path: A file, a folder, an archive, a YOLO data.yaml, or data in memory.
+        format: The name of the format, such as "coco", "yolo", "voc" or "csv". By default it is
+            recognized.
+        names: The names of the classes, as a file, a list from class 0, or a mapping. They name
+            classes that are numbers, or list those that are names.
+        image_sizes: A CSV file of the images' sizes, or a folder of the images, for labels that
+            lack them.
+        box_format: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh" (center and
+            size). By default the format's own.
+        swap_axes: The boxes have y first.
+        undo: A resize or scale that the boxes went through, such as "letterbox:640" or "scale:2".
+        split: The part of the data set to read, or "all". By default "val", or the only one.
+        class_field: The column or attribute that holds the class, where several could.
+        iou_type: Decode at once the masks or keypoints that this `iou_type` of `evaluate` compares.
+            By default they are decoded when first used.
+        hierarchy: Open Images' JSON file of the class hierarchy.
+        image_labels: Open Images' CSV file of verified labels.
+        image_ids: For a list with an entry for each image: the id of each, in its order.
+
+    Returns:
+        The objects, with the images and classes that the source lists.
+
+    Raises:
+        InputError: If the data cannot be read, or its format is unknown or unclear. The message
+            says where.
     """
     given, sizes = as_names_option(names), None if image_sizes is None else Sizes.read(image_sizes)
     consulted = [given.file] if given and given.file else []
@@ -99,16 +116,37 @@ def read_detections(
     iou_type: str | None = None,
     image_ids: ArrayLike | None = None,
 ) -> Detections:
-    """Read detections: a file, a folder, an archive, or data in memory.
+    """Read detections in any supported format.
 
-    Given `truth`, their images take its ids. `format`, `class_field`, `iou_type` and `image_ids`
-    are as in `read_truth`.
+    Most options describe data that departs from its format.
 
-    The other options describe data that departs from its format: another
-    `box_format`; boxes `normalized` to fractions of the image; `swap_axes` for boxes with y first;
-    a resize or scale to `undo`, such as "letterbox:640" or "scale:2"; a `class_offset` to add to
-    the classes; a `class_map` to look them up in after that ("coco80", "coco91", a list or a
-    mapping); the classes' `names`; and whether to `join_images` by "id" or by "name".
+    Args:
+        path: A file, a folder, an archive, or data in memory.
+        truth: The ground truth. With it, the detections' images take its ids.
+        format: The name of the format, such as "coco", "yolo", "voc" or "csv". By default it is
+            recognized.
+        box_format: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh" (center and
+            size). By default the format's own.
+        normalized: Whether the boxes are fractions of the image. By default as the format says.
+        swap_axes: The boxes have y first.
+        undo: A resize or scale that the boxes went through, such as "letterbox:640" or "scale:2".
+        class_offset: A number to add to every class.
+        class_map: What to look the classes up in, after `class_offset`: "coco80", "coco91", a list
+            or a mapping.
+        names: The names of the classes, as a file, a list from class 0, or a mapping. They name
+            classes that are numbers, or list those that are names.
+        class_field: The column or attribute that holds the class, where several could.
+        join_images: Join the images to those of `truth` by "id" or by "name", where both would fit.
+        iou_type: Decode at once the masks or keypoints that this `iou_type` of `evaluate` compares.
+            By default they are decoded when first used.
+        image_ids: For a list with an entry for each image: the id of each, in its order.
+
+    Returns:
+        The detections.
+
+    Raises:
+        InputError: If the data cannot be read, its format is unknown or unclear, or its images
+            cannot be joined to `truth`. The message says where.
     """
     if join_images is not None:
         check_choice("join_images", join_images, ("id", "name"))

@@ -25,9 +25,21 @@ def write_truth(
     *,
     overwrite: bool = False,
 ) -> list[str]:
-    """Write "coco" or "csv" to a file, or "yolo" or "voc" to a folder; a suffix can stand for the
-    format. Gives a sentence for each thing that the format cannot hold. What the table was
-    read from is never written."""
+    """Write ground truth as COCO, CSV, YOLO or Pascal VOC.
+
+    Args:
+        truth: The table to write.
+        path: A file for "coco" and "csv", or a folder for "yolo" and "voc".
+        format: One of those four. By default the suffix of `path` tells.
+        overwrite: Write over a path that exists. The table's own source is never written over.
+
+    Returns:
+        A sentence for each thing that the format cannot hold.
+
+    Raises:
+        InputError: If the format is unknown, the path is taken, or the format needs image sizes
+            that the table lacks.
+    """
     target = Path(path)
     by_suffix = {each.suffixes[0]: name for name, each in TRUTH_WRITERS.items() if each.is_one_file}
     format = (format or by_suffix.get(target.suffix.lower(), "")).lower()
@@ -88,10 +100,19 @@ def _refuse_leftovers(target: Path, names: Iterable[str]) -> None:
 def write_detections(
     found: Detections, path: PathLike, *, file_names: Mapping[Id, str] | None = None
 ) -> list[str]:
-    """Write COCO results, or by the path's suffix CSV or Parquet, with every digit, so that the
-    file's AP is the table's. Gives a sentence for each thing that the format cannot hold.
+    """Write detections with every digit, so that the file's mAP is the table's.
 
-    With `file_names`, by image id, each row also names its image's file.
+    Args:
+        found: The table to write.
+        path: A .json file for COCO results, or a .csv or .parquet file.
+        file_names: By image id. With it, each row also names its image's file.
+
+    Returns:
+        A sentence for each thing that the format cannot hold.
+
+    Raises:
+        InputError: If the path has another suffix, cannot be written, or is one of the table's
+            sources.
     """
     check_detections_name(target := Path(path))
     check_output(target, found.origin.inputs)

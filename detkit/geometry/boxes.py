@@ -13,10 +13,19 @@ LARGEST_FRACTION = 1.5  # normalized boxes may reach beyond their image
 
 
 def convert_boxes(boxes: ArrayLike, source: str, target: str) -> Array:
-    """A new (N, 4) array of the boxes in another format.
+    """Convert boxes from one format to another.
 
-    The formats are "xyxy" (corners), "xywh" (top-left corner and size) and "cxcywh" (center and
-    size). float16 and float32 give float32; everything else gives float64.
+    Args:
+        boxes: (N, 4) boxes.
+        source: Their format: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh"
+            (center and size).
+        target: The format to give, of the same three.
+
+    Returns:
+        A new (N, 4) array: float32 for float16 and float32 boxes, and else float64.
+
+    Raises:
+        InputError: If a format is unknown, or the shape is wrong.
     """
     check_choice("box_format", source, BOX_FORMATS)
     check_choice("box_format", target, BOX_FORMATS)

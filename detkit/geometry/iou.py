@@ -26,11 +26,23 @@ SHAPE_PAIRS_PER_TASK = 4000
 def box_iou(
     a: ArrayLike, b: ArrayLike, *, kind: str = "iou", box_format: str = "xyxy", paired: bool = False
 ) -> Array:
-    """The (N, M) overlaps of boxes `a` (N, 4) and `b` (M, 4); if `paired`, (N,), row by row.
+    """The intersection over union (IoU) of boxes. Boxes without area have IoU 0.
 
-    `kind` is "iou"; "ioa", the intersection over the area of the box from `b`; or the generalized,
-    distance or complete IoU, "giou", "diou" and "ciou". Boxes without area have IoU 0. The result
-    is float32 if both inputs are float32 or float16, else float64.
+    Args:
+        a: (N, 4) boxes.
+        b: (M, 4) boxes.
+        kind: "iou"; "ioa", the intersection over the area of the box from `b`; or the generalized,
+            distance or complete IoU: "giou", "diou" or "ciou".
+        box_format: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh" (center and
+            size).
+        paired: Compare row by row, and not every pair. `a` and `b` must then be of equal length.
+
+    Returns:
+        (N, M) overlaps, or (N,) if `paired`. They are float32 if both inputs are float32 or
+        float16, and else float64.
+
+    Raises:
+        InputError: If a shape is wrong, a number is not finite, or a box has a negative size.
     """
     if kind != "iou":
         check_choice("kind", kind, KINDS)
@@ -65,12 +77,37 @@ def _in_strips(a: Array, b: Array, kind: int, out: Array) -> bool:
 
 
 def rotated_iou(a: ArrayLike, b: ArrayLike, *, paired: bool = False) -> Array:
-    """Like `box_iou`, exactly, for rotated boxes or polygons as `to_polygons` takes them."""
+    """The exact IoU of rotated boxes or polygons.
+
+    Args:
+        a: (N, 5) rotated boxes, as center x, center y, width, height and angle in radians,
+            clockwise on the screen; or polygons, as (N, K, 2) or (N, 2K) corners.
+        b: M more, in any of those forms.
+        paired: Compare row by row, and not every pair. `a` and `b` must then be of equal length.
+
+    Returns:
+        (N, M) overlaps, or (N,) if `paired`.
+
+    Raises:
+        InputError: If a shape is wrong, a number is not finite, or a box has a negative size.
+    """
     return _shape_iou(measure(to_polygons(a, "a"), "a"), measure(to_polygons(b, "b"), "b"), paired)
 
 
 def mask_iou(a: ArrayLike, b: ArrayLike, *, paired: bool = False) -> Array:
-    """Like `box_iou`, for `Masks` or (N, height, width) arrays of 0 and 1, all of one size."""
+    """The IoU of masks.
+
+    Args:
+        a: `Masks`, or an (N, height, width) array of 0 and 1.
+        b: M more, of the same height and width.
+        paired: Compare row by row, and not every pair. `a` and `b` must then be of equal length.
+
+    Returns:
+        (N, M) overlaps, or (N,) if `paired`.
+
+    Raises:
+        InputError: If the masks differ in size, or are not binary.
+    """
     a, b = as_masks(a, "a"), as_masks(b, "b")
     common_shape(a, b)
     return _shape_iou(a.measured, b.measured, paired)

@@ -28,7 +28,7 @@ class Masks:
     bounds: Array
     """(mask, 2): the rows of `spans` that are each mask's."""
     shapes: Array
-    """(mask, 2): height and width."""
+    """(N, 2): each mask's height and width."""
 
     @classmethod
     def from_edges(cls, edges: Sequence[Array], shapes: ArrayLike) -> Self:
@@ -40,12 +40,32 @@ class Masks:
 
     @classmethod
     def from_arrays(cls, masks: Iterable[ArrayLike]) -> "Masks":
-        """From (N, height, width) of 0 and 1 (or 255), or from a list of masks of any sizes."""
+        """Encode masks that are given as pixels.
+
+        Args:
+            masks: An (N, height, width) array of 0 and 1 (or 255), or a list of masks of any sizes.
+
+        Returns:
+            The masks.
+
+        Raises:
+            InputError: If a shape is wrong, or a mask is not binary.
+        """
         return as_masks(masks)
 
     @classmethod
     def from_rle(cls, records: Iterable[Mapping[str, Any]]) -> Self:
-        """From COCO's dicts of "size" and "counts", compressed or not."""
+        """Read COCO's run-length encoding (RLE).
+
+        Args:
+            records: For each mask, a dict of "size" and "counts", compressed or not.
+
+        Returns:
+            The masks.
+
+        Raises:
+            InputError: If a record is not valid RLE.
+        """
         listed = list(records)
         if not all(isinstance(each, dict) for each in listed):
             raise InputError('expected a list with a dict of "size" and "counts" for each mask')
@@ -53,7 +73,18 @@ class Masks:
 
     @classmethod
     def from_coco(cls, segmentations: Sequence[Any], image_shapes: Array) -> Self:
-        """From RLE dicts, and from lists of polygons, drawn at each one's (height, width)."""
+        """Read the "segmentation" of COCO annotations.
+
+        Args:
+            segmentations: For each mask, an RLE dict or a list of polygons.
+            image_shapes: (N, 2): the height and width at which each one's polygons are drawn.
+
+        Returns:
+            The masks.
+
+        Raises:
+            InputError: If a segmentation is not valid.
+        """
         return cls.from_coded(rle.by_coding(segmentations, image_shapes))
 
     @classmethod
@@ -62,6 +93,14 @@ class Masks:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Join several sets of masks.
+
+        Args:
+            parts: One or more `Masks`.
+
+        Returns:
+            The masks of all the parts, in turn.
+        """
         spans = Ragged.concatenate([part._rows for part in parts])
         return cls._of(spans, np.concatenate([part.shapes for part in parts]))
 
@@ -74,7 +113,11 @@ class Masks:
         return Ragged(self.spans, self.bounds)
 
     def to_rle(self) -> list[dict[str, Any]]:
-        """COCO's compressed dicts, with the counts as text, as in a results file."""
+        """Encode the masks as COCO's compressed RLE.
+
+        Returns:
+            For each mask, a dict of "size" and "counts". The counts are text, as in a results file.
+        """
         masks = zip(self._rows.rows(), self.shapes.tolist(), strict=True)
         return [rle.encode(spans, height, width) for spans, (height, width) in masks]
 
@@ -106,11 +149,12 @@ class Masks:
 
     @property
     def boxes(self) -> Array:
-        """The corners of each mask's enclosing box; zeros for an empty mask."""
+        """(N, 4): the corners of each mask's enclosing box; zeros for an empty mask."""
         return self.measured.boxes
 
     @property
     def areas(self) -> Array:
+        """(N,): the number of pixels in each mask."""
         return self.measured.areas
 
 

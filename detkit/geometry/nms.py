@@ -39,11 +39,24 @@ def nms(
     max_detections: int | None = None,
     box_format: str = "xyxy",
 ) -> Array:
-    """The int64 indices of the boxes that greedy NMS keeps, best score first.
+    """Greedy non-maximum suppression (NMS) of one image's boxes.
 
-    A box is dropped when its IoU with a kept box is greater than `iou_threshold`, compared in the
-    boxes' precision. Equal scores keep their input order. With `classes` (ids or names), only
-    boxes of one class suppress each other.
+    IoU is compared in the boxes' precision. Equal scores keep their input order.
+
+    Args:
+        boxes: (N, 4) boxes.
+        scores: (N,) scores.
+        iou_threshold: One whose IoU with a kept one is greater is dropped. From 0 to 1.
+        classes: (N,) class ids or names. With them, only those of one class suppress each other.
+        max_detections: The most detections to keep for an image. None is no cap.
+        box_format: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh" (center and
+            size).
+
+    Returns:
+        The int64 indices of those that are kept, best score first.
+
+    Raises:
+        InputError: If a shape is wrong, a number is not finite, or a box has a negative size.
     """
     corners = as_corners(boxes, box_format)
     scores = check_column(as_floats(scores, "scores"), "scores", len(corners))
@@ -67,10 +80,26 @@ def diou_nms(
     max_detections: int | None = None,
     box_format: str = "xyxy",
 ) -> Array:
-    """Like `nms`, but boxes whose centers lie apart may overlap more.
+    """DIoU-NMS: like `nms`, but boxes whose centers lie apart may overlap more.
 
     A box is dropped when IoU - (d^2 / c^2)^exponent is greater than the threshold, where d is the
     distance of the centers and c the diagonal of the enclosing box. Darknet's `greedynms` uses 0.6.
+
+    Args:
+        boxes: (N, 4) boxes.
+        scores: (N,) scores.
+        iou_threshold: The threshold of that rule. From 0 to 1.
+        exponent: The power of the distance term. It must be positive.
+        classes: (N,) class ids or names. With them, only those of one class suppress each other.
+        max_detections: The most detections to keep for an image. None is no cap.
+        box_format: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh" (center and
+            size).
+
+    Returns:
+        The int64 indices of those that are kept, best score first.
+
+    Raises:
+        InputError: If a shape is wrong, a number is not finite, or a box has a negative size.
     """
     corners = as_corners(boxes, box_format)
     check_corners(corners, "box")
@@ -86,7 +115,22 @@ def rotated_nms(
     classes: ArrayLike | None = None,
     max_detections: int | None = None,
 ) -> Array:
-    """Like `nms`, on the exact IoU of rotated boxes or polygons, as `to_polygons` takes them."""
+    """Greedy NMS on the exact IoU of rotated boxes or polygons.
+
+    Args:
+        boxes: (N, 5) rotated boxes, as center x, center y, width, height and angle in radians,
+            clockwise on the screen; or polygons, as (N, K, 2) or (N, 2K) corners.
+        scores: (N,) scores.
+        iou_threshold: One whose IoU with a kept one is greater is dropped. From 0 to 1.
+        classes: (N,) class ids or names. With them, only those of one class suppress each other.
+        max_detections: The most detections to keep for an image. None is no cap.
+
+    Returns:
+        The int64 indices of those that are kept, best score first.
+
+    Raises:
+        InputError: If a shape is wrong, a number is not finite, or a box has a negative size.
+    """
     return _shape_nms(measure(to_polygons(boxes)), scores, iou_threshold, classes, max_detections)
 
 
@@ -98,7 +142,22 @@ def mask_nms(
     classes: ArrayLike | None = None,
     max_detections: int | None = None,
 ) -> Array:
-    """Like `nms`, on the IoU of `Masks` or of an (N, height, width) array of 0 and 1."""
+    """Greedy NMS on the IoU of masks.
+
+    Args:
+        masks: `Masks`, or an (N, height, width) array of 0 and 1.
+        scores: (N,) scores.
+        iou_threshold: One whose IoU with a kept one is greater is dropped. From 0 to 1.
+        classes: (N,) class ids or names. With them, only those of one class suppress each other.
+        max_detections: The most detections to keep for an image. None is no cap.
+
+    Returns:
+        The int64 indices of those that are kept, best score first.
+
+    Raises:
+        InputError: If the masks differ in size or are not binary, or the scores are not N finite
+            numbers.
+    """
     masks = as_masks(masks)
     common_shape(masks)
     return _shape_nms(masks.measured, scores, iou_threshold, classes, max_detections)
@@ -116,11 +175,27 @@ def soft_nms(
     max_detections: int | None = None,
     box_format: str = "xyxy",
 ) -> tuple[Array, Array]:
-    """The indices and new scores of the boxes that Soft-NMS keeps, best new score first.
+    """Soft-NMS: lower the scores of overlapping boxes, in place of dropping them.
 
-    Each kept box multiplies the remaining scores: "gaussian" by exp(-IoU^2 / sigma), and "linear"
-    by 1 - IoU where the IoU is greater than `iou_threshold`. A box stays while its score is
-    greater than `score_threshold`.
+    Args:
+        boxes: (N, 4) boxes.
+        scores: (N,) scores, none of them negative.
+        method: How each kept box multiplies the remaining scores: "gaussian" by exp(-IoU^2 /
+            sigma), or "linear" by 1 - IoU.
+        sigma: For "gaussian": a smaller one lowers scores more.
+        iou_threshold: For "linear": only a greater IoU lowers a score.
+        score_threshold: A box stays while its score is greater.
+        classes: (N,) class ids or names. With them, only those of one class suppress each other.
+        max_detections: The most detections to keep for an image. None is no cap.
+        box_format: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh" (center and
+            size).
+
+    Returns:
+        The indices of the kept boxes and their new scores, best new score first.
+
+    Raises:
+        InputError: If a shape is wrong, a number is not finite, or a score or a box's size is
+            negative.
     """
     check_choice("method", method, ("gaussian", "linear"))
     corners = as_corners(boxes, box_format)

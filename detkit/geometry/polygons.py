@@ -11,9 +11,19 @@ MAX_CORNERS = 1000  # the work for a pair grows with the product of their corner
 
 
 def to_polygons(shapes: ArrayLike, name: str = "boxes") -> Array:
-    """(N, K, 2) corners, from such corners, from flat (N, 2K) ones, or from (N, 5) rotated boxes.
+    """Convert rotated boxes or polygons to corners.
 
-    A rotated box is its center, width, height and angle: in radians, clockwise on the screen.
+    Args:
+        shapes: (N, 5) rotated boxes, as center x, center y, width, height and angle in radians,
+            clockwise on the screen; or polygons, as (N, K, 2) or (N, 2K) corners.
+        name: What error messages call `shapes`.
+
+    Returns:
+        (N, K, 2) float64 corners, as (x, y). K is 4 for rotated boxes.
+
+    Raises:
+        InputError: If the shape is wrong, a number is not finite, a size is negative, or an angle
+            is too large to be in radians.
     """
     given = as_floats(shapes, name).astype(FLOAT64, copy=False)
     check_finite(np.atleast_1d(given), name, MAX_COORDINATE)
@@ -45,7 +55,17 @@ def rectangles(rotated: Array) -> Array:
 
 
 def to_rotated_boxes(polygons: ArrayLike) -> Array:
-    """(N, 5): for each polygon, the smallest enclosing box that lies along its first edge."""
+    """For each polygon, find the smallest enclosing box that lies along its first edge.
+
+    Args:
+        polygons: (N, K, 2) or (N, 2K) corners.
+
+    Returns:
+        (N, 5): center x, center y, width, height and angle in radians, clockwise on the screen.
+
+    Raises:
+        InputError: If the shape is wrong, or a number is not finite.
+    """
     corners = to_polygons(polygons, "polygons")
     points = corners[..., 0] + 1j * corners[..., 1]
     angles = np.angle(points[:, 1] - points[:, 0])

@@ -87,7 +87,19 @@ NAMED: dict[str, tuple[type[Head], dict[str, Any]]] = {
 
 
 def named(name: str, **options: Any) -> Head:
-    """The head of this name, with any of its options changed."""
+    """Get a head by name, with any of its options changed.
+
+    Args:
+        name: Such as "yolov8", "yolo11-seg", "yolov5-raw" or "detr", in any letter case.
+        **options: New values for any of the head's fields.
+
+    Returns:
+        The head.
+
+    Raises:
+        InputError: If the name is unknown, or the head has no such option. The message lists those
+            that exist.
+    """
     name = name.lower() if isinstance(name, str) else name
     check_choice("head", name, NAMED)
     kind, defaults = NAMED[name]

@@ -30,7 +30,10 @@ STOCK_ANCHORS = (
 
 @dataclass(frozen=True, kw_only=True)
 class YoloV5(ExportedHead):
-    """An exported YOLOv5: center and size, objectness, then class probabilities."""
+    """An exported YOLOv5: (batch, rows, 5 + classes).
+
+    A row is a center and a size, an objectness, then class probabilities.
+    """
 
     LAYOUT = "(batch, rows, 5 + classes)"
     USUALLY_LAST = True
@@ -47,7 +50,7 @@ def _objectness_alone(level: Level) -> Level:
 
 @dataclass(frozen=True, kw_only=True)
 class YoloV7(YoloV5):
-    """An exported YOLOv7, without NMS."""
+    """An exported YOLOv7 without NMS: (batch, rows, 5 + classes), like `YoloV5`."""
 
     def _adjust(self, level: Level, input_shape: Shape | None) -> Level:
         return _objectness_alone(level)
@@ -59,10 +62,12 @@ class AnchorHead(GridHead):
     width, 5 + classes). An anchor's channels are its box, its objectness and its classes."""
 
     anchors: Anchors = ()
-    """For each level, (width, height) pairs."""
+    """For each level, the (width, height) of its anchors."""
     _: KW_ONLY
     anchor_unit: Literal["pixels", "cells"] | None = None
-    """By default input pixels. YOLOv5 checkpoints hold cells: anchors divided by the stride."""
+    """The anchors' unit; by default input pixels. YOLOv5 checkpoints hold "cells": anchors divided
+    by the stride.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -169,7 +174,7 @@ def _activated_level(volume: Array, stride: float, spread: float, anchors: Array
 
 @dataclass(frozen=True)
 class YoloV3(AnchorHead):
-    """The logits of Darknet's YOLOv3 and v4."""
+    """The logits of Darknet's YOLOv3 and v4, laid out like `YoloV5Raw`'s."""
 
     _: KW_ONLY
     scale_x_y: float | Sequence[float] = 1.0
@@ -193,9 +198,14 @@ class YoloV3(AnchorHead):
 
 @dataclass(frozen=True)
 class YoloV5Raw(AnchorHead):
-    """The logits of YOLOv5. Training may have replaced the stock anchors: check the model's."""
+    """The logits of YOLOv5. Training may have replaced the stock anchors: check the model's.
+
+    Each level is (batch, anchors * (5 + classes), height, width) or (batch, anchors, height, width,
+    5 + classes). An anchor's channels are its box, its objectness and its classes.
+    """
 
     anchors: Anchors = STOCK_ANCHORS
+    """For each level, the (width, height) of its anchors. By default YOLOv5's stock ones."""
     _: KW_ONLY
     logits: bool = True
     """False where every channel has had its sigmoid, as on RKNN and Hailo chips."""
@@ -211,6 +221,7 @@ class YoloV7Raw(YoloV5Raw):
     """The logits of YOLOv7. The tiny model has YOLOv5's anchors instead."""
 
     anchors: Anchors = STOCK_V7_ANCHORS
+    """For each level, the (width, height) of its anchors. By default YOLOv7's stock ones."""
 
     def _level(self, index: int, volume: Array, stride: float, anchors: Array) -> Level:
         return _objectness_alone(super()._level(index, volume, stride, anchors))
@@ -222,7 +233,9 @@ class YoloV2(AnchorHead):
 
     _: KW_ONLY
     strides: Sequence[float] | None = (32,)
+    """Input pixels to a cell, for the one level."""
     anchor_unit: Literal["pixels", "cells"] | None = "cells"
+    """The anchors' unit: "cells", as in a cfg, or input "pixels"."""
 
     def __post_init__(self) -> None:
         if np.size(self.anchors):  # one level, however its pairs are nested

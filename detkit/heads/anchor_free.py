@@ -15,7 +15,10 @@ from detkit.heads.grids import USUAL_STRIDES, GridHead, cells, flat_cells
 
 @dataclass(frozen=True, kw_only=True)
 class YoloV8(ExportedHead):
-    """An exported YOLOv8, v9 or 11: center and size, then class probabilities."""
+    """An exported YOLOv8, v9 or 11: (batch, 4 + classes, cells).
+
+    A cell has a center and a size, then class probabilities.
+    """
 
     LAYOUT = "(batch, 4 + classes, cells)"
     USUALLY_LAST = False
@@ -24,7 +27,7 @@ class YoloV8(ExportedHead):
 
 @dataclass(frozen=True, kw_only=True)
 class YoloV6(ExportedHead):
-    """An exported YOLOv6, or a YOLOX that was exported with decoding."""
+    """An exported YOLOv6, or a YOLOX exported with decoding: (batch, cells, 5 + classes)."""
 
     LAYOUT = "(batch, cells, 5 + classes)"
     USUALLY_LAST = True
@@ -33,7 +36,10 @@ class YoloV6(ExportedHead):
 
 @dataclass(frozen=True, kw_only=True)
 class YoloX(YoloV6):
-    """YOLOX as it is usually exported: the scores are activated, but the boxes are not decoded."""
+    """YOLOX as it is usually exported: (batch, cells, 5 + classes).
+
+    The scores are activated, but the boxes are not decoded.
+    """
 
     def _adjust(self, level: Level, input_shape: Shape | None) -> Level:
         shape = known(input_shape, "the boxes are relative to their cells")
@@ -57,7 +63,7 @@ class YoloV8Raw(GridHead, BranchingHead):
     """
 
     bins: int = 16
-    """Of each side's distribution."""
+    """The number of bins in each side's distribution (DFL)."""
     logits: bool = True
     """False where the classes have had their sigmoid, as on RKNN and Hailo chips."""
     KEYPOINT_CODING: ClassVar[tuple[float, float]] = (0, 2)

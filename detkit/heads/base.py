@@ -18,6 +18,7 @@ class MaskBranch:
     """A mask is where `values . prototypes` is positive, inside the box."""
 
     values: Array
+    """A view of each row's mask coefficients."""
     prototypes: Array
     """A view of a whole output, as (batch, coefficient, y, x). It covers the input."""
 
@@ -27,9 +28,13 @@ class PoseBranch:
     """Each keypoint is (x, y) or (x, y, visibility), and lies at `origin + (x, y) * unit`."""
 
     values: Array
+    """A view of each row's keypoints, one after another in the last axis."""
     dimensions: int
+    """The numbers for each keypoint: 2 or 3."""
     origin: ArrayLike = 0.0
+    """The (x, y) that keypoints are measured from, in input pixels."""
     unit: ArrayLike = 1.0
+    """The input pixels that a value of 1 stands for, as (x, y)."""
     is_logit: bool = False
     """Whether the visibility still needs a sigmoid."""
 
@@ -39,6 +44,7 @@ class AngleBranch:
     """Turns the box by so many radians: about its center, or in the "ltrb" form its origin."""
 
     values: Array
+    """A view of each row's angle, as one channel."""
     is_logit: bool = False
     """Whether the angle is (sigmoid(value) - 1/4) * pi."""
 
@@ -54,20 +60,31 @@ class Screen:
     """
 
     view: Array
+    """The view of an output whose rows are sampled."""
     statistic: Literal["sum", "greatest", "least", "magnitude", "evenness", "shorter side"]
+    """What is computed from each row's channels."""
     low: float = -math.inf
+    """The lowest suspect value."""
     high: float = math.inf
+    """The highest suspect value."""
     row_count: int = 8
+    """How many rows are sampled."""
     needed: int = 2
+    """How many of them must be suspect."""
 
 
 @dataclass(frozen=True, eq=False)
 class LayoutCheck:
-    """`judge` gets a (row, channel) sample of each view of a suspect image, and names any fault."""
+    """A test for outputs that belong to another head."""
 
     screen: Screen
+    """The quick test that picks the suspect images."""
     views: tuple[Array, ...]
+    """The views of the outputs that `judge` needs."""
     judge: Callable[..., str | None]
+    """Gets a (row, channel) sample of each view of a suspect image. It returns the fault in words,
+    or None.
+    """
     second_screen: Screen | None = None
     """Spares the judge what passes the first screen by chance."""
 
@@ -92,8 +109,9 @@ class Level:
     """
 
     boxes: Array | None
-    """None where the priors are the boxes: all four numbers are then 0."""
+    """The box numbers of each row. None where the priors are the boxes: all four are then 0."""
     scores: Array
+    """The scores of each row, with a channel for each class."""
     objectness: Array | None = None
     """One channel of the same output as `scores`, by which they are multiplied."""
     centerness: Array | None = None
@@ -105,20 +123,28 @@ class Level:
     first_class: int = 0
     """The number of the class in the first channel of `scores`."""
     branch: Branch | None = None
+    """Each row's mask coefficients, keypoints or angle, if it has any."""
     score_activation: Literal["identity", "unbounded", "sigmoid", "softmax"] = "identity"
     """Probabilities take "identity", and scores that may leave 0 to 1 "unbounded".
     With either kind of logit, objectness gets a sigmoid."""
     box_form: Literal["cxcywh", "xyxy", "ltrb"] = "cxcywh"
+    """How the four box numbers make a box: see the formulas above."""
     center_activation: Activation = "identity"
+    """The function that is applied to the two center numbers."""
     size_activation: Activation = "identity"
+    """The function that is applied to the two size numbers."""
     size_gain: float = 1.0
+    """What the size numbers are multiplied by, before their activation."""
     size_limit: float = math.inf
     """A cap on what enters the size activation."""
     clip_to: Shape | None = None
     """Clip boxes to this shape before NMS."""
     origin: ArrayLike = 0.0
+    """The (x, y) that each row's box is measured from, in input pixels."""
     unit: ArrayLike = 1.0
+    """The input pixels that a box number of 1 stands for, as (x, y)."""
     anchor: ArrayLike = 1.0
+    """The (width, height) that each row's size is multiplied by, in input pixels."""
     expects: Literal["pixels", "fractions", "offsets", "cells"] | None = None
     """What the raw box numbers should look like, so that another kind is refused."""
     checks: tuple[LayoutCheck, ...] = ()
@@ -129,12 +155,12 @@ class Level:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Head(ABC):
-    """How to read one kind of detector."""
+    """How to read one kind of detector. An option that is out of range raises `InputError`."""
 
     input_shape: Shape | None = None
     """The network's (height, width). Where it is needed and not given, `resize` supplies it."""
     num_classes: int | None = None
-    """Checked against the outputs if given, and read from their shape if not."""
+    """The number of classes. It is checked against the outputs, or else read from their shape."""
 
     USES_NMS: ClassVar[bool] = True
     """False for a model that makes no duplicates, or has removed them."""
@@ -143,7 +169,7 @@ class Head(ABC):
     OUTPUT_NAMES: ClassVar[tuple[str, ...]] = ()
     """The entries to take, where the outputs come as a mapping that has them."""
     OTHER_OUTPUT_NAMES: ClassVar[tuple[str, ...]] = ()
-    """Those to take where it does not."""
+    """The entries to take from a mapping that lacks `OUTPUT_NAMES`."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -160,22 +186,58 @@ class Head(ABC):
 
     @abstractmethod
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
-        """Describe the outputs, or raise `InputError`. Called once for each set of shapes."""
+        """Describe the outputs. It is called once for each set of shapes.
+
+        Args:
+            outputs: The model's outputs, batch first.
+            input_shape: The network's (height, width), in pixels, if it is known.
+
+        Returns:
+            A `Level` for each group of rows that are decoded alike.
+
+        Raises:
+            InputError: If the outputs do not fit this head.
+        """
 
     def arrange(self, outputs: list[Array]) -> list[Array]:
-        """Contiguous outputs, batch first. For the rare layout that no view can describe."""
+        """Rearrange the outputs, for the rare layout that no view can describe.
+
+        Args:
+            outputs: The model's outputs.
+
+        Returns:
+            Contiguous outputs, batch first. By default they are unchanged.
+        """
         return outputs
 
     def most_detections(self, levels: Sequence[Level]) -> int | None:
-        """A cap for each image that is part of the model."""
+        """A cap on detections that is part of the model.
+
+        Args:
+            levels: What `levels` gave.
+
+        Returns:
+            The most detections for an image. By default None, which is no cap.
+        """
         return None
 
     def needs_nms(self, levels: Sequence[Level]) -> bool:
-        """`USES_NMS`, unless an option or the outputs decide."""
+        """Whether `postprocess` runs NMS.
+
+        Args:
+            levels: What `levels` gave.
+
+        Returns:
+            `USES_NMS`, unless an option or the outputs decide.
+        """
         return self.USES_NMS
 
     def keeps_every_class(self) -> bool:
-        """`ALWAYS_MULTI_LABEL`, unless an option decides."""
+        """Whether a box is a candidate under every class that passes.
+
+        Returns:
+            `ALWAYS_MULTI_LABEL`, unless an option decides.
+        """
         return self.ALWAYS_MULTI_LABEL
 
 
@@ -187,6 +249,7 @@ class OptionalNms(Head):
     """Run NMS all the same, as OWL and Grounding DINO need."""
 
     USES_NMS = False
+    """False, since `nms` decides."""
 
     def needs_nms(self, levels: Sequence[Level]) -> bool:
         return self.nms

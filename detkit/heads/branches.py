@@ -17,8 +17,9 @@ class BranchingHead(Head):
     masks: int = 0
     """The number of mask coefficients, usually 32. The prototypes are one more output."""
     keypoints: tuple[int, int] | None = None
-    """How many there are, and their 2 or 3 numbers: (17, 3) for COCO."""
+    """The number of keypoints, and their 2 or 3 numbers each: (17, 3) for COCO."""
     oriented: bool = False
+    """Each row ends in the angle of an oriented box."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

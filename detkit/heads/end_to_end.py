@@ -31,8 +31,9 @@ class EndToEnd(OptionalNms, BranchingHead):
     """Finished detections, as from YOLOv10 and YOLO26: a box, a score and a class in each row."""
 
     normalized: bool = False
+    """The boxes are fractions of the input, and not pixels."""
     box_format: Literal["xyxy", "cxcywh"] = "xyxy"
-    """Oriented boxes are always a center and size."""
+    """Corners, or a center and a size. Oriented boxes are always a center and a size."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -100,7 +101,9 @@ class UltralyticsRtDetr(EndToEnd):
     """Ultralytics' RT-DETR: finished rows, or up to 8.3 a box and a probability for each class."""
 
     normalized: bool = True
+    """The boxes are fractions of the input, and not pixels."""
     box_format: Literal["xyxy", "cxcywh"] = "cxcywh"
+    """Corners, or a center and a size."""
 
     def arrange(self, outputs: list[Array]) -> list[Array]:
         """With two classes the layouts have one shape, so the older one gains an axis."""
@@ -145,7 +148,7 @@ class YoloV7Nms(OptionalNms):
     """YOLOv7's export with NMS: rows of image index, corners, class and score."""
 
     batch_size: int = 1
-    """The rows cannot tell: the last images may have no detections."""
+    """The number of images. The rows cannot tell: the last images may have no detections."""
 
     def arrange(self, outputs: list[Array]) -> list[Array]:
         rows = only_output(outputs, "(detections, 7)")
@@ -171,6 +174,7 @@ class EndToEndRaw(OptionalNms, YoloV8Raw):
     """The one-to-one logits of YOLO26, laid out like `YoloV8Raw`'s. YOLOv10 has `bins=16`."""
 
     bins: int = 1
+    """The number of bins in each side's distribution (DFL). With 1 it is a plain distance."""
 
     KEYPOINT_CODING = (0.5, 1)
 

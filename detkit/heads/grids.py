@@ -25,7 +25,9 @@ class GridHead(Head):
     strides: Sequence[float] | None = None
     """Input pixels to a cell, in the order of the levels. By default 8, 16 and 32."""
     channels_last: bool | None = None
-    """By default the model's usual layout, unless the shapes fit only the other."""
+    """Whether the channels are the last axis. By default as is usual for the model, unless the
+    shapes fit only the other layout.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()

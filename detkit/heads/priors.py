@@ -26,17 +26,22 @@ class Ssd(Head):
     """
 
     anchors: ArrayLike = None
-    """(anchors, 4). Generators vary too much to rebuild them."""
+    """(anchors, 4): the model's own anchors, in `anchor_format`. They must be given."""
     _: KW_ONLY
     anchor_format: str = "cxcywh"
+    """The anchors' format: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh" (center
+    and size).
+    """
     normalized: bool = False
     """The anchors are fractions of the input."""
     variances: Sequence[float] = (0.1, 0.2)
-    """Of the center and the size. torchvision's weights (10, 10, 5, 5) are the inverses."""
+    """The variances of the center and the size. torchvision's weights (10, 10, 5, 5) are their
+    inverses.
+    """
     logits: bool = True
     """False where the model has already turned its scores into probabilities."""
     clip_before_nms: bool = False
-    """As torchvision does."""
+    """Clip the boxes to the input before NMS, as torchvision does."""
 
     FIRST_CLASS: ClassVar[int] = 1
     OUTPUT_NAMES = ("bbox_regression", "boxes", "cls_logits", "scores")
@@ -114,6 +119,7 @@ class RetinaNet(Ssd):
 
     _: KW_ONLY
     variances: Sequence[float] = (1.0, 1.0)
+    """The variances of the center and the size."""
 
     FIRST_CLASS = 0
 
@@ -126,14 +132,18 @@ class ScoreMap(Head):
     """
 
     window: Shape | int = 0
+    """The (height, width) that one cell sees, in pixels, or one number. It must be given."""
     stride: Shape | int = 0
+    """The step between windows, in pixels, as (y, x) or one number. It must be given."""
     _: KW_ONLY
     scales: Sequence[float] = (1.0,)
+    """For each output, the factor by which the input was resized."""
     activation: str = "identity"
-    """For logits, "sigmoid" or "softmax"."""
+    """What turns the outputs into scores: "identity", or for logits "sigmoid" or "softmax"."""
     background: bool = False
     """Class 0 is the background."""
     channels_last: bool = False
+    """The outputs are (batch, y, x, classes)."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -86,10 +86,13 @@ def _input_shape(input_shape: Shape | None) -> Shape:
 
 @dataclass(frozen=True, kw_only=True)
 class NanoDet(SplitHead):
-    """NanoDet: class probabilities and the logits of four distributions, apart or joined."""
+    """NanoDet: class probabilities and the logits of four distributions, apart or joined.
+
+    Their shapes are (batch, cells, classes) and (batch, cells, 4 * bins).
+    """
 
     bins: int = 8
-    """Of each side's distribution: the config's `reg_max` plus 1."""
+    """The number of bins in each side's distribution: the config's `reg_max` plus 1."""
     cell_offset: float = 0.5
     """Where in its cell a row's point lies: 0 for NanoDet-Plus."""
     one_label: bool = False
@@ -122,7 +125,10 @@ class NanoDet(SplitHead):
 
 @dataclass(frozen=True, kw_only=True)
 class YuNet(SplitHead):
-    """YuNet: for each level, a class, an objectness, a box and five keypoints."""
+    """YuNet: for each level, a class, an objectness, a box and five keypoints.
+
+    Their shapes are (batch, cells, 1) twice, (batch, cells, 4) and (batch, cells, 10).
+    """
 
     LAYOUT = "cls and obj (batch, cells, 1), bbox (batch, cells, 4) and kps (batch, cells, 10)"
 
@@ -148,10 +154,13 @@ class YuNet(SplitHead):
 
 @dataclass(frozen=True, kw_only=True)
 class Scrfd(SplitHead):
-    """SCRFD: for each level, probabilities, distances and perhaps five keypoints."""
+    """SCRFD: for each level, probabilities, distances and perhaps five keypoints.
+
+    Their shapes are (batch, rows, 1), (batch, rows, 4) and (batch, rows, 10).
+    """
 
     anchors_per_cell: int = 2
-    """The models with five levels, of strides 8 to 128, have 1."""
+    """The rows for each cell. The models with five levels, of strides 8 to 128, have 1."""
 
     LAYOUT = "scores (batch, rows, 1), distances (batch, rows, 4) and perhaps (batch, rows, 10)"
 
@@ -181,7 +190,10 @@ class Scrfd(SplitHead):
 
 @dataclass(frozen=True, kw_only=True)
 class RetinaFace(SplitHead):
-    """RetinaFace: offsets from square anchors, (background, face) scores and five keypoints."""
+    """RetinaFace: offsets from square anchors, (background, face) scores and five keypoints.
+
+    Their shapes are (batch, anchors, 4), (batch, anchors, 2) and (batch, anchors, 10).
+    """
 
     anchor_sizes: Sequence[float] = (16, 32, 64, 128, 256, 512)
     """The config's `min_sizes`: equally many for each level, in the order of `strides`."""
@@ -227,7 +239,10 @@ class RetinaFace(SplitHead):
 
 @dataclass(frozen=True, kw_only=True)
 class Fcos(SplitHead):
-    """torchvision's FCOS: class logits, distances in strides, and the logit of a centerness."""
+    """torchvision's FCOS: class logits, distances in strides, and the logit of a centerness.
+
+    Their shapes are (batch, cells, classes), (batch, cells, 4) and (batch, cells, 1).
+    """
 
     strides: Sequence[float] = FIVE_STRIDES
     """Input pixels to a cell, for each level."""

@@ -28,7 +28,7 @@ class Volume(Head):
     """
 
     anchors: int | Sequence[tuple[float, float]] | None = None
-    """How many there are; or their (width, height) in input pixels, to encode or for "log"."""
+    """The number of anchors; or their (width, height) in input pixels, to encode or for "log"."""
     size_unit: Literal["cells", "image", "log"] = "cells"
     """Sizes are in cells, in fractions of the input, or the log of size / anchor."""
 
@@ -108,7 +108,9 @@ class YoloV1(Head):
     """Darknet's detection layer: one vector of all classes, all confidences and all boxes."""
 
     side: int = 7
+    """The number of cells along each side of the grid."""
     boxes_per_cell: int = 2
+    """The number of boxes that each cell predicts."""
     sqrt: bool = True
     """As in the cfg: sizes are predicted as their square roots."""
 

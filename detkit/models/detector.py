@@ -44,12 +44,12 @@ class Detector:
     is used.
 
     Args:
-        run: Any function from an input tensor to the outputs. It is only called on the thread
-            that calls the detector.
-        head: A `detkit.heads` object, or its name.
-        **options: Any field of `Recipe`; any option of `postprocess`, such as `score_threshold`
-            or `class_names`; any option of a head that is given by name; `batch_size`, the images
-            in each tensor; `tile` and `overlap`, as `detect_tiled` takes them.
+        run: Any function from an input tensor to the outputs. It is only called on the thread that
+            calls the detector.
+        head: How to read the outputs: a `detkit.heads` object, or its name.
+        **options: Any field of `Recipe`; any option of `postprocess`, such as `score_threshold` or
+            `class_names`; any option of a head that is given by name; `batch_size`, the images in
+            each tensor; `tile` and `overlap`, as `detect_tiled` takes them.
 
     Raises:
         InputError: If an option is unknown, or `input_shape` is needed and not given.
@@ -135,11 +135,21 @@ class Detector:
 
     @property
     def class_names(self) -> Any:
-        """Those that were given, or that the file holds; None without either."""
+        """The class names that were given, or that the file holds; None without either."""
         return self._options.get("class_names")
 
     def replace(self, **options: Any) -> Self:
-        """A detector for the same model, with other values for any of `Detector`'s options."""
+        """Make a detector for the same model, with other options.
+
+        Args:
+            **options: New values for any of `Detector`'s options.
+
+        Returns:
+            The new detector. This one is unchanged.
+
+        Raises:
+            InputError: If an option is unknown.
+        """
         other = copy.copy(self)
         vars(other).pop("_validation", None)
         other._options = self._options | options
@@ -202,14 +212,19 @@ class Detector:
         iou_type: str | None = None,
         check_conventions: bool = True,
     ) -> "Result":
-        """Run the model on the ground truth's images, with validation settings, and score it.
+        """Run the model on the ground truth's images, with validation settings, and compute mAP.
 
         Args:
-            truth: A table, or a path for `read_truth`.
+            truth: The ground truth: a `GroundTruth`, or a path that `read_truth` takes.
             photos: The folder of the images; by default where the data set says they are.
-            protocol: As for `evaluate`.
-            iou_type: As for `evaluate`.
-            check_conventions: False skips the checks of the recipe, the boxes and the classes.
+            protocol: A `Protocol`, or its name: "coco", "voc07", "voc12", "dota", "lvis",
+                "lvis-fixed", "openimages", "ultralytics" or "ultralytics-8.4.277". By default
+                "coco", unless the ground truth has the fields of LVIS or Open Images.
+            iou_type: What is compared: "bbox", "segm" (masks), "boundary", "keypoints" or "obb"
+                (oriented boxes). By default the protocol's, or "obb" if both sides have oriented
+                boxes.
+            check_conventions: Refuse a systematic mistake in the boxes or classes, such as a wrong
+                box format, with an error that says how to read them. It also checks the recipe.
 
         Returns:
             The result. Its `found` are the detections.

@@ -49,11 +49,13 @@ class Recipe:
     input_shape: Shape | None = None
     """The network's (height, width). Only the resize "pad" goes without."""
     resize: str = "stretch"
-    """"letterbox", "top-left", "stretch", NanoDet's "warp", or "pad" to a multiple of 32."""
+    """How the image is fitted: "letterbox", "top-left", "stretch", NanoDet's "warp", or "pad" to a
+    multiple of 32.
+    """
     fill: PerChannel = 114
     """The padding's pixel value."""
     channel_order: str = "rgb"
-    """"rgb", "bgr" or "gray"."""
+    """The tensor's channels: "rgb", "bgr" or "gray"."""
     scale: PerChannel = 1 / 255
     """What pixels are multiplied by."""
     mean: PerChannel = 0
@@ -61,7 +63,7 @@ class Recipe:
     std: PerChannel = 1
     """What the difference is divided by."""
     layout: str = "nchw"
-    """"nchw" or "nhwc"."""
+    """The tensor's order of axes: "nchw" or "nhwc"."""
     dtype: Any = "float32"
     """The tensor's type."""
     input_quantization: tuple[float, int] | None = None
@@ -101,7 +103,14 @@ class Recipe:
         return replace(self, input_shape=shape, resize=rule)
 
     def fit(self, image_shape: Shape) -> Resize:
-        """The resize for an image of this (height, width)."""
+        """Work out how an image is resized.
+
+        Args:
+            image_shape: The image's (height, width), in pixels.
+
+        Returns:
+            The resize, which also maps boxes between the image and the input.
+        """
         return _fit(self.resize, image_shape, self.input_shape or image_shape)
 
     def new_tensor(self, batch_size: int, input_shape: Shape) -> Array:

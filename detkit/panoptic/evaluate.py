@@ -47,7 +47,7 @@ def evaluate_panoptic(
             for void.
         truth_folder: The PNGs of `X.json`, if they are neither in `X/` nor beside it.
         predicted_folder: The same for the predictions.
-        progress: Wraps the batches of files, as `tqdm` does.
+        progress: Wraps the batches of files to show progress, as `tqdm` does.
 
     Returns:
         PQ, SQ and RQ: in all, of things, of stuff and by class.

@@ -21,7 +21,9 @@ from detkit.tables.ids import plain_id
 
 
 class PanopticEvaluator:
-    """Keeps a few sums for each image, and no pixels. It can be pickled.
+    """Compute panoptic quality (PQ) batch by batch, as in a training loop.
+
+    It keeps a few sums for each image, and no pixels. It can be pickled.
 
     Args:
         things: The ids of the classes that have instances, or their names by id.
@@ -95,7 +97,7 @@ class PanopticEvaluator:
         """Add the images of other evaluators, such as other processes'.
 
         Args:
-            others: They are left as they are.
+            *others: Evaluators with the same things and stuff. They are left as they are.
 
         Returns:
             This evaluator.
@@ -121,7 +123,11 @@ class PanopticEvaluator:
         return self
 
     def compute(self) -> PanopticResult:
-        """The result so far. More batches may follow."""
+        """Score the images so far. More may follow.
+
+        Returns:
+            The result. Its `warnings` are also raised, as `DetkitWarning`.
+        """
         notes = [UNLIKE_REPEATS] if self._has_unlike_repeats else []
         result = result_of(self._images, self._classes, notes)
         warn(result.warnings)

@@ -37,22 +37,23 @@ class PanopticResult(Shown):
     per_class: dict[int, dict[str, float]] = field(repr=False)
     """By class id: PQ, SQ, RQ, tp, fp and fn."""
     class_names: dict[int, str] = field(repr=False)
-    """By class id."""
+    """The name of each class, by class id."""
     is_thing: dict[int, bool] = field(repr=False)
-    """By class id."""
+    """By class id: True for a thing, which has instances, and False for stuff."""
     image_ids: list[Id] = field(repr=False)
-    """Images that were given no id have their place, from 0."""
+    """The ids of the images. Those that were given no id have their place, from 0."""
     outcomes: Outcomes = field(repr=False)
     """Each image's sums, from which intervals are drawn."""
     warnings: list[str]
     """Faults of the input that did not stop the evaluation."""
     inputs: tuple[Path, ...] = field(repr=False)
+    """The files that it came from. No export writes over them."""
 
     def to_dict(self, prefix: str = "", *, per_class: bool = False) -> dict[str, float]:
         """Flat numbers for a logger. Undefined ones are left out.
 
         Args:
-            prefix: Put before each key, such as "val/".
+            prefix: Put before every key, such as "val/".
             per_class: Also give keys such as "PQ/person". Classes that share a name get their id
                 after it.
 

@@ -16,7 +16,18 @@ if TYPE_CHECKING:
 
 
 def class_labels(matrix: ConfusionMatrix, names: Sequence[str] | None) -> list[str]:
-    """`names` lists the classes from 0."""
+    """Name the rows of a confusion matrix, as the plots do.
+
+    Args:
+        matrix: The result of `confusion_matrix`.
+        names: The names of the classes, from class 0. By default their labels are shown.
+
+    Returns:
+        The text for each of `matrix.classes`.
+
+    Raises:
+        InputError: If there are too few names.
+    """
     classes = matrix.classes.tolist()
     if names is None or matrix.classes.dtype.kind == "U":
         return [str(each) for each in classes]
@@ -39,7 +50,19 @@ def _shown(matrix: ConfusionMatrix, names: Sequence[str] | None) -> tuple[Array,
 def plot_confusion(
     matrix: ConfusionMatrix, names: Sequence[str] | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """Each row as percentages of its true class."""
+    """Plot a confusion matrix, with each row as percentages of its true class.
+
+    Args:
+        matrix: The result of `confusion_matrix`.
+        names: The names of the classes, from class 0. By default their labels are shown.
+        ax: The Matplotlib axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: If there are too few names.
+    """
     rows, labels, remark = _shown(matrix, names)
     counts, columns = matrix.table[np.ix_(rows, rows)], labels
     if matrix.rejected.any():
@@ -51,7 +74,19 @@ def plot_confusion(
 def plot_class_iou(
     matrix: ConfusionMatrix, names: Sequence[str] | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """The worst class first, against the mean IoU and the accuracy."""
+    """Plot each class's IoU, the worst first, against the mIoU and the accuracy.
+
+    Args:
+        matrix: The result of `confusion_matrix`.
+        names: The names of the classes, from class 0. By default their labels are shown.
+        ax: The Matplotlib axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: If there are too few names.
+    """
     rows, labels, remark = _shown(matrix, names)
     order = np.argsort(matrix.iou[rows], kind="stable")
     ax = bars(ax, matrix.iou[rows][order], [labels[index] for index in order])
@@ -63,6 +98,16 @@ def plot_class_iou(
 
 
 def plot_roc(curve: Roc, threshold: float | None = None, ax: "Axes | None" = None) -> "Axes":
+    """Plot the ROC curve, with its AUC and equal error rate.
+
+    Args:
+        curve: The result of `roc`.
+        threshold: A threshold to mark.
+        ax: The Matplotlib axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = axes(ax, 4.5, 4.5)
     ax.plot([0, 1], [0, 1], color=GRAY, linestyle=":", linewidth=1)
     ax.plot(
@@ -82,7 +127,16 @@ def plot_roc(curve: Roc, threshold: float | None = None, ax: "Axes | None" = Non
 
 
 def plot_densities(curve: Roc, threshold: float | None = None, ax: "Axes | None" = None) -> "Axes":
-    """Histograms of the positives and the negatives, each with an area of 1."""
+    """Plot histograms of the positives' and the negatives' scores, each with an area of 1.
+
+    Args:
+        curve: The result of `roc`.
+        threshold: A threshold to mark.
+        ax: The Matplotlib axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     ax = axes(ax, 6, 4)
     values = on_axis(curve.values.astype(float))
     edges = np.histogram_bin_edges(values, int(np.clip(len(values) ** 0.5 * 2, 5, 60)))

@@ -38,8 +38,23 @@ def plot_precision_recall(
     classes: Sequence[Id] | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The best precision at or beyond each recall: for all detections pooled, and for each
-    class."""
+    """Plot precision-recall curves: of all classes pooled, and of each class.
+
+    Each shows the best precision at or beyond each recall.
+
+    Args:
+        result: The result of `evaluate`, or of an `Evaluator`.
+        iou_threshold: The least IoU of a match.
+        classes: The classes to draw, by id or name. By default all that have objects. Many are
+            drawn as their median and spread.
+        ax: The Matplotlib axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: If one of `classes` is unknown.
+    """
     recalls = np.linspace(0, 1, STEPS)
 
     def envelope(curve: Curve) -> Array:
@@ -58,7 +73,21 @@ def plot_f1(
     classes: Sequence[Id] | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """F1 against the score threshold, with the best one marked."""
+    """Plot F1 against the score threshold, with the best one marked.
+
+    Args:
+        result: The result of `evaluate`, or of an `Evaluator`.
+        iou_threshold: The least IoU of a match.
+        classes: The classes to draw, by id or name. By default all that have objects. Many are
+            drawn as their median and spread.
+        ax: The Matplotlib axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: If one of `classes` is unknown.
+    """
     pooled = result.curve(iou_threshold)
     ends = np.array([pooled.scores.min(initial=0), pooled.scores.max(initial=1)])
     low, high = on_axis(ends)
@@ -133,7 +162,21 @@ def _with_legend(ax: "Axes") -> "Axes":
 
 
 def plot_class_ap(result: Result, metric: str = "AP", ax: "Axes | None" = None) -> "Axes":
-    """The worst class first. Of many classes, the two ends of the list."""
+    """Plot each class's AP, the worst first, against the mAP.
+
+    Of many classes, it shows the two ends of the list.
+
+    Args:
+        result: The result of `evaluate`, or of an `Evaluator`.
+        metric: A key of `result.metrics`. "AP" is mAP.
+        ax: The Matplotlib axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: If there is no such metric.
+    """
     check_choice("metric", metric, result.metrics)
     ranked = sorted(
         (values[metric], result.class_names[key])
@@ -151,7 +194,17 @@ def plot_class_ap(result: Result, metric: str = "AP", ax: "Axes | None" = None) 
 
 
 def plot_detection_confusion(confusion: DetectionConfusion, ax: "Axes | None" = None) -> "Axes":
-    """Counts, shaded by their share of the row. Of many classes, those most often mixed up."""
+    """Plot a detector's confusion matrix: counts, shaded by their share of the row.
+
+    Of many classes, it shows those most often confused.
+
+    Args:
+        confusion: The result of `detection_confusion`.
+        ax: The Matplotlib axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     table, count = confusion.table, len(confusion.names)
     totals = table.sum(axis=0) + table.sum(axis=1)
     mixed = (totals - table[-1] - table[:, -1] - 2 * table.diagonal())[:count]
@@ -172,7 +225,15 @@ def plot_detection_confusion(confusion: DetectionConfusion, ax: "Axes | None" = 
 
 
 def plot_errors(errors: ErrorBreakdown, ax: "Axes | None" = None) -> "Axes":
-    """The AP that each kind of error costs, the costliest first."""
+    """Plot the mAP that each kind of error costs, the largest first.
+
+    Args:
+        errors: The result of `error_breakdown`.
+        ax: The Matplotlib axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes.
+    """
     kinds = sorted(errors.counts, key=lambda kind: -errors.costs[kind])
     costs = np.array([errors.costs[kind] for kind in kinds])
     ax = bars(ax, costs, [f"{kind} ({errors.counts[kind]:,})" for kind in kinds], digits=3)

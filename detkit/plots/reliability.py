@@ -16,15 +16,18 @@ TITLE_WIDTH = 48  # characters
 def plot_reliability(
     calibration: Calibration, metric: str = "D-ECE", ax: "Axes | None" = None
 ) -> "Axes":
-    """What each bin of scores achieves, against its mean score, with classes pooled.
+    """Plot a reliability diagram: what each bin of scores achieves, with classes pooled.
 
     Args:
-        calibration: From `detkit.calibration`.
+        calibration: The result of `calibration`.
         metric: "D-ECE" for precision, or "LaECE" for IoU.
-        ax: Where to draw. By default on a new figure.
+        ax: The Matplotlib axes to draw on. By default those of a new figure.
 
     Returns:
         The axes. Points below the diagonal are overconfident.
+
+    Raises:
+        InputError: If `metric` is neither of those.
     """
     check_choice("metric", metric, calibration.bins)
     ax, bins = axes(ax, 5, 5), calibration.bins[metric]

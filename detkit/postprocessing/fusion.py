@@ -21,12 +21,25 @@ def fuse_boxes(
     iou_threshold: float = 0.55,
     score: str = "mean",
 ) -> Detections:
-    """Fuse several models' detections, on any number of images; best score first.
+    """Weighted boxes fusion (WBF) of several models' detections, on any number of images.
 
-    Within an image and class, each box joins the fused box that it overlaps most, if by more than
-    `iou_threshold`. Corners are averaged by score times the model's weight. A "mean" score is
-    lowered where fewer boxes agree than there are models; "max" takes the best. Masks, keypoints
-    and polygons are dropped, and so are boxes with no area or no score.
+    Within an image and class, each box joins the fused box that it overlaps most. Corners are
+    averaged by score times the model's weight. Masks, keypoints and polygons are dropped, and so
+    are boxes with no area or no score.
+
+    Args:
+        models: A `Detections` for each model.
+        weights: A positive weight for each model. By default they are equal.
+        iou_threshold: A box joins a fused box only if their IoU is greater.
+        score: "mean", which is lowered where fewer boxes agree than there are models; or "max", the
+            best.
+
+    Returns:
+        The fused detections, as "xyxy" boxes, best score first.
+
+    Raises:
+        InputError: If the weights do not fit, a score is negative, or one model's boxes are in
+            fractions and another's in pixels.
     """
     check_choice("score", score, ("mean", "max"))
     if (

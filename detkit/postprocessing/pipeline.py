@@ -36,22 +36,38 @@ def postprocess(
     class_map: ClassMap | None = None,
     class_names: ClassNames | None = None,
 ) -> Detections:
-    """Detections from a detector's raw outputs: by image, best score first.
+    """Turn a detector's raw outputs into detections: decode, filter, run NMS and map back.
 
-    - `outputs`: one array or several, batch first. `head`: a `detkit.heads` object, or its name.
-    - A box is a candidate under its best class, or with `multi_label` under every class, whose
-      score is greater than `score_threshold`. `classes` then keeps only those listed.
-    - `score_threshold` may be a list or a mapping with one for each class; None leaves a class out.
-    - The best `max_candidates` of an image enter NMS, which runs within each class unless
-      `class_agnostic`; the best `max_detections` leave it. None is no cap.
-    - `resize`, one or one for each image, maps boxes back to the image, and clips them unless
-      `clip` is False. Without it they are in input pixels, unclipped.
-    - `image_ids` names the images; by default each has its index in the batch.
-    - `quantization` is the (scale, zero point) of an integer output, or one for each output.
-    - `method` is the kind of NMS: "greedy", "diou", "darknet", "soft-linear", or "soft-gaussian"
-      with its `sigma`. Heads without NMS ignore it, and `iou_threshold`.
-    - `class_map`, such as "coco80" or a mapping, renumbers the classes last of all. `class_names`
-      names them. It, `classes` and `score_threshold` go by the model's own numbers.
+    Args:
+        outputs: The model's raw outputs: one array or several, batch first.
+        head: How to read the outputs: a `detkit.heads` object, or its name.
+        score_threshold: A candidate's score must be greater. One number, or a list or a mapping
+            with one for each of the model's classes, where None leaves a class out.
+        iou_threshold: NMS drops a box whose IoU with a kept box is greater. Heads without NMS
+            ignore it.
+        multi_label: Make a box a candidate under every class that passes, and not only under its
+            best.
+        class_agnostic: Let boxes of different classes suppress each other.
+        classes: Keep only the candidates of these classes, by the model's own numbers.
+        max_candidates: The most candidates of an image that enter NMS, best first. None is no cap.
+        max_detections: The most detections to keep for an image. None is no cap.
+        resize: How the image became the input: one `Resize`, or one for each image. It maps the
+            boxes back to the image. Without it they are in input pixels, unclipped.
+        clip: With `resize`, clip the boxes to the image.
+        image_ids: An id for each image. By default its index in the batch.
+        quantization: The (scale, zero point) of an integer output, or one for each output.
+        method: The kind of NMS: "greedy", "diou", "darknet", "soft-linear" or "soft-gaussian".
+            Heads without NMS ignore it.
+        sigma: For "soft-gaussian": a smaller one lowers scores more.
+        class_map: Renumbers the classes, last of all: "coco80", a list or a mapping.
+        class_names: The names of the classes: a list from class 0, or a mapping from class to name.
+            They go by the model's own numbers.
+
+    Returns:
+        The detections, by image and then best score first.
+
+    Raises:
+        InputError: If the outputs do not fit the head, or an option is wrong.
     """
     selection = Selection.of(score_threshold, multi_label, classes)
     if method != "greedy":
@@ -86,7 +102,31 @@ def decode(
     class_map: ClassMap | None = None,
     class_names: ClassNames | None = None,
 ) -> Detections:
-    """`postprocess` without NMS or caps: every candidate, by image, row and class."""
+    """Decode a detector's raw outputs: `postprocess` without NMS or caps.
+
+    Args:
+        outputs: The model's raw outputs: one array or several, batch first.
+        head: How to read the outputs: a `detkit.heads` object, or its name.
+        score_threshold: A candidate's score must be greater. One number, or a list or a mapping
+            with one for each of the model's classes, where None leaves a class out.
+        multi_label: Make a box a candidate under every class that passes, and not only under its
+            best.
+        classes: Keep only the candidates of these classes, by the model's own numbers.
+        resize: How the image became the input: one `Resize`, or one for each image. It maps the
+            boxes back to the image. Without it they are in input pixels, unclipped.
+        clip: With `resize`, clip the boxes to the image.
+        image_ids: An id for each image. By default its index in the batch.
+        quantization: The (scale, zero point) of an integer output, or one for each output.
+        class_map: Renumbers the classes, last of all: "coco80", a list or a mapping.
+        class_names: The names of the classes: a list from class 0, or a mapping from class to name.
+            They go by the model's own numbers.
+
+    Returns:
+        Every candidate, by image, row and class.
+
+    Raises:
+        InputError: If the outputs do not fit the head, or an option is wrong.
+    """
     selection = Selection.of(score_threshold, multi_label, classes)
     batch = Batch(outputs, head, selection, resize, quantization, image_ids)
     found = batch.detections(None, clip)

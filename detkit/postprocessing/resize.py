@@ -30,16 +30,28 @@ LAYOUTS = ("nchw", "nhwc")
 
 @dataclass(frozen=True, init=False)
 class Resize:
-    """input pixel = image pixel * `scale` + `pad`, on each axis.
+    """How an image maps to a network's input: input pixel = image pixel * `scale` + `pad`.
 
-    Like shapes, `scale` is (vertical, horizontal) and `pad` is (top, left); one number stands for
-    both. Give them yourself to follow preprocessing that the two class methods do not match.
+    Use `letterbox` or `stretch`. Give `scale` and `pad` yourself to follow other preprocessing.
+
+    Args:
+        image_shape: The image's (height, width), in pixels.
+        input_shape: The network's (height, width), in pixels, or one number for both.
+        scale: The (vertical, horizontal) factors, or one number for both.
+        pad: The (top, left) padding in input pixels, or one number for both.
+
+    Raises:
+        InputError: If a shape is wrong, or `scale` is not positive.
     """
 
     image_shape: Shape
+    """The image's (height, width), in pixels."""
     input_shape: Shape
+    """The network's (height, width), in pixels."""
     scale: tuple[float, float]
+    """The (vertical, horizontal) factors."""
     pad: tuple[float, float]
+    """The (top, left) padding, in input pixels."""
 
     def __init__(
         self, image_shape: ArrayLike, input_shape: ArrayLike, scale: ArrayLike, pad: ArrayLike = 0
@@ -65,8 +77,19 @@ class Resize:
     ) -> Self:
         """Keep the aspect ratio, and pad.
 
-        Centered, the resized size is rounded, as in Ultralytics; at the top left it is rounded
-        down, as in YOLOX. With `stride`, the input shrinks by whole strides to fit the image.
+        Args:
+            image_shape: The image's (height, width), in pixels.
+            input_shape: The network's (height, width), in pixels, or one number for both.
+            centered: Pad on all sides and round the resized size, as Ultralytics does. False puts
+                the image at the top left and rounds down, as YOLOX does.
+            upscale: Also enlarge an image that is smaller than the input.
+            stride: With it, the input shrinks by whole strides to fit the image.
+
+        Returns:
+            The resize.
+
+        Raises:
+            InputError: If a shape or `stride` is wrong.
         """
         image, target = as_image_shape(image_shape), as_shape(input_shape, "input_shape")
         gain = min(target[0] / image[0], target[1] / image[1], np.inf if upscale else 1)
@@ -78,17 +101,49 @@ class Resize:
 
     @classmethod
     def stretch(cls, image_shape: ArrayLike, input_shape: ArrayLike) -> Self:
-        """Fill the input, whatever that does to the aspect ratio."""
+        """Fill the input, whatever that does to the aspect ratio.
+
+        Args:
+            image_shape: The image's (height, width), in pixels.
+            input_shape: The network's (height, width), in pixels, or one number for both.
+
+        Returns:
+            The resize.
+
+        Raises:
+            InputError: If a shape is wrong.
+        """
         image, target = as_image_shape(image_shape), as_shape(input_shape, "input_shape")
         return cls(image, target, np.divide(target, image))
 
     def to_input(self, boxes: ArrayLike) -> Array:
-        """Corners in the image's pixels, mapped to the network's."""
+        """Map boxes from the image to the network's input.
+
+        Args:
+            boxes: (N, 4) corners, in the image's pixels.
+
+        Returns:
+            (N, 4) corners, in input pixels.
+
+        Raises:
+            InputError: If the shape is wrong.
+        """
         mapped: Array = as_boxes(boxes) * (self.scale[::-1] * 2) + self.pad[::-1] * 2
         return mapped
 
     def to_image(self, boxes: ArrayLike, *, clip: bool = True) -> Array:
-        """Corners in the network's pixels, mapped to the image's."""
+        """Map boxes from the network's input to the image.
+
+        Args:
+            boxes: (N, 4) corners, in input pixels.
+            clip: Clip the boxes to the image.
+
+        Returns:
+            (N, 4) corners, in the image's pixels.
+
+        Raises:
+            InputError: If the shape is wrong.
+        """
         pad, scale, low, high = np.tile(self.inverses[1 if clip else 0][0], 2)
         mapped: Array = ((as_boxes(boxes) - pad) / scale).clip(low, high)
         return mapped
@@ -101,10 +156,20 @@ class Resize:
         return [np.array([[self.pad[::-1], self.scale[::-1], *limit]], float) for limit in limits]
 
     def apply(self, image: ArrayLike, fill: ArrayLike = 114) -> Array:
-        """The network's input: the (height, width[, channels]) image, resized and padded.
+        """Resize and pad an image.
 
         Sampling is bilinear without smoothing, like OpenCV's default, on which most detectors were
-        trained. The dtype is kept. Pass a `fill` that suits an image scaled to 0..1.
+        trained.
+
+        Args:
+            image: (height, width) or (height, width, channels), of `image_shape`.
+            fill: The padding's pixel value. Change it for an image that is scaled from 0 to 1.
+
+        Returns:
+            The image at `input_shape`, with the same channels and dtype.
+
+        Raises:
+            InputError: If the image has another shape.
         """
         given = as_array(image, "image")
         pixels = self._with_channels(given)

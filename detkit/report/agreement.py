@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from detkit._core.errors import counted
-from detkit.analysis.agreement import Agreement, Overlap
+from detkit.analysis.agreement import Agreement, AgreementCounts
 from detkit.report.decisions import MOST_LISTED
 from detkit.report.documents import Document, Sheet
 
@@ -18,8 +18,8 @@ MEANINGS = {
 }
 
 
-def _of_overlap(each: Overlap) -> dict[str, Any]:
-    return {own.name: getattr(each, own.name) for own in fields(Overlap)}
+def _of_overlap(each: AgreementCounts) -> dict[str, Any]:
+    return {own.name: getattr(each, own.name) for own in fields(AgreementCounts)}
 
 
 def _headline(found: Agreement) -> str:

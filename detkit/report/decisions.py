@@ -8,7 +8,7 @@ from detkit._core.text import duration
 from detkit.analysis.comparison import TOO_FEW, Comparison, Difference
 from detkit.analysis.gate import Gate
 from detkit.analysis.rates import RATES
-from detkit.analysis.sweep import Trial
+from detkit.analysis.sweep import NmsTrial
 from detkit.analysis.thresholds import NO_OBJECTS, Thresholds
 from detkit.analysis.tuning import Tuning
 from detkit.formats.sidecars.thresholds import ANY_CLASS
@@ -180,7 +180,7 @@ def of_comparison(
     return Document(blocks, [{"id": None, "name": "(all)", **overall}, *classes], data)
 
 
-def _of_trial(trial: Trial) -> dict[str, Any]:
+def _of_trial(trial: NmsTrial) -> dict[str, Any]:
     setting = dict.fromkeys(("method", "iou_threshold", "sigma")) | trial.setting.options
     return setting | {
         "AP": trial.ap,
@@ -200,7 +200,7 @@ def _recommendation(tuning: Tuning) -> str:
 
 
 def of_tuning(tuning: Tuning) -> Document:
-    def sheet(title: str, trials: list[Trial], footnote: str = "") -> Sheet:
+    def sheet(title: str, trials: list[NmsTrial], footnote: str = "") -> Sheet:
         rows = [
             [
                 f"{each.setting}{' *' if each.setting == tuning.best.setting else ''}",

@@ -64,7 +64,9 @@ def write_report(
         result: A result, or up to 8 by their models' names. Each is compared with the first.
         path: The file, which ends in .html.
         iou_threshold: The least IoU of a match.
-        score_threshold: The one that the page opens with, as `Result.counts` takes it.
+        score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping from
+            class id or name to threshold. A class with None or no entry is left out, unless "*" has
+            one for it. The page opens with it.
         photos: A folder of the images, or a mapping from image id to pixels.
         link_photos: Point to the files, so that every image can be seen, in place of copying some.
         photo_budget: The megabytes that copies of photos may take.

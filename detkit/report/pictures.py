@@ -77,7 +77,24 @@ def draw_errors(
     iou_threshold: float = 0.5,
     score_threshold: ScoreThresholds = 0.25,
 ) -> Array:
-    """One of a result's images, with TPs in blue, FPs in red and missed objects in yellow."""
+    """Draw one image's true positives in blue, false positives in red and misses in yellow.
+
+    Args:
+        image: A Pillow image, or a uint8 array in gray, RGB or RGBA.
+        result: The result of `evaluate`, or of an `Evaluator`.
+        image_id: The image's id in the result.
+        iou_threshold: The least IoU of a match.
+        score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping from
+            class id or name to threshold. A class with None or no entry is left out, unless "*" has
+            one for it.
+
+    Returns:
+        A new (height, width, 3) uint8 RGB array.
+
+    Raises:
+        InputError: If the result has no such image, the photo's size is not the ground truth's, or
+            an `Evaluator` did not keep its tables.
+    """
     own, pixels = result.for_images([image_id]), as_rgb(image)
     stated = tuple(own.truth.shapes_of(own.image_ids)[0].tolist())
     if all(stated) and stated != pixels.shape[:2]:

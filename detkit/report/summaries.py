@@ -54,10 +54,22 @@ def summary(
     *,
     format: str = "text",
 ) -> str:
-    """What the command prints for a result of `evaluate`, `compare`, `choose_thresholds` and so on.
+    """Describe a result, as the command line prints it.
 
-    `format` is "text", "markdown", "html" (a fragment) or "csv" (the main table, with every digit).
-    The two thresholds are for the counts of an evaluation, as `Result.counts` takes them.
+    Args:
+        result: The result of `evaluate`, `compare`, `choose_thresholds`, `check` or a like
+            function.
+        iou_threshold: The least IoU of a match. It is for the counts of an evaluation.
+        score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping from
+            class id or name to threshold. A class with None or no entry is left out, unless "*" has
+            one for it. It is for the counts of an evaluation.
+        format: "text", "markdown", "html" (a fragment) or "csv" (the main table, with every digit).
+
+    Returns:
+        The summary.
+
+    Raises:
+        InputError: If the format is unknown, or the result is of a type that has no summary.
     """
     check_choice("format", format, [*WRITERS, "csv"])
     return written(_describe(result, iou_threshold, score_threshold), format)
@@ -69,7 +81,21 @@ def export(
     iou_threshold: float = 0.5,
     score_threshold: ScoreThresholds = 0.25,
 ) -> None:
-    """Write its `summary` to a .csv or .md file."""
+    """Write a result's `summary` to a file.
+
+    Args:
+        result: The result of `evaluate`, `compare`, `choose_thresholds`, `check` or a like
+            function.
+        path: A .csv or .md file.
+        iou_threshold: The least IoU of a match. It is for the counts of an evaluation.
+        score_threshold: Only greater scores count. One number, a `Thresholds`, or a mapping from
+            class id or name to threshold. A class with None or no entry is left out, unless "*" has
+            one for it. It is for the counts of an evaluation.
+
+    Raises:
+        InputError: If the path has another suffix, cannot be written, or is one of the result's
+            `inputs`.
+    """
     document = _describe(result, iou_threshold, score_threshold)
     check_output(Path(path), result.inputs)
     save(document, Path(path))

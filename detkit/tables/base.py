@@ -41,15 +41,22 @@ class Table:
     """Columns of equal length, checked once and copied from the caller's arrays."""
 
     boxes: Array
-    """(N, 4) in `box_format`, as given: a size recomputed from corners has other last bits."""
+    """(N, 4) boxes in `box_format`, exactly as they were given."""
     classes: Array
+    """(N,): each row's class, as a whole number or text."""
     image_ids: Array
+    """(N,): each row's image, as a whole number or text."""
     box_format: str = "xyxy"
+    """The format of `boxes`: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh"
+    (center and size).
+    """
     class_names: dict[Id, str] | None = None
+    """The name of each class, by class id; None without names."""
     origin: Origin = FROM_ARRAYS
     areas: Array | None = None
-    """For the size ranges, where they are not to be the shapes' own."""
+    """(N,): the areas for the size ranges, in square pixels. None stands for the shapes' own."""
     masks = ShapeColumn[Masks]()
+    """Each row's mask, as `Masks`; None without masks."""
     outlines = ShapeColumn[Outlines]()
     """The polygons that a file drew the masks with; none for a mask that it had as pixels."""
     keypoints = ShapeColumn[Array]()
@@ -99,10 +106,20 @@ class Table:
         return self.unchecked(**(vars(self) | fields))
 
     def replace(self, **changes: Any) -> Self:
-        """A checked copy, with new values for any of the constructor's arguments.
+        """Make a checked copy with some columns changed.
 
         All else stays as it is: new `boxes` are in the table's `box_format`, and move no other
         shape or area.
+
+        Args:
+            **changes: New values for any of the constructor's arguments.
+
+        Returns:
+            The new table.
+
+        Raises:
+            InputError: If a name is unknown, the constructor refuses a value, or the number of rows
+                changes.
         """
         arguments = inspect.signature(type(self)).parameters
         if unknown := [name for name in changes if name not in arguments]:
@@ -128,15 +145,27 @@ class Table:
         return {"outlines": None} if "masks" in changes else {}
 
     def boxes_only(self) -> Self:
+        """Drop the masks, keypoints and polygons.
+
+        Returns:
+            A table of the same rows.
+        """
         return self.replace_unchecked(**dict.fromkeys(SHAPES))
 
     def has(self, shape: str) -> bool:
-        """Whether it has such a column, without decoding that."""
+        """Test for a column of shapes, without decoding it.
+
+        Args:
+            shape: "masks", "keypoints" or "polygons".
+
+        Returns:
+            Whether the table has it.
+        """
         return vars(self).get(shape) is not None
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """What its reader noticed."""
+        """What the reader noticed in the source, as sentences."""
         return self.origin.warnings
 
     def __len__(self) -> int:
@@ -161,12 +190,12 @@ class Table:
 
     @property
     def xyxy(self) -> Array:
-        """A new array of the corners."""
+        """(N, 4): a new array of the corners."""
         return convert_boxes(self.boxes, self.box_format, "xyxy")
 
     @property
     def xywh(self) -> Array:
-        """A new float64 array, as COCO files hold boxes and as they are scored."""
+        """(N, 4): a new float64 array of top-left corners and sizes, as COCO files hold boxes."""
         return convert_boxes(self.boxes.astype(FLOAT64, copy=False), self.box_format, "xywh")
 
     @property
@@ -175,9 +204,25 @@ class Table:
         return self.boxes if (self.box_format, self.boxes.dtype) == ("xywh", FLOAT64) else self.xywh
 
     def for_image(self, image_id: Id) -> Self:
+        """Select the rows of one image.
+
+        Args:
+            image_id: The id of the image to keep.
+
+        Returns:
+            A table of those rows.
+        """
         return self.for_images([image_id])
 
     def for_images(self, image_ids: Iterable[Id]) -> Self:
+        """Select the rows of some images.
+
+        Args:
+            image_ids: The ids of the images to keep.
+
+        Returns:
+            A table of those rows, in their order.
+        """
         return self[is_among(self.image_ids, image_ids)]
 
     def renamed(self, old_ids: Array, new_ids: Array) -> Self:

@@ -19,16 +19,33 @@ from detkit.tables.shapes import shape_columns
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Detections(Table):
-    """Scored boxes on any number of images.
+    """A table of scored boxes, on any number of images.
 
-    `classes` and `image_ids` are whole numbers or text: one for each box, or one for all. Both
-    default to 0. `box_format` defaults to "xyxy".
+    Index it with a boolean mask, indices or a slice to get a table of those rows. The arrays that
+    you pass are copied.
 
-    `class_names` is a list, or a mapping from class to name. With `masks`,
-    `keypoints` or `polygons`, `boxes` may be None: it then encloses them.
+    Args:
+        boxes: (N, 4) boxes in `box_format`. With `masks`, `keypoints` or `polygons` it may be None:
+            the boxes then enclose them.
+        scores: (N,) scores.
+        classes: The class of each box. Whole numbers or text: one for each box, or one for all. By
+            default 0.
+        image_ids: The image of each box. Whole numbers or text: one for each box, or one for all.
+            By default 0.
+        box_format: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh" (center and
+            size). By default "xyxy".
+        class_names: The names of the classes: a list from class 0, or a mapping from class to name.
+        masks: `Masks`, or an (N, height, width) array of 0 and 1.
+        keypoints: (N, K, 3): x, y and visibility.
+        polygons: Oriented boxes: (N, 5) rotated boxes, as center x, center y, width, height and
+            angle in radians, clockwise on the screen; or polygons, as (N, K, 2) or (N, 2K) corners.
+
+    Raises:
+        InputError: If a shape or a length is wrong, or a number is not finite.
     """
 
     scores: Array = field(kw_only=True)
+    """(N,): each row's score."""
 
     ROW_COLUMNS: ClassVar[tuple[str, ...]] = (*Table.ROW_COLUMNS, "scores")
 
@@ -53,7 +70,17 @@ class Detections(Table):
 
     @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:
-        """One table with the rows of all the parts, in turn."""
+        """Join several tables.
+
+        Args:
+            parts: The tables.
+
+        Returns:
+            One table with the rows of all the parts, in turn.
+
+        Raises:
+            InputError: If the parts do not fit together, as when only some have masks.
+        """
         return cls._stack(list(parts) or [cls([], [])])
 
     def to_columns(self) -> dict[str, Any]:

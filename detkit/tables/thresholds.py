@@ -7,7 +7,14 @@ from detkit.tables.ids import Id, plain_id
 
 
 class ClassThresholds(dict[Id, float | None]):
-    """None leaves a class out."""
+    """A dict from class id to score threshold, where None leaves a class out.
+
+    `postprocess` and `Result.counts` take it as it is.
+
+    Attributes:
+        overall: The threshold of any class that is not listed, or None.
+        class_names: The name of each class, by class id.
+    """
 
     def __init__(
         self,
@@ -17,7 +24,6 @@ class ClassThresholds(dict[Id, float | None]):
     ) -> None:
         super().__init__(thresholds)
         self.overall, self.class_names = overall, dict(class_names or {})
-        """`overall` is for any class that is not listed."""
 
     def in_order_of(self, classes: Sequence[Id]) -> list[float | None]:
         """Text is a class's name, if there is one such, and else its id."""

@@ -31,36 +31,70 @@ CLASSES_BY_IMAGE = ("absent_classes", "unfinished_classes", "verified_classes")
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class GroundTruth(Table):
-    """The labelled objects of any number of images.
+    """A table of labeled objects, on any number of images.
 
-    `classes` and `image_ids` are whole numbers or text: one for each box, or one for all. Both
-    default to 0.
+    Index it with a boolean mask, indices or a slice to get a table of those rows. The arrays that
+    you pass are copied.
 
-    - `crowd` marks regions that absorb any number of detections, and `ignore` single objects that
-      need not be found. A detection matched to either is neither right nor wrong. `any_class`
-      marks regions in which an unmatched detection of any class is not wrong either.
-    - `areas` decide an object's size range; they default to the box's.
-    - `all_image_ids` lists every image, those without objects too. A detection on any other image
-      is then an error.
-    - `image_shapes` (height, width) and `image_names` follow `all_image_ids`, or are mappings from
-      image id. One shape may stand for all.
-    - `class_names` is a list, or a mapping from class to name. It lists the classes too.
-    - For LVIS's rules: by image, the `absent_classes`, and the `unfinished_classes` that are not
-      labelled exhaustively; and `class_frequencies`, "r", "c" or "f" by class.
-    - For Open Images' rules: by image, the `verified_classes`. A crowd is then a group-of box.
+    Args:
+        boxes: (N, 4) boxes in `box_format`. With `masks`, `keypoints` or `polygons` it may be None:
+            the boxes then enclose them.
+        classes: The class of each box. Whole numbers or text: one for each box, or one for all. By
+            default 0.
+        image_ids: The image of each box. Whole numbers or text: one for each box, or one for all.
+            By default 0.
+        box_format: "xyxy" (corners), "xywh" (top-left corner and size) or "cxcywh" (center and
+            size).
+        crowd: (N,) booleans: regions that absorb any number of detections, which are then neither
+            right nor wrong. Under Open Images' rules they are group-of boxes.
+        ignore: (N,) booleans: single objects that need not be found. A detection that matches one
+            is neither right nor wrong.
+        any_class: (N,) booleans: regions in which an unmatched detection of any class is not wrong.
+        areas: (N,) areas in square pixels, which decide the size ranges. By default the shapes'
+            own.
+        all_image_ids: Every image, those without objects too. A detection on any other image is
+            then an error.
+        image_shapes: Each image's (height, width), in the order of `all_image_ids` or as a mapping
+            from image id. One shape may stand for all.
+        image_names: Each image's file name, in the order of `all_image_ids` or as a mapping from
+            image id.
+        class_names: The names of the classes: a list from class 0, or a mapping from class to name.
+            It also lists the classes.
+        masks: `Masks`, or an (N, height, width) array of 0 and 1.
+        keypoints: (N, K, 3): x, y and visibility.
+        polygons: Oriented boxes: (N, 5) rotated boxes, as center x, center y, width, height and
+            angle in radians, clockwise on the screen; or polygons, as (N, K, 2) or (N, 2K) corners.
+        absent_classes: For LVIS's rules: by image id, the classes that are known to be absent.
+        unfinished_classes: For LVIS's rules: by image id, the classes that are not labeled
+            exhaustively.
+        class_frequencies: For LVIS's rules: by class id, "r" (rare), "c" (common) or "f"
+            (frequent).
+        verified_classes: For Open Images' rules: by image id, the classes that are known to be
+            present or absent.
+
+    Raises:
+        InputError: If a shape or a length is wrong, a number is not finite, a size is negative, or
+            an object's image is not in `all_image_ids`.
     """
 
     crowd: Array = field(kw_only=True)
+    """(N,) booleans: regions that absorb any number of detections."""
     ignore: Array = field(kw_only=True)
+    """(N,) booleans: single objects that need not be found."""
     any_class: Array | None = None
     """Marks the crowds that absorb detections of every class, such as KITTI's DontCare."""
     all_image_ids: Array | None = None
+    """(images,): every image, those without objects too; None if they are not listed."""
     image_shapes: Array | None = None
-    """(images, 2), 0 where unknown; or (2,), for every image."""
+    """(images, 2): height and width, 0 where unknown; or (2,), for every image."""
     image_names: Array | None = None
+    """(images,): the file name of each of `all_image_ids`; None without names."""
     absent_classes: dict[Id, list[Id]] | None = None
+    """For LVIS's rules: by image id, the classes that are known to be absent."""
     unfinished_classes: dict[Id, list[Id]] | None = None
+    """For LVIS's rules: by image id, the classes that are not labeled exhaustively."""
     class_frequencies: dict[Id, str] | None = None
+    """For LVIS's rules: by class id, "r" (rare), "c" (common) or "f" (frequent)."""
     verified_classes: dict[Id, list[Id]] | None = None
     """By image: the classes that are known to be present or absent, for Open Images' rules."""
     extras: Ragged | None = None
@@ -187,7 +221,14 @@ class GroundTruth(Table):
         return _no_extras(len(self)) if name == "extras" else super()._stand_in(name)
 
     def shapes_of(self, image_ids: Array) -> Array:
-        """The (height, width) of each of these images; 0 where it is unknown."""
+        """Look up the sizes of images.
+
+        Args:
+            image_ids: An array of image ids.
+
+        Returns:
+            (images, 2): height and width, in pixels; 0 where they are unknown.
+        """
         shapes = np.zeros(2, np.int64) if self.image_shapes is None else self.image_shapes
         if shapes.ndim == 1 or self.all_image_ids is None:
             return np.broadcast_to(shapes, (len(image_ids), 2))
@@ -196,7 +237,14 @@ class GroundTruth(Table):
         return known
 
     def file_names_of(self, image_ids: Array) -> Array | None:
-        """The file name of each of these images, "" where it is unknown; None if it has none."""
+        """Look up the file names of images.
+
+        Args:
+            image_ids: An array of image ids.
+
+        Returns:
+            (images,) names, "" where one is unknown. None if the table has no names.
+        """
         if self.image_names is None or self.all_image_ids is None:
             return None
         places = find_ids(image_ids, self.all_image_ids, "image_ids")
@@ -204,7 +252,14 @@ class GroundTruth(Table):
         return names
 
     def for_images(self, image_ids: Iterable[Id]) -> Self:
-        """The ground truth of these images alone: the others are no longer listed."""
+        """Select the ground truth of some images.
+
+        Args:
+            image_ids: The ids of the images to keep.
+
+        Returns:
+            A table of their rows, in which the other images are no longer listed.
+        """
         wanted = list(image_ids)
         subset = super().for_images(wanted)
         if self.all_image_ids is None:
@@ -233,7 +288,17 @@ class GroundTruth(Table):
 
     @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:
-        """One table with the rows of all the parts, in turn, and the images of them all."""
+        """Join several tables.
+
+        Args:
+            parts: The tables.
+
+        Returns:
+            One table with the rows of all the parts, in turn, and the images of them all.
+
+        Raises:
+            InputError: If the parts do not fit together, as when only some have masks.
+        """
         parts = list(parts) or [cls([])]
         fields: dict[str, Any] = dict.fromkeys(IMAGE_COLUMNS)
         if any(part.all_image_ids is not None for part in parts):

@@ -22,10 +22,12 @@ MAX_STEPS = 50
 
 
 class AnchorFit(NamedTuple):
+    """The outcome of `fit_anchors`."""
+
     anchors: Array
     """(count, 2): width and height, smallest first."""
     mean_iou: float
-    """Of each box with its best anchor, when they share a center."""
+    """The mean IoU of each box with its best anchor, when they share a center."""
     recall: float
     """The share of boxes for which that IoU reaches the threshold."""
 
@@ -33,9 +35,23 @@ class AnchorFit(NamedTuple):
 def fit_anchors(
     boxes: GroundTruth | ArrayLike, count: int, *, iou_threshold: float = 0.5, seed: int = 0
 ) -> AnchorFit:
-    """Anchors by k-means with 1 - IoU as the distance, from ground truth or (N, 2) sizes.
+    """Fit anchors by k-means, with 1 - IoU as the distance.
 
     They come in the boxes' own pixels, so scale the boxes to the network's input first.
+
+    Args:
+        boxes: A `GroundTruth`, or (N, 2) widths and heights. Crowds, ignored objects and boxes
+            without area are left out.
+        count: The number of anchors.
+        iou_threshold: The least IoU with an anchor at which a box counts for `recall`.
+        seed: The seed of the random choices. The same seed gives the same result.
+
+    Returns:
+        The anchors, and how well they fit.
+
+    Raises:
+        InputError: If the shape is wrong, a size is not finite, or there are too few different
+            sizes.
     """
     if isinstance(boxes, GroundTruth):
         boxes = boxes.xywh[~(boxes.crowd | boxes.ignore), 2:]

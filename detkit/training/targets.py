@@ -24,10 +24,13 @@ from detkit.tables.ids import find_ids
 from detkit.training.anchors import shape_ious
 
 
-class Targets(NamedTuple):
+class TrainingTargets(NamedTuple):
+    """The outcome of `encode_targets`."""
+
     volume: Array
-    """float32 (image, y, x, anchor, 5 + classes)."""
+    """(image, y, x, anchor, 5 + classes), in float32: objectness, box and one-hot class."""
     image_ids: Array
+    """(image,): the id of each image of `volume`."""
     collisions: Array
     """(N, 2): the row of an object that is not stored, and of the earlier one in its place."""
 
@@ -38,12 +41,26 @@ def encode_targets(
     grid_shape: ArrayLike,
     *,
     resize: Resize | list[Resize] | None = None,
-) -> Targets:
-    """Write each object to the cell that holds its center, and the anchor most like it in shape.
+) -> TrainingTargets:
+    """Encode ground truth as the training targets of a YOLO-style grid.
 
-    `postprocess(targets.volume, head, ...)` gives the boxes back. `resize`, one or one for each
-    image, maps them to the input; without it they must be in input pixels already. Images come in
-    the order of `all_image_ids`, or else sorted. Crowds and ignored objects are left out.
+    Each object goes to the cell that holds its center, and to the anchor most like it in shape.
+    Crowds and ignored objects are left out. `postprocess(targets.volume, head, ...)` gives the
+    boxes back.
+
+    Args:
+        truth: The objects, with classes that are numbers from 0.
+        head: A `heads.Volume` with its `num_classes`.
+        grid_shape: The number of cells, as (rows, columns) or one number for both.
+        resize: How the image becomes the input: one `Resize`, or one for each image. Without it the
+            boxes must be in input pixels.
+
+    Returns:
+        The targets. Images are in the order of `all_image_ids`, or else sorted.
+
+    Raises:
+        InputError: If a class is out of range, the input shape is unknown, or a box has no area or
+            its center is outside the input.
     """
     if not isinstance(head, Volume) or not head.num_classes:
         raise InputError("head must be a heads.Volume with its num_classes")
@@ -96,27 +113,45 @@ def encode_targets(
     _, first, inverse = np.unique(slots, return_index=True, return_inverse=True)
     volume.reshape(-1, values.shape[1])[slots[first]] = values[first]
     lost = first[inverse] != np.arange(len(rows))
-    return Targets(volume, image_ids, np.column_stack([rows[lost], rows[first[inverse][lost]]]))
+    return TrainingTargets(
+        volume, image_ids, np.column_stack([rows[lost], rows[first[inverse][lost]]])
+    )
 
 
 @dataclass(frozen=True)
-class Loss:
-    """Sums of squared errors."""
+class LocalizationLoss:
+    """The outcome of `localization_loss`: sums of squared errors."""
 
     objectness: float
+    """The error of the objectness, over all cells and anchors."""
     box: float
+    """The error of the four box numbers, where there is an object."""
     classes: float
+    """The error of the class scores, where there is an object."""
 
     @property
     def total(self) -> float:
+        """The sum of the three."""
         return self.objectness + self.box + self.classes
 
 
-def localization_loss(predicted: ArrayLike, target: ArrayLike, head: Volume | None = None) -> Loss:
+def localization_loss(
+    predicted: ArrayLike, target: ArrayLike, head: Volume | None = None
+) -> LocalizationLoss:
     """Squared error on everything where there is an object, and on the objectness alone elsewhere.
 
-    The last axis is pc, bx, by, bw, bh and the classes. If it holds several anchors, give the
-    `head`. Where the target's pc is 0, its other values are never read, and may be NaN.
+    Args:
+        predicted: (..., 5 + classes): pc (the objectness), bx, by, bw, bh and the classes.
+        target: The same shape, with a pc of 0 or 1. Where it is 0, the other values are never read,
+            and may be NaN.
+        head: The head, if the last axis holds several anchors.
+
+    Returns:
+        The loss and its three parts.
+
+    Raises:
+        InputError: If the shapes differ, the target's pc is not 0 or 1, or a value that enters the
+            loss is not finite.
     """
     prediction, truth = as_floats(predicted, "predicted"), as_floats(target, "target")
     if head is not None:
@@ -134,7 +169,9 @@ def localization_loss(predicted: ArrayLike, target: ArrayLike, head: Volume | No
         )
     errors = np.square(np.subtract(prediction[occupied], truth[occupied], dtype=FLOAT64))
     objectness = np.square(np.subtract(prediction[:, 0], occupied, dtype=FLOAT64)).sum()
-    loss = Loss(float(objectness), float(errors[:, 1:5].sum()), float(errors[:, 5:].sum()))
+    loss = LocalizationLoss(
+        float(objectness), float(errors[:, 1:5].sum()), float(errors[:, 5:].sum())
+    )
     if not np.isfinite(loss.total):
         raise InputError("a value that enters the loss is not finite")
     return loss

@@ -68,12 +68,31 @@ class Batch(NamedTuple):
 
 
 class Evaluator:
-    """Gives the bits of one `evaluate` call, however the images are split and ordered.
+    """Compute mAP batch by batch, as in a training loop.
 
-    It keeps only the outcomes of matching, unless `keep_tables` is set: a result then also answers
-    at other IoU thresholds and says which detection matched which object. It can be pickled.
-    `box_format` is that of boxes in dicts. `class_names`, a list from class 0 or a mapping, names
-    the class numbers of any side that has no names of its own. The other options are `evaluate`'s.
+    The result is exactly that of one `evaluate` call, however the images are split and ordered. It
+    can be pickled.
+
+    Args:
+        protocol: A `Protocol`, or its name: "coco", "voc07", "voc12", "dota", "lvis", "lvis-fixed",
+            "openimages", "ultralytics" or "ultralytics-8.4.277". By default "coco", unless the
+            ground truth has the fields of LVIS or Open Images.
+        keep_tables: Keep the boxes, and not only the outcomes of matching. A result then also
+            answers at other IoU thresholds, and says which detection matched which object.
+        iou_type: What is compared: "bbox", "segm" (masks), "boundary", "keypoints" or "obb"
+            (oriented boxes). By default the protocol's, or "obb" if both sides have oriented boxes.
+        class_agnostic: Treat all classes as one. By default as the protocol says.
+        sigmas: For each keypoint, how far its labels scatter, as a share of the object's size. By
+            default COCO's.
+        box_format: That of boxes in dicts: "xyxy" (corners), "xywh" (top-left corner and size) or
+            "cxcywh" (center and size).
+        check_conventions: Refuse a systematic mistake in the boxes or classes, such as a wrong box
+            format, with an error that says how to read them.
+        class_names: The names of the classes: a list from class 0, or a mapping from class to name.
+            They are for any side that has no names of its own.
+
+    Raises:
+        InputError: If the protocol is unknown, or an option does not fit it.
     """
 
     def __init__(
@@ -280,7 +299,18 @@ class Evaluator:
                 self._batches.append(batch)
 
     def merge(self, other: Self) -> Self:
-        """Add another evaluator's images to this one, and return this one."""
+        """Add the images of another evaluator, such as another process's.
+
+        Args:
+            other: An evaluator with the same protocol.
+
+        Returns:
+            This evaluator.
+
+        Raises:
+            InputError: If `other` is this evaluator, has another protocol or other class names, or
+                lacks the tables that this one keeps.
+        """
         if (
             not isinstance(other, Evaluator)
             or other is self
@@ -314,9 +344,18 @@ class Evaluator:
         return self
 
     def gather(self, group: Any = None) -> "Evaluator":
-        """A new evaluator with the images of every process of `torch.distributed`.
+        """Collect the images of every process of `torch.distributed`.
 
-        Every process must call it, and each gets the whole. Outside a process group it is a copy.
+        Every process must call it, and each gets the whole.
+
+        Args:
+            group: The process group. By default all processes.
+
+        Returns:
+            A new evaluator. Outside a process group it is a copy of this one.
+
+        Raises:
+            InputError: If `merge` refuses a process's evaluator.
         """
         from torch import distributed
 
@@ -331,7 +370,14 @@ class Evaluator:
         return whole
 
     def compute(self) -> Result:
-        """The result so far. More images may follow. Each warning is raised once."""
+        """Score the images so far. More may follow.
+
+        Returns:
+            The result. Each of its `warnings` is raised once, as `DetkitWarning`.
+
+        Raises:
+            InputError: If `check_conventions` finds a mistake.
+        """
         result = self._result()
         if self.check_conventions and (
             samples := [each for each in self._samples if each.image_count]

@@ -14,10 +14,23 @@ from detkit.evaluation.streaming.evaluator import Evaluator
 def evaluate_shards(
     shards: Iterable[tuple[PathLike, PathLike]], client: Any, protocol: Protocol | str | None = None
 ) -> Result:
-    """The result of (truth, detections) files that each hold whole images, under ids of their own.
+    """Compute mAP over many files on a Dask cluster.
 
-    `client` is a `dask.distributed.Client` whose workers can read the paths. Only the outcomes of
-    matching travel, and Dask repeats the shards of a worker that is lost.
+    Only the outcomes of matching travel, and Dask repeats the shards of a worker that is lost.
+
+    Args:
+        shards: Pairs of paths: (ground truth, detections). Each holds whole images, under ids of
+            its own.
+        client: A `dask.distributed.Client` whose workers can read the paths.
+        protocol: A `Protocol`, or its name: "coco", "voc07", "voc12", "dota", "lvis", "lvis-fixed",
+            "openimages", "ultralytics" or "ultralytics-8.4.277". By default "coco", unless the
+            ground truth has the fields of LVIS or Open Images.
+
+    Returns:
+        The result of all shards together, as an `Evaluator` gives it.
+
+    Raises:
+        InputError: If `shards` holds no pairs of paths, or a shard cannot be read or merged.
     """
     pairs, whole = list(shards), Evaluator(protocol)
     if not pairs or any(not isinstance(pair, tuple | list) or len(pair) != 2 for pair in pairs):

@@ -22,8 +22,20 @@ class LabelMap(NamedTuple):
 
 
 def read_label_map(path: PathLike, colours: PathLike | ColorTable | None = None) -> Array:
-    """(height, width) classes: a palette image's indices, a grey image's values or an array's; or,
-    with a table of `colours`, each color's place in it."""
+    """Read an image or an array whose pixels are classes.
+
+    Args:
+        path: A palette image, a gray image or a NumPy file; with `colours`, a color image.
+        colours: For color images, a file with each class's name and color, in the order of the
+            classes.
+
+    Returns:
+        (height, width) classes: the palette indices, the values, or each color's place in
+        `colours`.
+
+    Raises:
+        InputError: If the file cannot be read as a label map.
+    """
     return load_label_map(Path(path), as_color_table(colours)).labels
 
 

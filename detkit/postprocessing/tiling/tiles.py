@@ -50,8 +50,8 @@ def detect_tiled(
         overlap: The share of a tile's side that its neighbor sees too.
         batch_size: If given, `detector` gets a list of up to this many tiles of one shape. It
             returns a list of `Detections`, or one whose `image_ids` are the places in the list.
-        iou_threshold: Above this, two tiles' detections are of the same object.
-        image_id: The result's.
+        iou_threshold: Two tiles' detections are of the same object if their IoU is greater.
+        image_id: The image id that the detections get.
 
     Returns:
         Detections in the image's pixels, best score first.
@@ -102,12 +102,24 @@ def _by_tile(found: object, count: int) -> list[Detections]:
 def merge_tiles(
     parts: Sequence[Detections], tiles: ArrayLike, *, iou_threshold: float = 0.5, image_id: Id = 0
 ) -> Detections:
-    """One image's detections from those of its tiles, whose corners `sliding_windows` gives.
+    """Join the detections of an image's tiles.
 
     Two tiles have found the same object when their detections, of one class, agree within the part
     of the image that both see: by mask or oriented box if they have one, and else by box. The
     object then gets the best score, and the best box that no seam cut; if there is none, the box
     that encloses its pieces.
+
+    Args:
+        parts: A `Detections` for each tile, in that tile's pixels.
+        tiles: (tiles, 4) corners in the image's pixels, as `sliding_windows` gives them.
+        iou_threshold: Two tiles' detections are of the same object if their IoU is greater.
+        image_id: The image id that the detections get.
+
+    Returns:
+        Detections in the image's pixels, best score first.
+
+    Raises:
+        InputError: If there is not one part for each tile, or the tiles do not overlap.
     """
     windows = as_boxes(tiles, "tiles").astype(FLOAT64)
     check_corners(windows, "tile")

@@ -17,12 +17,22 @@ def sliding_windows(
     scales: ArrayLike = (1.0,),
     cover: bool = True,
 ) -> Array:
-    """(N, 4) int64 corners, by scale, then y, then x.
+    """Lay windows or tiles over an image.
 
-    `size` and `stride` are (height, width), or one number. A scale is the factor by which the image
-    is resized before the window slides, so 0.5 doubles both in the image's own pixels. With
-    `cover`, a last window lies flush with each far edge, and windows too large for the image are
-    cut to it; without, there are only whole strides, as in a convolution.
+    Args:
+        image_shape: The image's (height, width), in pixels.
+        size: A window's (height, width), in pixels, or one number for both.
+        stride: The (vertical, horizontal) step, in pixels, or one number for both.
+        scales: The factors by which the image is resized before the window slides. 0.5 doubles
+            `size` and `stride` in the image's own pixels.
+        cover: Add a last window flush with each far edge, and cut windows that are too large for
+            the image. False gives only whole strides, as in a convolution.
+
+    Returns:
+        (N, 4) int64 corners in the image's pixels: by scale, then y, then x.
+
+    Raises:
+        InputError: If a size, stride or scale is not positive, or there would be too many windows.
     """
     image, factors = as_image_shape(image_shape), as_floats(scales, "scales").ravel()
     if not len(factors) or not ((factors > 1e-6) & (factors < 1e6)).all():
