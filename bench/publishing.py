@@ -16,7 +16,7 @@ INTRODUCTION = """# Every measured row
 - A ratio above 1 means that detkit is faster. **Bold** is under twice the speed of a peer.
 - A name in (brackets) is a baseline that does other work, where there is no peer.
 - † marks a peer whose answer differs.
-- Peak memory is at the largest size. Growth is the time at that size over the time at a tenth of it,
+- Peak memory is at the largest size. Growth is the time at that size over that at a tenth of it,
   so 10 is linear, or 100 where the size is squared.
 """
 HEADLINES = {

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The stub lists the public names. Each is imported when it is first used, so that a command loads
 # only what it needs.
