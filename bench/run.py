@@ -15,7 +15,7 @@ from harness import HEADER, measure
 
 SECTIONS = {
     "Boxes and NMS": ("boxes", "suppression"),
-    "Post-processing": ("decoding", "heads", "helpers"),
+    "Post-processing": ("decoding", "fresh_tensors", "heads", "helpers"),
     "Scoring": ("scoring", "protocols", "more_protocols", "torchmetrics_drop_in", "in_memory"),
     "Decisions and errors": ("decisions", "calibration", "label_checks", "checks"),
     "Files": ("files",),
