@@ -22,14 +22,18 @@ if hasattr(os, "register_at_fork"):  # a child forked in mid-compilation would i
     )
 
 
-def _source_stamps() -> dict[Path, int]:
-    sources = [*PACKAGE.glob("_kernels/*.py"), *PACKAGE.glob("_compiling/*.py")]
-    sources.append(PACKAGE / "_core/arrays.py")  # its limits are compiled in
-    return {each: each.stat().st_mtime_ns for each in sources}
+def _stamp(source: Path) -> int | None:
+    try:
+        return source.stat().st_mtime_ns
+    except FileNotFoundError:
+        return None
 
 
-stamps_at_import = _source_stamps()
+_sources = [*PACKAGE.glob("_kernels/*.py"), *PACKAGE.glob("_compiling/*.py")]
+_sources.append(PACKAGE / "_core/arrays.py")  # its limits are compiled in
+stamps_at_import = {each: _stamp(each) for each in _sources}
 
 
 def is_as_imported() -> bool:
-    return _source_stamps() == stamps_at_import
+    """A new file can matter only if one of the others has changed, to import it."""
+    return all(_stamp(source) == stamp for source, stamp in stamps_at_import.items())

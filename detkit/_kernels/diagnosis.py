@@ -82,16 +82,16 @@ def fit_readings(
 @kernel
 def repeated_rows(boxes: Array, classes: Array, rows: Array, starts: Array, out: Array) -> None:
     """Marks each object that equals an earlier one of its image. `rows` go by image and class."""
+    lefts = np.empty(len(rows))
     for image in range(len(starts) - 1):
+        first = starts[image]  # of the class
         for place in range(starts[image], starts[image + 1]):
             row, is_repeat = np.uint32(rows[place]), False
+            first = first if classes[rows[first]] == classes[row] else place
+            lefts[place] = left = boxes[row, 0]
             # Looking back only so far keeps a crowded image from costing its square.
-            for earlier in range(place - 1, max(starts[image], place - 256) - 1, -1):
-                other = np.uint32(rows[earlier])
-                if classes[other] != classes[row]:
-                    break
-                if boxes[other, 0] == boxes[row, 0] and boxes[other, 1] == boxes[row, 1]:
-                    is_repeat |= (
-                        boxes[other, 2] == boxes[row, 2] and boxes[other, 3] == boxes[row, 3]
-                    )
+            for earlier in range(np.uint32(max(first, place - 256)), np.uint32(place)):
+                if lefts[earlier] == left:
+                    box, other = boxes[row], boxes[rows[earlier]]
+                    is_repeat |= box[1] == other[1] and box[2] == other[2] and box[3] == other[3]
             out[row] = is_repeat

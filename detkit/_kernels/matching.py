@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from detkit._compiling.bits import Word, trailing_zeros
 from detkit._core.arrays import Array
 from detkit._kernels.boxes import Box, intersection, share
 from detkit._kernels.jit import helper, kernel
@@ -25,17 +26,30 @@ def _coco_box(xywh: Array, row: Any) -> Box:
 
 
 @helper
-def _touches(box: Box, edges: Array, index: Any) -> Any:
-    across = (box[0] < edges[2, index]) & (edges[0, index] < box[2])
-    return across & (box[1] < edges[3, index]) & (edges[1, index] < box[3])
+def _overlap(box: Box, other: Box, is_crowd: Any) -> Any:
+    common = intersection(box, other)
+    return share(common, box[4] if is_crowd else box[4] + other[4] - common)
 
 
 @helper
-def _touches_any(box: Box, edges: Array, start: int) -> bool:
+def _touches_any(box: Box, columns: Array, start: int) -> bool:
     touches = False
     for lane in range(BLOCK):
-        touches |= _touches(box, edges, np.uint64(start + lane))
+        at = np.uint64(start + lane)
+        across = (box[0] < columns[2, at]) & (columns[0, at] < box[2])
+        touches |= across & (box[1] < columns[3, at]) & (columns[1, at] < box[3])
     return touches
+
+
+@helper
+def _reaching(box: Box, columns: Array, start: int, floor: float) -> Word:
+    """A bit for each object of a block that the box overlaps by `floor` or more."""
+    bits = Word(0)
+    for lane in range(BLOCK):
+        at = np.uint64(start + lane)
+        other = columns[0, at], columns[1, at], columns[2, at], columns[3, at], columns[4, at]
+        bits |= Word(_overlap(box, other, columns[5, at] > 0) >= floor) << Word(lane)
+    return bits
 
 
 @helper
@@ -52,8 +66,7 @@ def _keep_overlapping(
     for index in range(queued):
         row, target = np.uint32(queue[0, index]), np.uint32(queue[1, index])
         box, other = _coco_box(boxes[0], row), _coco_box(boxes[1], target)
-        common = intersection(box, other)
-        iou = share(common, box[4] if crowd[target] else box[4] + other[4] - common)
+        iou = _overlap(box, other, crowd[target])
         at = np.uint64(min(count, len(pair_iou) - 1))
         pair_found[at], pair_truth[at], pair_iou[at] = row, target, iou
         count += iou >= floor
@@ -81,8 +94,9 @@ def box_pairs(
     first_of, count_of = np.empty(class_count, np.int32), np.empty(class_count, np.int32)
     first_of.fill(0)
     count_of.fill(0)
-    room = len(truth_rows) + FEW
-    objects, edges = np.empty(room, np.int32), np.empty((4, room))
+    room = len(truth_rows) + BLOCK
+    # An image's objects, and their boxes and crowd marks as columns, for vectors to run along.
+    objects, columns = np.empty(room, np.int32), np.empty((6, room))
     queue = np.empty((2, QUEUE_LENGTH + room), np.int32)
     queued = count = 0
     for image in range(len(found_starts) - 1):
@@ -90,8 +104,10 @@ def box_pairs(
         for index in range(len(own) - 1, -1, -1):
             objects[index], label = own[index], truth_classes[own[index]]
             first_of[label], count_of[label] = index, count_of[label] + 1
-            x1, y1, x2, y2, _ = _coco_box(truth_boxes, own[index])
-            edges[0, index], edges[1, index], edges[2, index], edges[3, index] = x1, y1, x2, y2
+            box = _coco_box(truth_boxes, own[index])
+            for side in range(5):
+                columns[side, index] = box[side]
+            columns[5, index] = crowd[own[index]]
 
         for row in found_rows[found_starts[image] : found_starts[image + 1]]:
             label = np.uint32(found_classes[np.uint32(row)])
@@ -104,15 +120,14 @@ def box_pairs(
             else:
                 box = _coco_box(found_boxes, np.uint32(row))
                 for start in range(first, first + many, BLOCK):
-                    stop = min(start + BLOCK, first + many)
-                    if floor > 0 and stop - start == BLOCK and not _touches_any(box, edges, start):
+                    if floor > 0 and not _touches_any(box, columns, start):
                         continue
-                    for index in range(np.uint32(start), np.uint32(stop)):
-                        queue[0, np.uint64(queued)], queue[1, np.uint64(queued)] = (
-                            row,
-                            objects[index],
-                        )
-                        queued += (floor <= 0) | _touches(box, edges, index)
+                    bits = _reaching(box, columns, start, floor)
+                    bits &= (Word(1) << Word(min(first + many - start, BLOCK))) - Word(1)
+                    while bits:
+                        at, index = np.uint64(queued), start + trailing_zeros(bits)
+                        queue[0, at], queue[1, at] = row, objects[np.uint64(index)]
+                        queued, bits = queued + 1, bits & (bits - Word(1))
             if queued >= QUEUE_LENGTH:
                 count = _keep_overlapping(
                     (found_boxes, truth_boxes), crowd, floor, queue, queued, out, count

@@ -1,6 +1,6 @@
 """Where the errors at one operating point lie: between which classes, and in which images."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +8,15 @@ import numpy as np
 from detkit._core.arrays import Array, as_count
 from detkit._core.counts import Counts
 from detkit._core.shown import Shown
+from detkit._kernels.grouping import take
 from detkit.classification.matrix import check_class_count
+from detkit.evaluation.join import Join
 from detkit.evaluation.match_problem import match_problem
+from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.matching import match
 from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds, passing, resolved
 from detkit.evaluation.outcomes import mix_ups
+from detkit.evaluation.ranking import Ranking
 from detkit.evaluation.result import Result, state_of
 from detkit.evaluation.similarities import similarities_of
 from detkit.tables.ids import Id
@@ -75,41 +79,44 @@ def detection_confusion(
         InputError: If an `Evaluator` did not keep its tables, or there are too many classes for a
             matrix.
     """
-    joined, background = state_of(result).joined, len(result.classes)
+    state, background = state_of(result), len(result.classes)
     check_class_count(background)
-    protocol, scores = state_of(result).at_threshold(iou_threshold), joined.found_table.scores
-    ranked = state_of(result).matches.ranking.only(
-        np.flatnonzero(passing(state_of(result), score_threshold))
-    )
-    passes = np.zeros(len(scores), bool)
-    passes[ranked.rows] = True
-    above = replace(joined, found=joined.found.only(passes))
-    matches, partners = match(match_problem(above, protocol), ranked, protocol, with_partners=True)
+    protocol = state.at_threshold(iou_threshold)
+    joined, ranked = _above(state, score_threshold)
+    matches, partners = match(match_problem(joined, protocol), ranked, protocol, with_partners=True)
     is_true, is_false = matches.outcomes(0)
-    hits, unfound = partners[is_true], matches.truth_counted[0].copy()
+    hits, unfound = partners.compress(is_true), matches.truth_counted[0].copy()
     unfound[hits] = False
-    wrong = np.zeros(len(scores), bool)
-    wrong[matches.ranking.rows[is_false]] = True
+    wrong = ranked.by_row(is_false)
 
-    pairs = similarities_of(above.across_classes(unfound, wrong), protocol).pairs
-    mixed = mix_ups(state_of(result), protocol, pairs, wrong, unfound)
+    pairs = similarities_of(joined.across_classes(unfound, wrong), protocol).pairs
+    mixed = mix_ups(joined, protocol, pairs, wrong, unfound)
     wrong[mixed.found_rows], unfound[mixed.truth_rows] = False, False
 
     true_of, detected_of = joined.truth.classes, joined.found.classes
     table = np.zeros((background + 1, background + 1), np.int64)
     np.add.at(table, (true_of[mixed.truth_rows], detected_of[mixed.found_rows]), 1)
     np.fill_diagonal(table, np.bincount(true_of[hits], minlength=background + 1))
-    table[background] = np.bincount(detected_of[wrong], minlength=background + 1)
-    table[:, background] = np.bincount(true_of[unfound], minlength=background + 1)
+    table[background] = np.bincount(detected_of.compress(wrong), minlength=background + 1)
+    table[:, background] = np.bincount(true_of.compress(unfound), minlength=background + 1)
     names = list(result.class_names.values())
     return DetectionConfusion(
         table,
         result.classes,
         names,
         iou_threshold,
-        resolved(state_of(result), score_threshold),
+        resolved(state, score_threshold),
         result.inputs,
     )
+
+
+def _above(state: MatchState, score_threshold: ScoreThresholds) -> tuple[Join, Ranking]:
+    """As if the other detections had never been made. They are most, and would slow each step."""
+    ranked = state.matches.ranking.only(np.flatnonzero(passing(state, score_threshold)))
+    rows = np.sort(ranked.rows).astype(np.intp)
+    new_rows = np.empty(len(state.joined.found_table), np.int32)
+    new_rows[rows] = np.arange(len(rows))
+    return state.joined.with_detections(rows), ranked._replace(rows=take(new_rows, ranked.rows))
 
 
 def worst_images(

@@ -144,7 +144,8 @@ def _count(
         _refuse("predictions", ignored, num_classes)
     if num_classes:
         return _as_matrix(table, ignore_index)
-    used = np.flatnonzero(table.sum(axis=1) + table[:, :-1].sum(axis=0))
+    is_filled = table != 0
+    used = np.flatnonzero(is_filled.any(axis=1) | is_filled.any(axis=0)[:-1])
     size = int(used.max(initial=-1)) + 1
     return _as_matrix(np.hstack([table[:size, :size], table[:size, -1:]]), ignore_index)
 

@@ -14,7 +14,7 @@ from detkit._core.errors import InputError, a_few, blaming, counted, option, war
 from detkit._core.files import PathLike
 from detkit._core.threads import thread_map
 from detkit.classification.counting import DENSE_UP_TO, confusion_matrix
-from detkit.classification.matrix import ConfusionMatrix
+from detkit.classification.matrix import ConfusionMatrix, without_absent
 from detkit.classification.probabilities import decide
 from detkit.classification.probability_maps import (
     DARKEST_GRAY,
@@ -109,6 +109,8 @@ def evaluate_label_maps(
         chunk = stems[start : start + FILES_AT_ONCE]
         matrices = thread_map(count, chunk)
         pooled = sum(matrices, pooled)
+        if not set(pooled.classes.tolist()) <= {0, 1, VOID}:
+            worst.pop(True, None)
         for is_binary, so_far in worst.items():
             scores = (_interpreted(each, is_binary, void).mean_iou for each in matrices)
             worst[is_binary] = heapq.nsmallest(
@@ -165,18 +167,15 @@ def _count(
         has_channel = (truth != VOID) & (truth != void)
         decisions = decide(np.where(has_channel, truth, 0), predicted, None, None)
         predicted = decisions.predicted.reshape(truth.shape)
-    matrix = confusion_matrix(truth, predicted)
+    matrix = without_absent(confusion_matrix(truth, predicted))
     present = matrix.support > 0, matrix.table.any(axis=0)
     for side, own, seen, is_used in zip(
         ("truth", "prediction"), maps, palettes, present, strict=True
     ):
         used = matrix.classes[is_used]
         advice = f". {threshold_advice()}" if side == "prediction" else ""
-        if (
-            own.palette is None
-            and (num_classes or 0) < 200
-            and min(np.diff(np.searchsorted(used, [1, 9, 247, 255]))[::2]) >= 3
-        ):
+        near_black, _, near_white = np.diff(used.searchsorted([1, 9, 247, 255])).tolist()
+        if own.palette is None and (num_classes or 0) < 200 and min(near_black, near_white) >= 3:
             raise InputError(
                 "the labels crowd around 0 and 255, as if smeared by JPEG or by smooth resizing"
                 + advice
@@ -192,7 +191,7 @@ def _count(
                     f"palette index {index} has another color than in other files: give the "
                     f"classes' colors with {option('colors')}"
                 )
-    return matrix.over(matrix.classes[present[0] | present[1]])
+    return matrix
 
 
 def _check_palettes_agree(truth: dict[int, int], predicted: dict[int, int]) -> None:

@@ -70,18 +70,17 @@ class ConfusionMatrix:
         if relabel is None and np.array_equal(classes, self.classes):
             return self
         check_class_count(len(classes))
-        used = np.flatnonzero(self.support + self.table.sum(axis=0))
-        labels = np.array(
-            [(relabel or {}).get(each, each) for each in self.classes[used].tolist()],
-            self.classes.dtype,
-        )
-        if len(strays := np.setdiff1d(labels, classes)):
+        own = without_absent(self)
+        labels = own.classes
+        if relabel:
+            labels = np.array([relabel.get(each, each) for each in labels.tolist()], labels.dtype)
+        if strays := set(labels.tolist()).difference(np.asarray(classes).tolist()):
             raise InputError(
-                f"label {a_few(strays.tolist())} is not among the {len(classes)} classes"
+                f"label {a_few(sorted(strays))} is not among the {len(classes)} classes"
             )
         places, table = np.searchsorted(classes, labels), np.zeros((len(classes),) * 2, np.int64)
-        np.add.at(table, np.ix_(places, places), self.table[np.ix_(used, used)])
-        rejected = np.bincount(places, self.rejected[used], len(classes)).astype(np.int64)
+        np.add.at(table, (places[:, None], places), own.table)
+        rejected = np.bincount(places, own.rejected, len(classes)).astype(np.int64)
         return replace(self, table=table, classes=classes, rejected=rejected)
 
     @property
@@ -203,3 +202,13 @@ class ConfusionMatrix:
         if self.true_ranks is None:
             raise InputError("top-k accuracy needs probabilities, not labels")
         return ratio(int(self.true_ranks[: as_count(k, "k", least=1)].sum()), self.total)
+
+
+def without_absent(matrix: ConfusionMatrix) -> ConfusionMatrix:
+    """With only the classes that occur on either side."""
+    is_filled = matrix.table != 0
+    used = np.flatnonzero(is_filled.any(axis=0) | is_filled.any(axis=1) | (matrix.rejected != 0))
+    table = matrix.table.take(used, axis=0).take(used, axis=1)
+    return replace(
+        matrix, table=table, classes=matrix.classes[used], rejected=matrix.rejected[used]
+    )

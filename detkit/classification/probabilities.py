@@ -6,7 +6,10 @@ import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_array, as_floats, as_ids, check_finite
 from detkit._core.errors import InputError, check_choice
+from detkit._core.threads import both, thread_map
 from detkit.tables.curves import curve_of
+
+CHUNK = 1 << 17  # probabilities, which then stay in the cache for three passes
 
 
 class Decisions(NamedTuple):
@@ -15,12 +18,14 @@ class Decisions(NamedTuple):
     scores: Array
     """(sample, class)."""
     predicted: Array
+    confidences: Array
+    """The score of each predicted class."""
 
     def sureness(self, by: str) -> Array:
         """The best probability, or its lead over the second."""
         check_choice("by", by, ("confidence", "margin"))
         if by == "confidence":
-            return np.take_along_axis(self.scores, self.predicted[:, None], axis=1).ravel()
+            return self.confidences
         best = np.partition(self.scores, -2, axis=1)[:, -2:]
         sureness: Array = best[:, 1] - best[:, 0]
         return sureness
@@ -52,12 +57,29 @@ def decide(
         raise InputError("with probabilities, the truth must be class numbers")
     if ignore_index is not None:
         rows, labels = rows[labels != ignore_index], labels[labels != ignore_index]
-    check_finite(rows, "probability")
+    predicted, confidences = _best_classes(rows)
     if (odd := (labels < 0) | (labels >= rows.shape[1])).any():
         raise InputError(
             f"the truth has label {labels[odd][0]}, but the classes are 0 to {rows.shape[1] - 1}"
         )
-    return Decisions(labels, rows, rows.argmax(axis=1))
+    return Decisions(labels, rows, predicted, confidences)
+
+
+def _best_classes(rows: Array) -> tuple[Array, Array]:
+    """And their scores. All scores must be finite."""
+    classes, scores = np.empty(len(rows), np.intp), np.empty(len(rows), rows.dtype)
+    step = CHUNK // rows.shape[1] + 1
+
+    def fill(start: int) -> bool:
+        part = slice(start, start + step)
+        own = np.ascontiguousarray(rows[part])
+        own.argmax(axis=1, out=classes[part])
+        scores[part] = own.take(classes[part] + np.arange(0, own.size, rows.shape[1]))
+        return bool(-np.inf < own.min() and scores[part].max() < np.inf)
+
+    if not all(thread_map(fill, range(0, len(rows), step))):
+        check_finite(rows, "probability")
+    return classes, scores
 
 
 class CoverageCurve(NamedTuple):
@@ -100,6 +122,9 @@ def accuracy_against_coverage(
     sureness = decisions.sureness(by)
     is_right = decisions.predicted == decisions.truth
     curve = curve_of(sureness, is_right, ~is_right, 0)
-    return CoverageCurve(
-        curve.thresholds, (curve.tp + curve.fp) / max(len(is_right), 1), curve.precision
+    thresholds, rates = both(
+        lambda: curve.thresholds,
+        lambda: ((curve.tp + curve.fp) / max(len(is_right), 1), curve.precision),
+        worthwhile=len(is_right) > CHUNK,
     )
+    return CoverageCurve(thresholds, *rates)

@@ -19,6 +19,7 @@ from detkit._core.arrays import (
 from detkit._core.counts import Counts
 from detkit._core.curves import Curve
 from detkit._core.errors import InputError, a_few, check_choice, option
+from detkit.geometry.ids import number_ids
 from detkit.tables.curves import curve_of
 
 YES = {"1", "1.0", "yes", "y", "true", "positive", "p", "genuine", "same"}
@@ -247,12 +248,14 @@ def _as_booleans(labels: Array, positive: object) -> Array:
             np.count_nonzero(labels == each) for each in (0, -1)
         ):
             return is_one
-    distinct, codes = np.unique(labels.astype(str), return_inverse=True)
+    texts = labels.astype(str)
+    codes, first_rows = number_ids(texts)
+    distinct = texts[first_rows]
     words = [each.strip().lower() for each in distinct.tolist()]
     if labels.dtype.kind in "iuf" or not set(words) <= YES | NO:
         raise InputError(
             "labels must be 1 and 0, yes and no, or true and false; got "
-            f"{a_few(distinct.tolist())}. "
+            f"{a_few(sorted(distinct.tolist()))}. "
             f"For others, name the positive one with {option('positive')}"
         )
     return np.array([word in YES for word in words], bool)[codes]

@@ -18,6 +18,8 @@ from detkit.evaluation.matches import Matches
 from detkit.evaluation.protocols import Protocol
 from detkit.evaluation.ranking import Ranking
 
+LARGE_GRID = 500_000  # values, which take milliseconds to fill however few the detections
+
 
 def arrays_of(sources: Sequence[tuple[Matches, int]], caps: Sequence[int]) -> dict[str, Array]:
     """From each area range's matches and its index in them. Undefined values are -1."""
@@ -30,7 +32,7 @@ def arrays_of(sources: Sequence[tuple[Matches, int]], caps: Sequence[int]) -> di
         len(protocol.recall_points),
     )
     precision, scores, recall = np.empty(shape), np.empty(shape), np.empty(shape[:4])
-    padded = {id(matches): np.append(matches.ranking.scores, 0) for matches, _ in sources}
+    padded = {id(matches): np.append(matches.ranking.scores, [0.0]) for matches, _ in sources}
 
     def fill(place: tuple[int, ...]) -> None:
         matches, area_range = sources[place[0]]
@@ -41,17 +43,15 @@ def arrays_of(sources: Sequence[tuple[Matches, int]], caps: Sequence[int]) -> di
         sampled.reached_at[..., np.equal(protocol.recall_points, 0)] = np.where(
             has_detections, starts[:-1], -1
         )[:, None]
-        precision[place], recall[place], scores[place] = (
-            *sampled[:2],
-            padded[id(matches)][sampled.reached_at],
-        )
+        precision[place], recall[place] = sampled[:2]
+        padded[id(matches)].take(sampled.reached_at, out=scores[place], mode="wrap")
         for grid in (precision, recall, scores):
             grid[place][:, matches.object_counts[area_range] == 0] = -1
 
     thread_map(
         fill,
         list(np.ndindex(shape[:2])),
-        worthwhile=len(sources[0][0].ranking.rows) >= THREADS_FROM,
+        worthwhile=len(sources[0][0].ranking.rows) >= THREADS_FROM or scores.size >= LARGE_GRID,
     )
     axes = (2, 4, 3, 0, 1)
     return {
@@ -149,7 +149,8 @@ def _line(
         values = grid[..., list(params.areaRngLbl).index(size), caps]
         values = values if threshold is None else values[np.abs(thresholds - threshold) < 1e-7]
         values = np.ascontiguousarray(values)
-        value = float(values[values > -1].mean()) if (values > -1).any() else value
+        defined = values[values > -1]
+        value = float(defined.mean()) if len(defined) else value
     level = (
         f"{thresholds[0]:0.2f}:{thresholds[-1]:0.2f}" if threshold is None else f"{threshold:0.2f}"
     )

@@ -88,6 +88,13 @@ class Join:
             self.listed,
         )
 
+    def with_detections(self, rows: Array) -> "Join":
+        """Only those at these rising rows, numbered afresh."""
+        images, classes = self.found.images.take(rows), self.found.classes.take(rows)
+        by_image = group_rows(np.arange(len(rows), dtype=np.int32), images, len(self.images))
+        found = Side(images, classes, *by_image)
+        return replace(self, found_table=self.found_table[rows], found=found)
+
     def across_classes(self, truth_rows: Array, found_rows: Array | None = None) -> "Join":
         """For comparing the rows that the masks pick as if all were of one class."""
         sides = (

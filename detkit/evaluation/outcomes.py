@@ -10,7 +10,7 @@ from detkit._core.arrays import Array
 from detkit._core.errors import InputError
 from detkit._core.threads import both
 from detkit._kernels.matching import closest_objects
-from detkit.evaluation.join import THREADS_FROM
+from detkit.evaluation.join import THREADS_FROM, Join
 from detkit.evaluation.match_problem import MatchProblem
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.matching import match
@@ -124,7 +124,7 @@ def misses_of(state: MatchState, outcomes: Outcomes, iou_threshold: float, passe
     loose = loose[np.lexsort([loose, -joined.found_table.scores[loose]])]
     explain_by(loose[np.unique(outcomes.partners[loose], return_index=True)[1]], BADLY_PLACED)
     explain_by(np.flatnonzero(outcomes.tp & passes), -1)
-    mixed = mix_ups(state, protocol, outcomes.near, outcomes.fp & passes, reasons >= 0)
+    mixed = mix_ups(joined, protocol, outcomes.near, outcomes.fp & passes, reasons >= 0)
     explain(*mixed, WRONG_CLASS)
     return Misses(reasons, partners, ious)
 
@@ -144,21 +144,20 @@ def shared_boxes(state: MatchState, protocol: Protocol, outcomes: Outcomes) -> P
     return pairs.take(np.unique(pairs.truth_rows, return_index=True)[1])
 
 
-def other_class_pairs(state: MatchState, protocol: Protocol, pairs: Pairs) -> Pairs:
+def other_class_pairs(joined: Join, protocol: Protocol, pairs: Pairs) -> Pairs:
     """Those that would match, but for their classes."""
-    found, truth = state.joined.found.classes, state.joined.truth.classes
+    found, truth = joined.found.classes, joined.truth.classes
     threshold = min(protocol.iou_thresholds[0], HIGHEST_THRESHOLD)
     differs = found.take(pairs.found_rows) != truth.take(pairs.truth_rows)
     return pairs.take(differs & (pairs.values >= threshold))
 
 
 def mix_ups(
-    state: MatchState, protocol: Protocol, pairs: Pairs, is_false: Array, is_missed: Array
+    joined: Join, protocol: Protocol, pairs: Pairs, is_false: Array, is_missed: Array
 ) -> Pairs:
     """False positives matched, one to one, with missed objects of other classes."""
-    joined = state.joined
     pairs = pairs.take(is_false.take(pairs.found_rows) & is_missed.take(pairs.truth_rows))
-    pairs, has_pair = other_class_pairs(state, protocol, pairs), np.zeros(len(is_false), bool)
+    pairs, has_pair = other_class_pairs(joined, protocol, pairs), np.zeros(len(is_false), bool)
     has_pair[pairs.found_rows] = True
     rest = joined.across_classes(is_missed, has_pair)
     ranking = rank(rest.found, joined.found_table.scores, 1, protocol)

@@ -26,6 +26,17 @@ MAX_BYTES = {
 MAX_MEMBERS = 5_000_000  # of an archive; ImageNet has 1.4 million images
 MAX_DEPTH = 100  # of folders
 TEXT_SUFFIXES = (".xml", ".json", ".jsonl", ".txt", ".csv", ".yaml", ".yml", ".names", ".labels")
+OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+
+def _open_file(path: str) -> tuple[int, int]:
+    """Its descriptor and size. A pipe is refused, not waited for."""
+    descriptor = os.open(path, OPEN_FLAGS)
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        os.close(descriptor)
+        raise InputError("this is not an ordinary file")
+    return descriptor, status.st_size
 
 
 class Disk:
@@ -52,14 +63,18 @@ class Disk:
         return os.path.realpath(folder)
 
     def open(self, path: str) -> tuple[IO[bytes], int]:
-        """With its size. A pipe is refused, not waited for."""
-        flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
-        descriptor = os.open(path, flags)
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
+        """With its size."""
+        descriptor, size = _open_file(path)
+        return io.BufferedReader(io.FileIO(descriptor)), size
+
+    def read(self, path: str, check_size: Callable[[int], None]) -> bytes:
+        """Without a stream, which would double the time for a folder of small files."""
+        descriptor, size = _open_file(path)
+        try:
+            check_size(size)
+            return b"".join(iter(partial(os.read, descriptor, size + 1), b""))
+        finally:
             os.close(descriptor)
-            raise InputError("this is not an ordinary file")
-        return io.FileIO(descriptor), status.st_size
 
     def position(self, path: str) -> int:
         """Files are read fastest in this order."""
@@ -149,6 +164,12 @@ class Archive(Disk):
         with _reading_archive():
             return opener(), size
 
+    def read(self, path: str, check_size: Callable[[int], None]) -> bytes:
+        opener, size, _ = self._members[path]
+        check_size(size)
+        with _reading_archive(), opener() as stream:
+            return stream.read()
+
     def position(self, path: str) -> int:
         return self._members[path][2]
 
@@ -177,11 +198,15 @@ class Entry:
     """A file or a folder, on disk or in an archive. Its `path` is absolute, with forward
     slashes."""
 
-    __slots__ = ("_content", "name", "path", "store")
+    __slots__ = ("_content", "name", "path", "stem", "store", "suffix")
 
     def __init__(self, store: Disk, path: str) -> None:
         self.store, self.path = store, path
         self.name = as_valid_text(path.rpartition("/")[2] or store.name)
+        stem, dot, suffix = self.name.rpartition(".")
+        self.stem = stem or self.name
+        self.suffix = (dot + suffix).lower() if stem else ""
+        """In lower case."""
         self._content: bytes | None = None
 
     def __truediv__(self, relative: str) -> "Entry":
@@ -191,16 +216,6 @@ class Entry:
     @property
     def parent(self) -> "Entry":
         return Entry(self.store, posixpath.dirname(self.path))
-
-    @property
-    def stem(self) -> str:
-        return self.name.rpartition(".")[0] or self.name
-
-    @property
-    def suffix(self) -> str:
-        """In lower case."""
-        stem, dot, suffix = self.name.rpartition(".")
-        return (dot + suffix).lower() if stem else ""
 
     @property
     def on_disk(self) -> Path:
@@ -253,7 +268,7 @@ class Entry:
             else:
                 yield stream, size
 
-    def _check_size(self, size: int, limit: int | None) -> None:
+    def _check_size(self, size: int, limit: int | None = None) -> None:
         if size > (limit := limit or MAX_BYTES.get(self.suffix, MAX_TEXT_BYTES)):
             most = f"{limit / 2**30:.0f} GiB" if limit >= 2**30 else f"{limit >> 20} MB"
             raise InputError(f"{self.name} has {size:,} bytes, and the limit is {most}")
@@ -270,8 +285,7 @@ class Entry:
     def read(self) -> bytes:
         if self._content is not None:
             return self._content
-        with self.opened() as (stream, _):
-            return stream.read()
+        return self.store.read(self.path, self._check_size)
 
     def text(self) -> str:
         try:

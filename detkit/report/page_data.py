@@ -117,7 +117,7 @@ class Selection(NamedTuple):
         pairs = outcomes.near.take(
             outcomes.fp[outcomes.near.found_rows] & (places[outcomes.near.found_rows] >= 0)
         )
-        pairs = other_class_pairs(state, state.at_threshold(placed.iou), pairs)
+        pairs = other_class_pairs(state.joined, state.at_threshold(placed.iou), pairs)
         # In the matcher's order of preference, so that the page takes the first that is free.
         pairs = pairs.take(np.lexsort([pairs.values, -places[pairs.found_rows]])[::-1])
         shared = shared_boxes(state, state.at_threshold(placed.iou), outcomes)

@@ -60,6 +60,31 @@ def test_the_matrix_agrees_with_scikit_learn(seed, dtype, run):
     assert matrix.counts(1) == Counts(tp, fp, fn, tn)
 
 
+@pytest.mark.parametrize("count", [2048, 2049, 4097, 20_000])
+def test_runs_and_noise_in_one_map(count):
+    rng = np.random.default_rng(count)
+    lengths = np.concatenate([rng.integers(1, 70, 150), np.ones(5000, int), [20_000]])
+    truth, predicted = rng.choice([0, 1, 2, 255], (2, len(lengths))).repeat(lengths, 1)[:, :count]
+    predicted = np.roll(predicted % 3, 5)
+    expected = metrics.confusion_matrix(truth, predicted, labels=range(3))
+    np.testing.assert_array_equal(confusion_matrix(truth, predicted, 3, 255).table, expected)
+    for place in (0, 2047, count - 1):
+        with pytest.raises(InputError, match="label 3 in the truth"):
+            confusion_matrix(np.where(np.arange(count) == place, 3, truth), predicted, 3, 255)
+
+
+@pytest.mark.parametrize("odd", [np.nan, np.inf, -np.inf])
+def test_many_probabilities_are_all_decided_and_checked(odd):
+    rng = np.random.default_rng(0)
+    truth, scores = rng.integers(10, size=40_000), rng.random((40_000, 10))
+    is_right = (scores.argmax(axis=1) == truth)[np.argsort(-scores.max(axis=1))]
+    accuracy = detkit.accuracy_against_coverage(truth, scores).accuracy
+    np.testing.assert_array_equal(accuracy, is_right.cumsum() / np.arange(1, 40_001))
+    scores[39_000, 3] = odd
+    with pytest.raises(InputError, match="row 39000 must be finite"):
+        detkit.accuracy_against_coverage(truth, scores)
+
+
 def test_absent_ignored_named_and_huge_classes():
     perfect = confusion_matrix([[0, 15]], [[0, 15]], num_classes=21)
     assert (perfect.mean_iou, np.isnan(perfect.iou).sum(), np.isnan(perfect.tnr).sum()) == (

@@ -136,3 +136,42 @@ def test_any_amount_of_white_space_before_the_first_record(tmp_path, form):
     record = '{"image_id": 1, "category_id": 1, "bbox": [1, 1, 2, 2], "score": 0.5}'
     (path := tmp_path / "found.json").write_text(form.format(space=" " * 700_000, record=record))
     assert detkit.read_detections(path).xywh.tolist() == [[1, 1, 2, 2]]
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        {"keypoints": [1, 2.5, 2, 1e-300, 5, 0]},
+        {"keypoints": []},
+        {},
+        {"keypoints": [1, 2, 3]},
+        {"keypoints": [1, 2, 2, 4, "5", 0]},
+        {"keypoints": [1, 2, 2, 4, 1e300, 0]},
+        {"keypoints": [1, 2, 2, 4, float("nan"), 0]},
+    ],
+)
+def test_poses_read_at_once_are_those_read_later(tmp_path, last):
+    record = {"image_id": 1, "category_id": 1, "score": 0.5, "bbox": [0, 0, 9, 9]}
+    poses = np.random.default_rng(0).uniform(0, 99, (50, 6)).tolist()
+    path = tmp_path / "poses.json"
+    path.write_text(json.dumps([*(record | {"keypoints": each} for each in poses), record | last]))
+
+    def outcome(**options):
+        try:
+            return detkit.read_detections(path, **options).keypoints.reshape(-1, 6).tolist()
+        except InputError as error:
+            return str(error).rpartition("poses.json: ")[2]
+
+    at_once = outcome(iou_type="keypoints")
+    assert at_once == outcome()
+    assert isinstance(at_once, str) or at_once[:-1] == poses
+
+
+def test_ground_truth_from_arrays_is_written_whole(tmp_path):
+    images = np.arange(4500) % 2 + 7
+    truth = detkit.GroundTruth([[0, 0, 2, 3]] * 4500, images, images, image_shapes=(4, 5))
+    detkit.write_truth(truth, tmp_path / "truth.json")
+    written = json.loads((tmp_path / "truth.json").read_text())
+    assert written["images"][0] == {"id": 7, "file_name": "7", "height": 4, "width": 5}
+    rows = [(each["id"], each["image_id"]) for each in written["annotations"]]
+    assert rows == list(enumerate(images.tolist(), start=1))

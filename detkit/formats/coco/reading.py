@@ -15,7 +15,16 @@ from detkit.formats.coco import shapes, writing
 from detkit.formats.coco.screening import screened
 from detkit.formats.faults import Faults, Place
 from detkit.formats.format import DETECTIONS, TRUTH, Format, Request
-from detkit.formats.parsing.json_columns import BOX, ID, NUMBER, SPAN, VALUE, Records, Schema
+from detkit.formats.parsing.json_columns import (
+    BOX,
+    ID,
+    NUMBER,
+    SPAN,
+    VALUE,
+    Records,
+    Schema,
+    floats,
+)
 from detkit.formats.parsing.json_documents import encode_json
 from detkit.formats.parsing.json_scanner import (
     FileText,
@@ -31,7 +40,7 @@ from detkit.formats.sources import DISK, as_valid_text
 from detkit.geometry.boxes import box_areas, convert_boxes
 from detkit.geometry.ids import number_ids
 from detkit.tables.ids import Id, common_spelling, find_ids
-from detkit.tables.shapes import Deferred
+from detkit.tables.shapes import Deferred, as_keypoints
 
 SHAPE_KEYS = ("segmentation", "keypoints", "poly", "rbox")
 """The last two are how Ultralytics writes an oriented box."""
@@ -49,6 +58,7 @@ IMAGE = Schema(
 )
 CATEGORY = Schema(id=ID, name=VALUE, frequency=VALUE)
 ATTRIBUTES = Schema(rotation=NUMBER)
+LONGEST_POSE = 3 * 133  # COCO-WholeBody's. The scanner reserves this room for each possible record
 
 
 def recognize(request: Request) -> bool:
@@ -75,17 +85,29 @@ def read(request: Request) -> Annotations:
         box_format = request.box_format or "xywh"
         return truth_annotations(text_of(file), file.name, box_format, faults=request.faults)
     # Without shapes to be decoded later, nothing of the text has to be kept.
-    has_shapes = any(map(request.has_keys, SHAPE_KEYS))
+    schema = _with_poses(request.start) if request.iou_type == "keypoints" else RESULT
+    deferred = [key for key in SHAPE_KEYS if schema.wanted[key] == SPAN]
     if (
         file.store is DISK
         and file.start(1) == b"["
         and b"\0" not in file.start(4)
-        and not has_shapes
+        and not any(map(request.has_keys, deferred))
     ):
-        records = scan_list(FileText(Path(file.path)), RESULT)
-        if not any(key in records for key in SHAPE_KEYS):
+        records = scan_list(FileText(Path(file.path)), schema)
+        if all(
+            key not in records if key in deferred else records.is_plain(key) for key in SHAPE_KEYS
+        ):
             return _results(records, file.name)
     return result_annotations(text_of(file), file.name)
+
+
+def _with_poses(start: str) -> Schema:
+    """Poses that are as long as the first can be read like boxes, which saves a pass over them."""
+    first = re.search(r'"keypoints"\s*:\s*\[([^][]*)\]', start)
+    length = first[1].count(",") + 1 if first else 0
+    if not 1 < length <= LONGEST_POSE:
+        return RESULT
+    return Schema(**RESULT.wanted | {"keypoints": floats(length)})
 
 
 def result_annotations(text: Text, name: object) -> Annotations:
@@ -156,7 +178,10 @@ def _add_shapes(
 
     record.masks = deferred(shapes.masks, "segmentation")
     record.outlines = deferred(shapes.outlines, "segmentation")
-    record.keypoints = deferred(shapes.keypoints, "keypoints")
+    if records.schema.wanted["keypoints"] == SPAN:
+        record.keypoints = deferred(shapes.keypoints, "keypoints")
+    else:
+        record.keypoints = _decoded(name, as_keypoints, records.numbers("keypoints")[rows])
     record.polygons = deferred(shapes.polygons, "poly", "rbox")
 
 

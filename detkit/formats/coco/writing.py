@@ -1,6 +1,6 @@
 """Write COCO's ground truth and results."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -16,7 +16,7 @@ from detkit.tables import Detections
 from detkit.tables.ids import Id
 
 HOLDS = frozenset(FEATURES) - {"regions for every class"}
-ROWS_PER_WRITE = 10_000
+ROWS_AT_ONCE = 2_000  # their Python objects then stay in the processor's cache
 Record = dict[str, Any]
 
 
@@ -53,12 +53,17 @@ def _flat(points: Array | None, count: int) -> list[Any]:
     return [None] * count if points is None or not count else points.reshape(count, -1).tolist()
 
 
-def write_detections(found: Detections, file_names: Mapping[Id, str]) -> Iterator[bytes]:
+def _json_list(records_at: Callable[[slice], list[Any]], count: int) -> Iterator[bytes]:
     yield b"["
-    for start in range(0, len(found), ROWS_PER_WRITE):
-        results = as_results(found[start : start + ROWS_PER_WRITE], file_names)
-        yield (b"," if start else b"") + encode_json(results)[1:-1]
-    yield b"]\n"
+    for start in range(0, count, ROWS_AT_ONCE):
+        records = records_at(slice(start, start + ROWS_AT_ONCE))
+        yield (b"," if start else b"") + encode_json(records)[1:-1]
+    yield b"]"
+
+
+def write_detections(found: Detections, file_names: Mapping[Id, str]) -> Iterator[bytes]:
+    yield from _json_list(lambda rows: as_results(found[rows], file_names), len(found))
+    yield b"\n"
 
 
 def write_truth(data: Dataset) -> Iterator[tuple[str, bytes]]:
@@ -82,9 +87,9 @@ def write_truth(data: Dataset) -> Iterator[tuple[str, bytes]]:
             data, image_ids, dict(zip(data.classes.tolist(), class_ids.tolist(), strict=True))
         ),
         "categories": categories,
-        "annotations": _annotations(data, image_ids, class_ids),
     }
-    yield "", encode_json(document)
+    annotations = _json_list(_annotations(data, image_ids, class_ids), len(truth))
+    yield "", b"".join([encode_json(document)[:-1], b',"annotations":', *annotations, b"}"])
 
 
 def _extras(column: Ragged | None, count: int) -> list[Record]:
@@ -99,10 +104,12 @@ def _images(data: Dataset, ids: Array, class_ids: dict[Id, Id]) -> list[Record]:
     for image, key, name, (height, width) in zip(
         images, ids.tolist(), data.file_names, data.shapes, strict=True
     ):
-        is_nameless = image and "file_name" not in image and name == str(key)
-        image |= {"id": key} if is_nameless else {"id": key, "file_name": name}
+        is_nameless = bool(image) and "file_name" not in image and name == str(key)
+        image["id"] = key
+        if not is_nameless:
+            image["file_name"] = name
         if height:
-            image |= {"height": height, "width": width}
+            image["height"], image["width"] = height, width
     for field, by_image in (
         ("neg_category_ids", truth.absent_classes),
         ("not_exhaustive_category_ids", truth.unfinished_classes),
@@ -114,19 +121,24 @@ def _images(data: Dataset, ids: Array, class_ids: dict[Id, Id]) -> list[Record]:
     return images
 
 
-def _annotations(data: Dataset, image_ids: Array, class_ids: Array) -> list[Any]:
+def _annotations(data: Dataset, image_ids: Array, class_ids: Array) -> Callable[[slice], list[Any]]:
+    """Gives the records of any rows."""
     truth, boxes = data.truth, data.truth.xywh
     areas = truth.areas
     if areas is None:
         areas = truth.masks.areas if data.has_regions and truth.masks else box_areas(boxes)
     columns = (
+        np.arange(1, len(truth) + 1),
         image_ids[data.image_of],
         class_ids[data.class_of],
         boxes,
         areas,
         truth.crowd.astype(int),
     )
-    plain = list(map(Annotation, range(1, len(truth) + 1), *(each.tolist() for each in columns)))
+
+    def plain(rows: slice) -> list[Annotation]:
+        return list(map(Annotation, *(each[rows].tolist() for each in columns)))
+
     fields = _shape_fields(data)
     if truth.extras is None and not fields and not truth.ignore.any():
         return plain
@@ -137,7 +149,7 @@ def _annotations(data: Dataset, image_ids: Array, class_ids: Array) -> list[Any]
         data.losses.append(
             "The annotations' ids were missing or repeated, and are numbered afresh."
         )
-    for row, (record, annotation) in enumerate(zip(records, plain, strict=True)):
+    for row, (record, annotation) in enumerate(zip(records, plain(slice(None)), strict=True)):
         annotation.id = record["id"] if keeps_ids else annotation.id
         is_own = "segmentation" in record and (truth.has("outlines") or not record["segmentation"])
         kept = {"segmentation": record["segmentation"]} if is_own else {}
@@ -150,7 +162,7 @@ def _annotations(data: Dataset, image_ids: Array, class_ids: Array) -> list[Any]
             record["ignore"] = int(truth.ignore[row])
     if "poly" in fields and truth.polygons is not None:
         _as_cvat_has_them(records, truth.polygons)
-    return records
+    return records.__getitem__
 
 
 def _shape_fields(data: Dataset) -> dict[str, list[Any]]:

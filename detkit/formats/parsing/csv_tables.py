@@ -66,6 +66,12 @@ class CsvTable:
         refuse_rows((self._fault(row, place, ": the cell is empty") for row in empty), ", ")
 
     def texts_at(self, place: int, may_be_empty: bool = False) -> list[str]:
+        texts, codes = self.coded_texts_at(place, may_be_empty)
+        by_row: list[str] = np.array(texts, object).take(codes).tolist()
+        return by_row
+
+    def coded_texts_at(self, place: int, may_be_empty: bool = False) -> tuple[list[str], Array]:
+        """Texts, and each row's place among them."""
         if not may_be_empty:
             self._refuse_empty(place)
         distinct, codes = self.cells.distinct(place)
@@ -73,8 +79,7 @@ class CsvTable:
             cell[1:] if cell[:1] == "'" and spreadsheet_text(cell[1:]) == cell else cell
             for cell in distinct
         ]
-        by_row: list[str] = np.array(texts, object).take(codes).tolist()
-        return by_row
+        return texts, codes
 
     def numbers_at(self, place: int) -> Array:
         """With a decimal point or comma."""

@@ -25,7 +25,13 @@ Wanted = tuple[int, int]
 ID, NUMBER, VALUE, SPAN = (
     (kind, 1) for kind in (kernels.INTEGER, kernels.FLOATS, kernels.VALUE, kernels.SPAN)
 )
-PAIR, BOX = (kernels.FLOATS, 2), (kernels.FLOATS, 4)
+
+
+def floats(count: int) -> Wanted:
+    return kernels.FLOATS, count
+
+
+PAIR, BOX = floats(2), floats(4)
 
 
 class Column(NamedTuple):
@@ -170,6 +176,10 @@ class Records:
 
     def present(self, key: str) -> Array:
         return self._column(key).kinds != ABSENT  # type: ignore[no-any-return]
+
+    def is_plain(self, key: str) -> bool:
+        """Whether every record has just the kind of value that was wanted."""
+        return key in self and bool((self._column(key).kinds == PLAIN).all())
 
     def _column(self, key: str, is_needed: bool = False) -> Column:
         cells, kinds, others = self._columns.get(key) or self._with_room(key)

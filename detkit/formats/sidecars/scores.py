@@ -139,4 +139,5 @@ def _from_csv(path: Path, label_column: str | None, score_column: str | None) ->
     columns = _headings(label_column, score_column)
     table, (label, score) = read_csv(entry_of(path), columns), columns
     are_distances = heading_key(table.header[table.places[score]]) in DISTANCE_HEADINGS
-    return Samples(as_texts(table.texts(label)), table.numbers(score), are_distances)
+    labels, codes = table.coded_texts_at(table.places[label])
+    return Samples(as_texts(labels).take(codes), table.numbers(score), are_distances)
