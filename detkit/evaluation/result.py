@@ -14,7 +14,12 @@ from detkit._core.curves import Curve
 from detkit._core.errors import InputError, a_few, check_choice
 from detkit._core.shown import Shown
 from detkit.evaluation.by_class import ByClass
-from detkit.evaluation.checks.warnings import coverage_warnings, score_warnings
+from detkit.evaluation.checks.warnings import (
+    class_warnings,
+    coverage_warnings,
+    repeat_warnings,
+    score_warnings,
+)
 from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds, passing
 from detkit.evaluation.rows import counts_per_size, rows_of
@@ -82,9 +87,11 @@ class Result(Shown):
     @cached_property
     def warnings(self) -> list[str]:
         """What you should know before quoting a metric."""
-        labeled = self._state.matches.objects_by_image(len(self.image_ids)) > 0
+        matches = self._state.matches
+        labeled = matches.objects_by_image(len(self.image_ids)) > 0
         warnings = self._state.notes + coverage_warnings(labeled, self._state.detection_counts)
-        warnings += score_warnings(self._state.matches)
+        warnings += class_warnings(matches, [self.class_names[key] for key in self.classes])
+        warnings += score_warnings(matches) + repeat_warnings(matches)
         if (uncapped := self.metrics.get("AP_uncapped", 0)) > self.metrics["AP"] + 0.0005:
             warnings.append(
                 f"The protocol's AP takes at most {self.protocol.caps[-1]:,} detections for each "

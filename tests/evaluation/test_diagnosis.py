@@ -268,6 +268,30 @@ def test_corners_as_sizes_on_both_sides_show_in_a_few_overruns():
             score(truth, found)
 
 
+@pytest.mark.parametrize("box_format", ["xywh", "cxcywh"])
+def test_corners_as_sizes_on_both_sides_show_without_the_images_sizes(box_format):
+    truth, found = scene()
+    truth = truth.replace(image_shapes=None, box_format=box_format)
+    for score in (evaluate, streamed):
+        with pytest.raises(InputError, match=f"xyxy, not {box_format}"):
+            score(truth, found.replace(box_format=box_format))
+
+
+def test_large_objects_are_no_corners_without_the_images_sizes():
+    truth, found = scene(100, sides=(0.6, 0.95))
+    truth = truth.replace(image_shapes=None, boxes=truth.xywh, box_format="xywh")
+    assert evaluate(truth, found).metrics["AP50"] > 0.9
+
+
+def test_results_for_most_of_the_images_get_a_warning(shared):
+    folder = shared / "corpus/coco_val2017_yolact"
+    truth = detkit.read_truth(folder / "gt_boxes.json")
+    found = detkit.read_detections(folder / "yolact_base.json", truth)
+    assert evaluate(truth, found).warnings == []
+    (warning,) = evaluate(truth, found.for_images(truth.listed_images[:70])).warnings
+    assert "no detection in 30 of 100" in warning
+
+
 def test_each_models_flag_is_named_for_its_side():
     flags = {name.replace("_", "-") for name in vars(DetectionOptions())}
     offered = {each.name[:-2].replace("_", "-") for each in fields(for_one_model("a"))}
@@ -312,6 +336,8 @@ def test_sizes_are_undefined_for_fractions():
         (lambda truth, found: (truth, found[found.scores > 0.25]), "below 0.25"),
         (lambda truth, found: (truth, found.replace(scores=found.scores * 100)), "percent"),
         (lambda truth, found: (truth, found.for_images(range(20))), "no detection in 80 of 100"),
+        (lambda truth, found: (truth, found[found.classes != 2]), "50 objects or more: 'c2'"),
+        (lambda truth, found: (truth, Detections.concatenate([found, found])), "occurs twice"),
         (lambda truth, found: (truth[[0, *range(len(truth))]], found), "repeats 1 object"),
         (
             lambda truth, found: (

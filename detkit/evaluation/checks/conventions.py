@@ -162,23 +162,30 @@ def _mistake_in_resized_images(fitter: Fitter) -> box_readings.Finding | None:
 
 
 def _refuse_corners_as_sizes(boxes: Array, box_format: str, image_shapes: Array) -> None:
-    """If both sides have this mistake they match well, and only the images' sizes show it.
+    """If both sides have this mistake they match well, so only the boxes themselves show it.
 
     Real objects overrun their images too, but not while each is wider than its x and taller than
     its y, as corners are.
     """
-    if box_format != "xywh" or len(boxes) < 10 or is_inverted(boxes, "xyxy").any():
+    if box_format == "xyxy" or len(boxes) < 10 or is_inverted(boxes, "xyxy").any():
         return
     sizes = image_shapes[:, ::-1]
-    overruns = (boxes[:, :2] + boxes[:, 2:] > 1.1 * sizes).any(axis=1)
-    is_common = overruns.sum() >= max(3, len(boxes) / 50)
-    if sizes.all() and is_common and (boxes[:, 2:] <= sizes + 1).all():
-        raise InputError(
-            f"the ground truth seems to have boxes in xyxy, not xywh: as read, "
-            f"{overruns.mean():.0%} "
-            f"of them overrun their image, and that way none. Read it with "
-            f"{spelled({'box_format': 'xyxy'}, is_truth=True)}. {way_out()}"
-        )
+    if sizes.all():
+        overruns = (boxes[:, :2] + boxes[:, 2:] > 1.1 * sizes).any(axis=1)
+        is_common = overruns.sum() >= max(3, len(boxes) / 50)
+        if box_format != "xywh" or not is_common or (boxes[:, 2:] > sizes + 1).any():
+            return
+        evidence = f"{overruns.mean():.0%} of them overrun their image, and that way none"
+    else:
+        # Large, centered objects are all wider than their x too, but few are only just so.
+        narrowly = boxes[(boxes[:, 2:] < 2 * boxes[:, :2]).all(axis=1)]
+        if len(np.unique(narrowly[:, 0])) < max(20, len(boxes) / 5):
+            return
+        evidence = "each is wider than its x and taller than its y, and many only just"
+    raise InputError(
+        f"the ground truth seems to have boxes in xyxy, not {box_format}: as read, {evidence}. "
+        f"Read it with {spelled({'box_format': 'xyxy'}, is_truth=True)}. {way_out()}"
+    )
 
 
 def _refuse_other_coordinates(sample: Sample) -> None:

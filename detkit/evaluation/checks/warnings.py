@@ -1,7 +1,7 @@
 """Metrics that are right but could mislead. What is counted by image adds up over batches."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from detkit.tables.ids import Id
 RARE_LABEL_FAULTS = 0.001  # of the objects; fewer cannot move AP in its third digit
 LOWEST_CUT = 0.09  # many models are scored from 0.05, which costs them little
 MANY_DETECTIONS = 5  # in an image; a model that gives so many hardly ever gives none
+MANY_OBJECTS = 50  # of a class; even a poor model guesses at some of so many
+FEW_SCORES = 100
 WORDING = {
     "inverted": ("detection", "A negative width or height makes a false positive of {}."),
     "ignored": (
@@ -156,13 +158,37 @@ def coverage_warnings(labeled: Array, detection_counts: Array) -> list[str]:
         return ["There are no detections at all."] if total else []
     if silent <= min(max(total / 50, 2), total / 2):
         return []
-    is_talkative = np.quantile(detection_counts[answered], 0.1) >= MANY_DETECTIONS
-    if silent <= (max(total / 50, 2) if is_talkative else total / 2):
+    few, usual = np.quantile(detection_counts[answered], [0.1, 0.5])
+    plausible = 1 / 50 if few >= MANY_DETECTIONS else 1 / 5 if usual >= MANY_DETECTIONS else 1 / 2
+    if silent <= min(max(total * plausible, 2), total / 2):
         return []
     return [
         f"There is no detection in {silent:,} of {counted(total, 'image')} with objects. If the "
         f"model saw only some images, list them with {by_interface('for_images', '--images')}."
     ]
+
+
+def class_warnings(matches: Matches, names: Sequence[str]) -> list[str]:
+    """A class whose results were lost looks like one that the model never learned."""
+    counts = np.diff(matches.ranking.class_starts)
+    silent = np.flatnonzero((counts == 0) & (matches.object_counts[0] >= MANY_OBJECTS))
+    if not len(silent) or not counts.any():
+        return []
+    return [
+        f"There is no detection of {counted(len(silent), 'class')} with {MANY_OBJECTS} objects or "
+        f"more: {a_few([names[each] for each in silent])}. Each counts as an AP of 0. Check that "
+        "no results are missing."
+    ]
+
+
+def repeat_warnings(matches: Matches) -> list[str]:
+    scores = matches.ranking.scores
+    first = scores[:FEW_SCORES]  # spares nearly every run a pass over all of them
+    if len(scores) % 2 or (first[::2] != first[1::2]).any() or (scores[::2] != scores[1::2]).any():
+        return []
+    if len(np.unique(scores)) < 20:  # constant or coarse scores pair up by themselves
+        return []
+    return ["Every score occurs twice. If the detections were written twice, AP is too low."]
 
 
 def score_warnings(matches: Matches) -> list[str]:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
-from detkit._core.errors import blaming
+from detkit._core.errors import InputError, blaming
 from detkit._core.files import PathLike
 from detkit.formats.annotations import factorize
 from detkit.formats.image_join import places_of_names
@@ -15,6 +16,8 @@ from detkit.tables.ids import Id
 def read_image_list(path: PathLike, truth: GroundTruth) -> list[Id]:
     """The truth's ids for a file with an image on each line."""
     with blaming(path):
+        if Path(path).is_dir():
+            raise InputError("--images takes a file of names. For a folder of images, use --photos")
         return listed_ids(names_in(entry_of(path)), truth)
 
 
