@@ -75,30 +75,48 @@ def decay_scores(
 
 @kernel
 def fuse_clusters(
-    boxes: Array, weights: Array, rows: Array, starts: Array, iou_threshold: float, out: Array
-) -> Array:
+    boxes: Array,
+    weights: Array,
+    rows: Array,
+    starts: Array,
+    iou_threshold: float,
+    out: tuple[Array, Array, Array],
+    done: int,
+) -> int:
     """Weighted boxes fusion within each group of `rows`, which come heaviest first.
 
-    Gives each row's cluster, as the row of its first member; `out` has the fused box there.
+    `out` gets each row's cluster, as the row of its first member; and at that row the fused box and
+    the total weight, which start as the box and as 0.
+
+    A call does only so much, and gives the number of `rows` that are then `done`.
     """
-    clusters, leaders = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32)
+    clusters, fused, totals = out
+    leaders = np.empty(len(rows), np.int32)
     columns, ious = np.empty((5, len(rows))), np.empty(len(rows))
-    totals = np.empty(len(rows))
+    pairs = 0
     for group in range(len(starts) - 1):
+        if starts[group + 1] <= done:
+            continue
         count = 0
-        for row in rows[starts[group] : starts[group + 1]]:
+        for row in rows[starts[group] : done]:  # what an earlier call left
+            if clusters[row] == row:
+                _set_column(columns, count, box_at(fused, row))
+                leaders[count], count = row, count + 1
+        for row in rows[done : starts[group + 1]]:
+            if pairs > PAIRS_PER_CALL:
+                return done
             _ious_with(box_at(boxes, row), columns, ious[:count])
             best, best_iou = count, iou_threshold
             for j in range(count):
                 if ious[j] > best_iou:
                     best, best_iou = j, ious[j]
             if best == count:
-                leaders[count], totals[count] = row, 0
-                count += 1
+                leaders[count], count = row, count + 1
             leader = clusters[row] = leaders[best]
-            totals[best] += weights[row]
-            pull = share(weights[row], totals[best])
+            totals[leader] += weights[row]
+            pull = share(weights[row], totals[leader])
             for corner in range(4):
-                out[leader, corner] += (boxes[row, corner] - out[leader, corner]) * pull
-            _set_column(columns, best, box_at(out, leader))
-    return clusters
+                fused[leader, corner] += (boxes[row, corner] - fused[leader, corner]) * pull
+            _set_column(columns, best, box_at(fused, leader))
+            pairs, done = pairs + count, done + 1
+    return done

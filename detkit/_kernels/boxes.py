@@ -165,6 +165,28 @@ def _convert_axis(first: Real, second: Real, source: int, target: int) -> tuple[
 
 @kernel
 def convert(boxes: Array, source: int, target: int, out: Array) -> None:
+    """Each number's partner lies two places away. Number by number, the loop vectorizes."""
+    given, made = boxes.ravel(), out.ravel()
+    before, own, after, inner = given[:-4], given[2:-2], given[4:], made[2:-2]
+    for place in range(len(own)):
+        as_first = _convert_axis(own[place], after[place], source, target)[0]
+        as_second = _convert_axis(before[place], own[place], source, target)[1]
+        inner[place] = as_first if np.int32(place) & 2 else as_second
+    for axis in range(2 if len(boxes) else 0):  # the numbers at the two ends
+        out[0, axis] = _convert_axis(boxes[0, axis], boxes[0, axis + 2], source, target)[0]
+        out[-1, axis + 2] = _convert_axis(boxes[-1, axis], boxes[-1, axis + 2], source, target)[1]
+
+
+@kernel
+def flip_boxes(
+    boxes: Array, box_format: int, shapes: Array, flips: tuple[bool, bool], out: Array
+) -> None:
+    """`shapes` has the (height, width) of each box's image, or one for all. `flips` is (x, y)."""
+    real = boxes.dtype.type
     for i in range(len(boxes)):
-        out[i, 0], out[i, 2] = _convert_axis(boxes[i, 0], boxes[i, 2], source, target)
-        out[i, 1], out[i, 3] = _convert_axis(boxes[i, 1], boxes[i, 3], source, target)
+        for axis in range(2):
+            low, high = _convert_axis(boxes[i, axis], boxes[i, axis + 2], box_format, XYXY)
+            if flips[axis]:
+                side = shapes[i if len(shapes) > 1 else 0, 1 - axis]
+                low, high = real(side - high), real(side - low)
+            out[i, axis], out[i, axis + 2] = _convert_axis(low, high, XYXY, box_format)

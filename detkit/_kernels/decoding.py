@@ -132,6 +132,18 @@ def read_rows(
 
 
 @kernel
+def whole_labels(labels: Array, slack: float) -> tuple[Array, int]:
+    """The nearest classes; and the first row that is further than `slack` from any, or -1."""
+    classes = np.empty(len(labels), np.int32)
+    for row in range(len(labels)):
+        whole = np.rint(labels[row, 0])
+        if not (abs(labels[row, 0] - whole) <= slack and 0 <= whole < 2**24):
+            return classes, row
+        classes[row] = whole
+    return classes, -1
+
+
+@kernel
 def collect(
     boxes: Array,
     scores: Array,

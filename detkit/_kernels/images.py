@@ -13,6 +13,7 @@ BYTES_PER_PIXEL = 4
 """The most, since two neighboring pixels are fetched as one word."""
 FILL = 256
 """Where a table holds the value of the padding, after those of the 256 pixel values."""
+PERIOD = 96  # values: whole vectors, and whole pixels of 2, 3 or 4 channels
 LUMA = (9798, 19235, 3735)  # the shares of red, green and blue in gray (BT.601), out of 2**15
 
 
@@ -86,6 +87,12 @@ def _mix_rows(upper: Array, lower: Array, above: int, below: int, line: Array) -
 
 
 @helper
+def _pick(pixels: Array, lift: np.uint32, line: Array) -> None:
+    for x in range(len(line)):
+        line[x] = _byte(pixels[x], lift)
+
+
+@helper
 def _interleave(lines: Array, out: Array) -> None:
     for x in range(lines.shape[1]):
         for channel in range(3):
@@ -111,15 +118,14 @@ def _look_up(lines: Array, tables: Array, steps: Steps, out: Array) -> None:
 
 @helper
 def _pad(count: int, tables: Array, steps: Steps, out: Array) -> None:
-    if steps.column == 3:  # only with a known step does the loop vectorize
-        first, second, third = tables[0, FILL], tables[1, FILL], tables[2, FILL]
-        for x in range(count):
-            out[3 * x], out[3 * x + 1], out[3 * x + 2] = first, second, third
-        return
+    """Interleaved channels are slow to write, so after a `PERIOD` they are copied."""
+    written = min(count, PERIOD // steps.column) if steps.column > 1 else count
     for channel in range(len(tables)):
         fill, values = tables[channel, FILL], out[channel * steps.channel :]
-        for x in range(count):
+        for x in range(written):
             values[np.uint64(x * steps.column)] = fill
+    for place in range((count - written) * steps.column):
+        out[np.uint64(place + PERIOD)] = out[np.uint64(place)]
 
 
 @kernel
@@ -143,6 +149,8 @@ def resample_bytes(
     channels, covered = len(tables), columns.offsets.shape[1]
     makes_gray, end = len(lifts) > channels, columns.first + covered
     is_plain_rgb = steps.column == 3 and _changes_nothing(tables)
+    # At scale 1, or 1/3 as from 1920 to 640, each sample falls on a pixel.
+    mixes = rows.weights[1].any() or columns.weights[1].any()
     pairs = np.empty(covered, np.uint64)
     left, right = np.empty(covered, np.uint32), np.empty(covered, np.uint32)
     # When enlarging, a source row serves several times. The two latest are kept.
@@ -167,9 +175,12 @@ def resample_bytes(
                 _make_gray(right, lifts)
             for channel in range(channels):
                 lift = np.uint32(1 if makes_gray else lifts[channel])
-                _mix_columns(left, right, lift, columns.weights, sampled[slot, channel])
+                if mixes:
+                    _mix_columns(left, right, lift, columns.weights, sampled[slot, channel])
+                else:
+                    _pick(left, lift, lines[channel])
         above, below = rows.weights[0, row], rows.weights[1, row]
-        for channel in range(channels):
+        for channel in range(channels if mixes else 0):
             _mix_rows(
                 sampled[upper, channel], sampled[lower, channel], above, below, lines[channel]
             )

@@ -24,6 +24,12 @@ polygons, the frames of all rows and those of the blocks."""
 
 
 @helper
+def overlaps_beyond(box: Box, other: Box, threshold: Real) -> bool:
+    common = min(intersection(box, other), min(box[4], other[4]))  # a shape may not fill its box
+    return bool(common / (box[4] + other[4] - common) > threshold)  # 0 / 0 exceeds nothing
+
+
+@helper
 def exceeds(box: Box, blocks: Array, at: Any, threshold: Real) -> bool:
     other = (
         blocks[np.uint64(at)],
@@ -32,8 +38,7 @@ def exceeds(box: Box, blocks: Array, at: Any, threshold: Real) -> bool:
         blocks[np.uint64(at + 3 * BLOCK)],
         blocks[np.uint64(at + 4 * BLOCK)],
     )
-    common = min(intersection(box, other), min(box[4], other[4]))  # a shape may not fill its box
-    return bool(common / (box[4] + other[4] - common) > threshold)  # 0 / 0 exceeds nothing
+    return overlaps_beyond(box, other, threshold)
 
 
 @helper
@@ -127,7 +132,7 @@ def plan_frames(shapes: Shapes, rows: Array, threshold: float) -> Array:
         row = rows[sample * SCRAMBLE % len(rows)]
         excess += box_at(shapes.boxes, row)[4] - THIN * shapes.areas[row]
     frames = np.empty((len(shapes.areas) if excess > 0 else 0, FRAME_FIELDS))
-    # An IoU above t needs t / (1 + t) of both areas in common, less what `shared_area` rounds up.
+    # An IoU above t needs t / (1 + t) of both areas in common, less what `_settled` rounds up.
     part = threshold / (1 + threshold) * LENIENCE
     for row in rows[: len(frames)]:
         frame = frame_of(shapes.edges, row)

@@ -30,11 +30,19 @@ from detkit._kernels.box_tree import AFTER, Tree, enter, next_leaf, plan_tree
 from detkit._kernels.boxes import ZERO, Real, all_sound, box_at
 from detkit._kernels.grouping import numbered
 from detkit._kernels.jit import allocating_helper, helper, kernel
-from detkit._kernels.kept_boxes import LENIENCE, Kept, beaten_in, nothing_kept, store
+from detkit._kernels.kept_boxes import (
+    LENIENCE,
+    Kept,
+    beaten_in,
+    nothing_kept,
+    overlaps_beyond,
+    store,
+)
 from detkit._kernels.shapes import DIOU_BOXES, Shapes
-from detkit._kernels.sorting import best_first
+from detkit._kernels.sorting import best_first, sort_rows
 
 TREE_COST = 64  # for each box, in looks at a block
+GLANCE = 8  # boxes that tell whether most lie on one object
 
 
 @allocating_helper
@@ -192,6 +200,32 @@ def _visit_grid(
     return count
 
 
+@helper
+def _is_one_heap(boxes: Array, threshold: Real) -> bool:
+    rivals, step = 0, len(boxes) // GLANCE
+    for sample in range(1, GLANCE if step else 0):
+        rivals += overlaps_beyond(box_at(boxes, sample * step), box_at(boxes, 0), threshold)
+    return rivals > GLANCE // 2
+
+
+@allocating_helper
+def _contenders(boxes: Array, scores: Array, groups: Array, threshold: Real) -> Array:
+    """The rows, best first. Of a heap on one object, those that the best box beats need no sort."""
+    if not _is_one_heap(boxes, threshold):
+        return best_first(scores)
+    best, best_score = 0, scores[0]
+    for row in range(len(scores)):
+        if scores[row] > best_score:
+            best, best_score = row, scores[row]
+    rows, count, winner = np.empty(len(scores), np.int32), 0, box_at(boxes, best)
+    for row in range(len(scores)):
+        is_rival = row != best and (not len(groups) or groups[row] == groups[best])
+        if not (is_rival and overlaps_beyond(box_at(boxes, row), winner, threshold)):
+            rows[count], count = row, count + 1
+    sort_rows(scores, rows[:count])
+    return rows[:count]
+
+
 @kernel
 def nms_if_sound(
     boxes: Array, scores: Array, classes: Array, iou_threshold: float, cap: int
@@ -203,8 +237,11 @@ def nms_if_sound(
     sound = all_sound(boxes)
     for row in range(len(scores)):
         sound &= abs(scores[row]) < np.inf
-    rows = best_first(scores)[: len(scores) if sound else 0]
-    groups, distinct = numbered(classes) if len(classes) else (rows[:0], rows[:1])
+    if not sound:
+        return np.empty(0, np.int64)
+    one = np.empty(1, np.int32)
+    groups, distinct = numbered(classes) if len(classes) else (one[:0], one)
+    rows = _contenders(boxes, scores, groups, boxes.dtype.type(iou_threshold))
     return _suppress(boxes, None, rows, groups, len(distinct), iou_threshold, cap)
 
 

@@ -9,8 +9,11 @@ import math
 
 import numpy as np
 
-from detkit._core.arrays import Array
-from detkit._kernels.jit import helper, kernel
+from detkit._core.arrays import MAX_COORDINATE, Array
+from detkit._kernels.jit import allocating_helper, helper, kernel
+
+WIDEST_ANGLE = 4 * math.pi  # beyond this, angles are surely in degrees
+LANES = 32  # pairs that are measured side by side
 
 Edge = tuple[float, float, float, float]
 """x1, y1, x2, y2."""
@@ -59,6 +62,40 @@ def polygon_intersection(a: Array, i: int, b: Array, j: int) -> float:
                 p, (b[j, second, 0], b[j, second, 1] - base, b[j, second, 2], b[j, second, 3])
             )
     return abs(total)
+
+
+@helper
+def _lay_out(edges: Array, i: int, base: float, lanes: Array, lane: int) -> None:
+    for edge in range(edges.shape[1]):
+        for field in range(4):
+            value = edges[np.uint32(i), edge, field] - (base if field == 1 else 0.0)
+            lanes[np.uint64((4 * edge + field) * LANES + lane)] = value
+
+
+@helper
+def _in_lane(edge: Array, lane: int) -> Slope:
+    return edge[lane], edge[LANES + lane], edge[2 * LANES + lane], edge[3 * LANES + lane]
+
+
+@allocating_helper
+def polygon_intersections(a: Array, a_rows: Array, b: Array, b_rows: Array, pairs: Array) -> Array:
+    """`polygon_intersection` of these `pairs` of rows, one in each lane of a vector."""
+    totals, step = np.zeros(len(pairs)), 4 * LANES
+    ours, theirs = np.empty(a.shape[1] * step), np.empty(b.shape[1] * step)
+    for start in range(0, len(totals), LANES):
+        sums = totals[start : start + LANES]
+        for lane in range(len(sums)):
+            i, j = a_rows[pairs[start + lane]], b_rows[pairs[start + lane]]
+            _lay_out(a, i, a[i, 0, 1], ours, lane)
+            _lay_out(b, j, a[i, 0, 1], theirs, lane)
+        for first in range(a.shape[1]):
+            for second in range(b.shape[1]):
+                p, q = ours[first * step :], theirs[second * step :]
+                for lane in range(len(sums)):
+                    sums[lane] += _under_both(_in_lane(p, lane), _in_lane(q, lane))
+    for pair in range(len(totals)):
+        totals[pair] = abs(totals[pair])
+    return totals
 
 
 @helper
@@ -135,12 +172,21 @@ def measure_polygons(corners: Array, boxes: Array, areas: Array, edges: Array) -
 
 
 @kernel
-def rectangle_corners(rotated: Array, out: Array) -> None:
-    """From center, size and angle, in the order top left, top right, bottom right, bottom left."""
+def rectangle_corners(rotated: Array, out: Array) -> bool:
+    """From center, size and angle, in the order top left, top right, bottom right, bottom left.
+
+    Says whether all numbers are in range; as with `all_sound`, the caller says why not.
+    """
+    sound = True
     for i in range(len(rotated)):
+        for axis in range(2):
+            sound &= abs(rotated[i, axis]) < MAX_COORDINATE
+            sound &= 0 <= rotated[i, 2 + axis] < MAX_COORDINATE
+        sound &= abs(rotated[i, 4]) <= WIDEST_ANGLE
         cos, sin = math.cos(rotated[i, 4]), math.sin(rotated[i, 4])
         for corner in range(4):
             across = rotated[i, 2] * (0.5 if 1 <= corner <= 2 else -0.5)
             down = rotated[i, 3] * (0.5 if corner >= 2 else -0.5)
             out[i, corner, 0] = rotated[i, 0] + (across * cos - down * sin)
             out[i, corner, 1] = rotated[i, 1] + (across * sin + down * cos)
+    return sound

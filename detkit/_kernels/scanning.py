@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detkit._compiling.bits import trailing_zeros
 from detkit._core.arrays import Array
 from detkit._kernels.boxes import ONE
+from detkit._kernels.counting import bit_count
 from detkit._kernels.decoding import EXP, SIGMOID, activate
 from detkit._kernels.jit import helper, kernel
 from detkit._kernels.tensors import (
@@ -53,20 +55,6 @@ def _marked_rows(marks: Array, rows: Array) -> int:
                 rows[np.uint32(count)] = row
                 count += marks[np.uint32(row)] != 0
     return count
-
-
-@helper
-def _bit_count(bits: int) -> int:
-    count = 0
-    while bits:  # the compiler knows this loop for one instruction
-        bits, count = bits & (bits - 1), count + 1
-    return count
-
-
-@helper
-def _lowest_bit(bits: int) -> int:
-    """Its position, read from the exponent of a float."""
-    return int((np.float64(bits & -bits).view(np.int64) >> 52) - 1023)
 
 
 @helper
@@ -125,7 +113,7 @@ def find_candidates(
     # Room for every class of every row would be large enough to come as fresh pages on each call.
     capacity = 0 if scoring.multi_label else passed_count
     for place in passed[: passed_count * scoring.multi_label]:
-        marked = _bit_count(marks[place] & 0xFFFFFFFF) * channels_per_mark(field)
+        marked = bit_count(marks[place] & 0xFFFFFFFF) * channels_per_mark(field)
         capacity += field.channels if scoring.has_objectness else min(marked, field.channels)
     rows, classes = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
     scores = np.empty(capacity, np.float32)
@@ -151,7 +139,7 @@ def find_candidates(
             high = HIGHEST_KEY if math.isnan(log_total) else high  # that key's value is NaN
         top_score, top_class = np.float32(-1), 0
         while stretches:
-            first = _lowest_bit(stretches) * length
+            first = trailing_zeros(np.uint64(stretches)) * length
             stretches &= stretches - 1
             for channel in range(first, min(first + length, field.channels)):
                 bits = tensor[np.uint64(start + channel * field.channel_step)]

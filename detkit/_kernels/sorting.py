@@ -61,7 +61,7 @@ def _insertion_sort(keys: Array, rows: Array) -> None:
 
 
 @allocating_helper
-def _sort_rows(scores: Array, rows: Array) -> None:
+def sort_rows(scores: Array, rows: Array) -> None:
     count = len(rows)
     keys, spare_keys = np.empty(count, np.uint64), np.empty(count, np.uint64)
     spare_rows = np.empty(count, np.int32)
@@ -90,7 +90,7 @@ def _sort_rows(scores: Array, rows: Array) -> None:
 def sort_by_score(scores: Array, rows: Array, starts: Array) -> None:
     """Sort each of `rows[starts[i]:starts[i + 1]]` in place."""
     for group in range(len(starts) - 1):
-        _sort_rows(scores, rows[starts[group] : starts[group + 1]])
+        sort_rows(scores, rows[starts[group] : starts[group + 1]])
 
 
 @allocating_helper
@@ -98,7 +98,7 @@ def best_first(scores: Array) -> Array:
     rows = np.empty(len(scores), np.int32)
     for row in range(len(rows)):
         rows[row] = row
-    _sort_rows(scores, rows)
+    sort_rows(scores, rows)
     return rows
 
 

@@ -2,6 +2,7 @@
 
 A tensor arrives flat, and as integers: its floats' bit patterns, or its quantized values. Integer
 maxima vectorize where float ones do not, and only the few values that matter are ever converted.
+A float64 tensor arrives as it is, and each value is narrowed to float32's bits when it is read.
 """
 
 from typing import Any, NamedTuple
@@ -49,15 +50,25 @@ def row_start(field: Field, image: int, row: int) -> int:
 
 
 @helper
-def key_of(bits: Any, mirror: Any) -> Any:
+def _bits_of(element: Any) -> Any:
+    """Numba compiles only the branch that the type takes, so a narrow integer stays narrow."""
+    if isinstance(element, float):
+        return np.float32(element).view(np.int32)
+    return element
+
+
+@helper
+def key_of(element: Any, mirror: Any) -> Any:
     """An int32 that sorts as the value does. It is its own inverse. NaN is beyond either end."""
+    bits = _bits_of(element)
     # A choice and not a shift, which Numba would widen to 64 bits.
     return np.int32(bits ^ np.int32(mirror)) if bits < 0 else np.int32(bits)
 
 
 @helper
-def value_of(bits: Any, table: Array) -> Any:
+def value_of(element: Any, table: Array) -> Any:
     """The float32 value. Types of one or two bytes come with a table of all their values."""
+    bits = _bits_of(element)
     return (
         table[np.uint32(bits & (len(table) - 1))] if len(table) else np.int32(bits).view(np.float32)
     )

@@ -56,16 +56,18 @@ def overlap() -> None:
     for boxes, _ in _boxes_and_scores():
         box_iou(boxes, boxes, box_format="xywh")
         box_iou(boxes, boxes, paired=True)
+        Detections(boxes, [1]).flip(9)
     rotated_iou([[0, 0, 1, 1, 0]], [[0, 0, 1, 1, 0]])
 
 
 def decode() -> None:
-    for dtype in ("float32", "float16", "int8", "uint8", "int16", "uint16"):
+    for dtype in ("float32", "float64", "float16", "int8", "uint8", "int16", "uint16"):
         outputs = [np.zeros((1, 9, 336), dtype), np.ones((1, 1, 2, 2), np.float32)]
         outputs[0][:, :4], outputs[0][:, 4, 0] = 50, 1
         quantization = (1, 0) if "int" in dtype else None
         postprocess(outputs, heads.YoloV8(masks=1), quantization=quantization)
         postprocess(outputs[0], "yolov8", quantization=quantization)
+    postprocess(np.zeros((1, 1, 6), np.float32), "end2end")
 
 
 def resize_and_merge() -> None:

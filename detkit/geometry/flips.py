@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import Array, ArrayLike, as_ids
+from detkit._core.arrays import Array, ArrayLike, as_boxes, as_ids
 from detkit._core.errors import InputError, option
 from detkit._core.ragged import Ragged
+from detkit._kernels.boxes import flip_boxes
+from detkit.geometry.boxes import BOX_FORMATS
 from detkit.geometry.masks import Masks
 
 COCO_FLIP_ORDER = (0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15)
@@ -14,7 +16,7 @@ COCO_FLIP_ORDER = (0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15)
 
 class Flip(NamedTuple):
     shapes: Array
-    """(N, 2): the height and width of each row's image."""
+    """(N, 2): the height and width of each row's image; or (1, 2), for all."""
     horizontal: bool
     vertical: bool
 
@@ -36,11 +38,10 @@ class Flip(NamedTuple):
             flipped[..., axis] = side[:, None] - points[..., axis]
         return flipped
 
-    def boxes(self, corners: Array) -> Array:
-        flipped = corners.copy()
-        for axis, side in self._sides.items():
-            flipped[:, axis] = side - corners[:, axis + 2]
-            flipped[:, axis + 2] = side - corners[:, axis]
+    def boxes(self, boxes: Array, box_format: str) -> Array:
+        given, flips = as_boxes(boxes), (self.horizontal, self.vertical)
+        flipped = np.empty_like(given)
+        flip_boxes(given, BOX_FORMATS[box_format], self.shapes, flips, flipped)
         return flipped
 
     def polygons(self, corners: Array) -> Array:
@@ -57,13 +58,12 @@ class Flip(NamedTuple):
 
     def masks(self, masks: Masks) -> Masks:
         """Run by run, so that no mask is ever held as pixels."""
-        if (differs := (masks.shapes != self.shapes).any(axis=1)).any():
-            own, image = (
-                tuple(each[differs.argmax()].tolist()) for each in (masks.shapes, self.shapes)
-            )
+        shapes = np.broadcast_to(self.shapes, masks.shapes.shape)
+        if (differs := (masks.shapes != shapes).any(axis=1)).any():
+            own, image = (tuple(each[differs.argmax()].tolist()) for each in (masks.shapes, shapes))
             raise InputError(f"a mask has shape {own}, but image_shape is {image}")
         rows, x, top, bottom = _column_runs(masks)
-        height, width = self.shapes[rows].T
+        height, width = shapes[rows].T
         if self.horizontal:
             x = width - 1 - x
         if self.vertical:

@@ -7,7 +7,7 @@ from detkit._core.errors import InputError, check_choice, option
 from detkit._core.threads import thread_map
 from detkit._kernels import boxes as kernels
 from detkit._kernels.boundaries import boundary_ious
-from detkit._kernels.shapes import Shapes, pair_ious
+from detkit._kernels.shapes import Shapes, pair_ious, touching_pairs
 from detkit.geometry.boxes import check_corners, convert_boxes
 from detkit.geometry.masks import Masks, as_masks, common_shape
 from detkit.geometry.polygons import measure, to_polygons
@@ -115,11 +115,16 @@ def mask_iou(a: ArrayLike, b: ArrayLike, *, paired: bool = False) -> Array:
 
 def _shape_iou(a: Shapes, b: Shapes, paired: bool) -> Array:
     """Shapes overlap only where their enclosing boxes do."""
-    ious = box_iou(a.boxes, b.boxes, paired=paired)
-    flat = ious.reshape(-1)
-    touching = np.flatnonzero(flat > 0)
-    a_rows, b_rows = (touching, touching) if paired else np.divmod(touching, max(len(b.boxes), 1))
-    flat[touching] = ious_of_pairs(a, b, a_rows, b_rows, np.zeros(len(b.boxes), bool))
+    no_crowds = np.zeros(len(b.boxes), bool)
+    if paired:
+        rows = np.arange(len(box_iou(a.boxes, b.boxes, paired=True)))  # which checks them
+        return ious_of_pairs(a, b, rows, rows, no_crowds)
+    a_rows, b_rows, sound = touching_pairs(a.boxes, b.boxes)
+    if not sound:
+        check_corners(a.boxes, "a: box")
+        check_corners(b.boxes, "b: box")
+    ious = np.zeros((len(a.boxes), len(b.boxes)))
+    ious[a_rows, b_rows] = ious_of_pairs(a, b, a_rows, b_rows, no_crowds)
     return ious
 
 

@@ -1,5 +1,7 @@
 """Rotated boxes and other polygons."""
 
+from typing import NoReturn
+
 import numpy as np
 
 from detkit._core.arrays import FLOAT64, MAX_COORDINATE, Array, ArrayLike, as_floats, check_finite
@@ -26,18 +28,13 @@ def to_polygons(shapes: ArrayLike, name: str = "boxes") -> Array:
             is too large to be in radians.
     """
     given = as_floats(shapes, name).astype(FLOAT64, copy=False)
+    if given.ndim == 2 and given.shape[1] == 5:
+        if not kernels.rectangle_corners(given, corners := np.empty((len(given), 4, 2))):
+            _refuse_rotated(given, name)
+        return corners
     check_finite(np.atleast_1d(given), name, MAX_COORDINATE)
     if given.shape == (0,):
         return np.empty((0, 4, 2))
-    if given.ndim == 2 and given.shape[1] == 5:
-        _, _, width, height, angle = given.T
-        if min(width.min(initial=0), height.min(initial=0)) < 0:
-            raise InputError(
-                f"{name} of row {np.minimum(width, height).argmin()} has a negative size"
-            )
-        if (widest := np.abs(angle).max(initial=0)) > 4 * np.pi:
-            raise InputError(f"the angles of {name} must be in radians; got {widest:g}")
-        return rectangles(given)
     if given.ndim == 2 and given.shape[1] % 2 == 0:
         given = given.reshape(len(given), given.shape[1] // 2, 2)
     if given.ndim != 3 or given.shape[2] != 2 or not 3 <= given.shape[1] <= MAX_CORNERS:
@@ -46,6 +43,14 @@ def to_polygons(shapes: ArrayLike, name: str = "boxes") -> Array:
             f"{MAX_CORNERS} corners; got shape {np.shape(shapes)}"
         )
     return given
+
+
+def _refuse_rotated(rotated: Array, name: str) -> NoReturn:
+    check_finite(rotated, name, MAX_COORDINATE)
+    if (sides := rotated[:, 2:4].min(axis=1)).min() < 0:
+        raise InputError(f"{name} of row {sides.argmin()} has a negative size")
+    widest = np.abs(rotated[:, 4]).max()
+    raise InputError(f"the angles of {name} must be in radians; got {widest:g}")
 
 
 def rectangles(rotated: Array) -> Array:

@@ -62,31 +62,36 @@ class Finished(OptionalNms, PackingHead):
         if boxes.ndim == 2:
             boxes = boxes[None]
         batch, length = boxes.shape[:2]
-        columns = [_as_column(each, batch, length, outputs) for each in (first, second)]
+        classes, scores = (_as_column(each, batch, length, outputs) for each in (first, second))
         valid = _valid_rows(count, batch, length)
-        classes, scores = columns
         if self.order is None and not _named_roles(tuple(outputs)).keys() & {"classes", "scores"}:
             classes, scores = _classes_then_scores(classes, scores, valid)
         _check_dequantized(boxes)
         _check_dequantized(scores)
-        labels = classes[valid]
-        if labels.dtype.kind == "f" and np.count_nonzero(odd := np.rint(labels) != labels):
-            raise InputError(
-                f"the classes hold {labels[odd][0]:.4g}, which is no class: {_how_to_order(ROLES)}"
-            )
 
-        given = boxes[valid].astype(FLOAT32, copy=False)
-        corners = given[:, [1, 0, 3, 2]] if self.swap_axes else given
-        if self.box_format != "xyxy":
-            corners = convert_boxes(corners, self.box_format, "xyxy")
-        elif np.count_nonzero(corners[:, 2:] < corners[:, :2]) > max(len(corners) / 2, 1):
+        # Column by column, since NumPy is slow on short rows.
+        columns = np.zeros((6, batch, max(1 << (length - 1).bit_length(), FEWEST_ROWS)), FLOAT32)
+        filled = columns[..., :length]
+        with np.errstate(over="ignore", invalid="ignore"):  # past the count
+            _check_whole(classes, valid)
+            filled[:4], filled[4], filled[5] = self._corners(boxes), scores, classes
+        if (valid_count := np.count_nonzero(valid)) < valid.size:
+            np.copyto(filled, 0, where=~valid)
+        negative_sides = np.count_nonzero(columns[2:4] < columns[:2])
+        if self.box_format == "xyxy" and negative_sides > max(valid_count / 2, 1):
             raise InputError(
                 "many boxes have a negative width or height, so they are not corners: set "
                 f"{head_option('box_format', 'cxcywh')} or {head_option('box_format', 'xywh')}"
             )
-        rows = np.zeros((batch, max(1 << (length - 1).bit_length(), FEWEST_ROWS), 6), FLOAT32)
-        rows[:, :length][valid] = np.column_stack([corners, scores[valid], labels])
-        return rows
+        return columns.transpose(1, 2, 0)
+
+    def _corners(self, boxes: Array) -> Array:
+        """(4, batch, rows)."""
+        if self.box_format != "xyxy":
+            given = boxes.astype(FLOAT32, copy=False).reshape(-1, 4)
+            boxes = convert_boxes(given, self.box_format, "xyxy").reshape(boxes.shape)
+        corners = boxes.transpose(2, 0, 1)
+        return corners[[1, 0, 3, 2]] if self.swap_axes else corners
 
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
         return EndToEnd(normalized=self.normalized).levels(outputs, input_shape)
@@ -159,6 +164,13 @@ def _check_dequantized(values: Array) -> None:
         raise InputError(
             f"an output is {values.dtype}, so quantized: give {quantization_option()} for each "
             "output"
+        )
+
+
+def _check_whole(classes: Array, valid: Array) -> None:
+    if classes.dtype.kind == "f" and np.count_nonzero(odd := (np.rint(classes) != classes) & valid):
+        raise InputError(
+            f"the classes hold {classes[odd][0]:.4g}, which is no class: {_how_to_order(ROLES)}"
         )
 
 

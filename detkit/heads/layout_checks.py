@@ -153,7 +153,8 @@ def other_columns(rows: Array, normalized: bool) -> Checks:
         if (is_conditional and np.median(first) < ABSENT) or is_always_one:
             return (
                 "the first score of each row is an objectness, not a class: use the head 'yolov5', "
-                "'yolov6' or 'yolox'. If it is a class, set num_classes on the head"
+                "'yolov6' or 'yolox', or 'yolov8-pose' if keypoints follow it. If it is a class, "
+                "set num_classes on the head"
             )
         return None
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_ids
 from detkit._core.errors import InputError
-from detkit._core.threads import thread_map
+from detkit._core.threads import get_num_threads, thread_map
 from detkit._kernels.decoding import collect
 from detkit.heads import Head, named
 from detkit.postprocessing.decoding.branches import AngleDecoder, Frame
 from detkit.postprocessing.decoding.decoder import Decoder, decoder_for
 from detkit.postprocessing.decoding.levels import Candidates
 from detkit.postprocessing.decoding.selection import Selection
-from detkit.postprocessing.decoding.tensors import as_tensors
+from detkit.postprocessing.decoding.tensors import NotAViewError, as_tensors
 from detkit.postprocessing.resize import AS_THEY_ARE, Resize
 from detkit.postprocessing.suppression import Suppression
 from detkit.tables.class_maps import ClassMap, relabel
@@ -23,6 +23,7 @@ from detkit.tables.ids import ClassNames
 from detkit.tables.origin import Origin
 
 THREADS_FROM = 4  # parts of a batch; below that, waking a thread costs what it saves
+LARGE_PART = 8  # images; more would save no time, and hold more candidates at once
 LARGE_IMAGE = 150_000  # values
 DECODED = Origin(options={"box_format": "xyxy", "normalized": False})
 _default_head = cache(named)
@@ -51,10 +52,11 @@ class Batch:
         self.resizes = (
             [resize] if resize is None or isinstance(resize, Resize) else _checked(resize)
         )
-        self.decoders = [
-            decoder_for(head, tensors, quantization, each.input_shape if each else None, selection)
-            for each in self.resizes
-        ]
+        try:
+            self.decoders = self._decoders(head, tensors, quantization)
+        except NotAViewError:  # a head's `reshape` may have to copy an output that has gaps
+            tensors = [tensor.copy() for tensor in tensors]
+            self.decoders = self._decoders(head, tensors, quantization)
         self.size = self.decoders[0].batch_size if self.decoders else len(tensors[0])
         if len(self.resizes) not in (1, self.size):
             raise InputError(
@@ -70,16 +72,17 @@ class Batch:
     def detections(self, suppression: Suppression | None, clip: bool) -> Detections:
         if self.size == 1:
             return self._detect(0, 1, suppression, clip)
-        step = self.decoders[0].images_at_once if len(set(self.decoders)) == 1 else 1
+        step = self._images_in_a_part()
 
         def detect_from(first: int) -> Detections:
             count = min(step, self.size - first)
             try:
                 return self._detect(first, count, suppression, clip)
-            except InputError:
-                for image in range(first, first + count):  # alone, the one at fault is named
-                    self._detect(image, 1, suppression, clip)
-                raise
+            except InputError:  # alone, the one at fault is named, and no other is suspected
+                images = range(first, first + count)
+                return Detections.concatenate(
+                    self._detect(image, 1, suppression, clip) for image in images
+                )
 
         firsts = range(0, self.size, step)
         # A small image by itself spends its time in Python, where threads get in each other's way.
@@ -93,6 +96,19 @@ class Batch:
         own = self.decoders[0].classes if self.decoders else None
         classes, names = relabel(found.classes, own, class_map, class_names)
         return found.replace_unchecked(classes=classes, class_names=names)
+
+    def _decoders(
+        self, head: Head, tensors: Sequence[Array], quantization: ArrayLike | None
+    ) -> list[Decoder]:
+        shapes = [each.input_shape if each else None for each in self.resizes]
+        return [decoder_for(head, tensors, quantization, each, self.selection) for each in shapes]
+
+    def _images_in_a_part(self) -> int:
+        """They share their calls, as long as every thread still gets its parts."""
+        if len(set(self.decoders)) != 1 or not self.decoders[0].takes_many:
+            return 1
+        share = self.size // max(2 * get_num_threads(), THREADS_FROM)
+        return max(min(share, LARGE_PART), self.decoders[0].images_at_once)
 
     def _detect(
         self, first: int, count: int, suppression: Suppression | None, clip: bool

@@ -67,10 +67,11 @@ def fuse_boxes(
     (images, _), (classes, distinct) = number_ids(found.image_ids), number_ids(found.classes)
     groups, leaders = number_ids(images.astype(np.int64) * len(distinct) + classes)
     rows, starts = group_rows(score_order(pulls), groups, len(leaders))
-    fused = boxes.copy()
-    clusters = fuse_clusters(
-        boxes, pulls, rows, starts, as_fraction(iou_threshold, "iou_threshold"), fused
-    )
+    threshold = as_fraction(iou_threshold, "iou_threshold")
+    clusters, fused, done = np.empty(len(rows), np.int32), boxes.copy(), 0
+    out = clusters, fused, np.zeros(len(rows))
+    while done < len(rows):
+        done = fuse_clusters(boxes, pulls, rows, starts, threshold, out, done)
 
     sizes = np.bincount(clusters, minlength=len(found))
     if score == "max":

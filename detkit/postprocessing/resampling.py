@@ -48,8 +48,7 @@ def paste_bytes(
     if max(pixel_bytes, abs(pixels.strides[1])) > BYTES_PER_PIXEL:  # transposed or thinned out
         pixels = pixels.copy()
     rows, columns = _byte_taps(axes[0], pixels.strides[0]), _paired_taps(axes[1], pixels.strides[1])
-    places = _offsets(np.arange(pixels.shape[2]), pixels.shape[2], pixels.strides[2])
-    lifts = (256 ** (BYTES_PER_PIXEL - 1 - places)).astype(np.uint32)
+    lifts = _lifts(pixels.shape[2], pixels.strides[2])
     height, width, channels = axes[0].input_size, axes[1].input_size, len(tables)
     steps = (
         Steps(width, 1, height * width) if channels_first else Steps(width * channels, channels, 1)
@@ -84,6 +83,13 @@ def _memory_of(pixels: Array) -> Array:
 def _offsets(indices: Array, size: int, stride: int) -> Array:
     """From the lowest address on this axis."""
     return (indices if stride >= 0 else size - 1 - indices).astype(np.int64) * abs(stride)
+
+
+@lru_cache(16)
+def _lifts(channels: int, stride: int) -> Array:
+    places = _offsets(np.arange(channels), channels, stride)
+    lifts: Array = 256 ** (BYTES_PER_PIXEL - 1 - places)
+    return lifts.astype(np.uint32)
 
 
 def _positions(axis: Axis) -> tuple[int, Array]:

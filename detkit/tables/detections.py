@@ -8,7 +8,6 @@ import numpy as np
 
 from detkit._core.arrays import Array, ArrayLike, as_floats, as_ids, check_column, check_finite
 from detkit._core.errors import InputError
-from detkit.geometry.boxes import convert_boxes
 from detkit.geometry.flips import Flip
 from detkit.geometry.image_shapes import as_image_shape
 from detkit.tables.base import Table
@@ -125,9 +124,7 @@ class Detections(Table):
         return self.replace_unchecked(**self._flipped_fields(flip, keypoint_order))
 
     def _flipped_fields(self, flip: Flip, keypoint_order: ArrayLike | None) -> dict[str, Any]:
-        columns: dict[str, Any] = {
-            "boxes": convert_boxes(flip.boxes(self.xyxy), "xyxy", self.box_format)
-        }
+        columns: dict[str, Any] = {"boxes": flip.boxes(self.boxes, self.box_format)}
         if self.keypoints is not None:
             columns["keypoints"] = flip.keypoints(self.keypoints, keypoint_order)
         if self.polygons is not None:
@@ -140,7 +137,7 @@ class Detections(Table):
 
 def _shapes_of(image_ids: Array, image_shape: ArrayLike | Mapping[Id, ArrayLike]) -> Array:
     if not isinstance(image_shape, Mapping):
-        return np.broadcast_to(as_image_shape(image_shape), (len(image_ids), 2))
+        return np.array([as_image_shape(image_shape)], np.int64)
     places = find_ids(image_ids, as_ids(list(image_shape), "image_shape"), "image_ids")
     if (places < 0).any():
         raise InputError(f"image_shape lacks image {image_ids[places < 0].tolist()[0]!r}")
@@ -160,7 +157,7 @@ class DecodedDetections(Detections):
         return super()._outdated_by(changes) | ({"unclipped": None} if "boxes" in changes else {})
 
     def _flipped_fields(self, flip: Flip, keypoint_order: ArrayLike | None) -> dict[str, Any]:
-        unclipped = None if self.unclipped is None else flip.boxes(self.unclipped)
+        unclipped = None if self.unclipped is None else flip.boxes(self.unclipped, "xyxy")
         return super()._flipped_fields(flip, keypoint_order) | {"unclipped": unclipped}
 
     def _stand_in(self, name: str) -> Any:

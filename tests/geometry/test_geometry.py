@@ -10,6 +10,7 @@ from pycocotools import mask
 import detkit
 import naive
 from conftest import shared_cases
+from detkit._kernels.blending import PAIRS_PER_CALL
 from scenes import random_corners
 
 KINDS = ["iou", "ioa", "giou", "diou", "ciou"]
@@ -175,3 +176,48 @@ BOX = [[0, 0, 1, 1]]
 def test_bad_input_is_named(call, message):
     with pytest.raises(detkit.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("class_count", [1, 3])
+def test_nms_of_a_heap_on_one_object(dtype, class_count):
+    rng = np.random.default_rng(class_count)
+    boxes = (rng.integers(-3, 4, (200, 4)) + np.array([10, 10, 40, 40])).astype(dtype)
+    boxes[1::9] = random_corners(rng, len(boxes[1::9]), whole=True)
+    scores, classes = rng.random(200).round(1), rng.integers(class_count, size=200)
+    for threshold in (0.0, 0.5, 0.75):
+        kept = detkit.nms(boxes, scores, threshold, classes=classes)
+        assert kept.tolist() == list(naive.nms(boxes, scores, threshold, classes))
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 37])
+def test_boxes_convert_together_as_they_do_alone(count):
+    boxes = random_corners(np.random.default_rng(count), count)
+    for formats in product(["xyxy", "xywh", "cxcywh"], repeat=2):
+        alone = [detkit.convert_boxes(box, *formats)[0].tolist() for box in boxes]
+        assert detkit.convert_boxes(boxes, *formats).tolist() == alone
+
+
+def test_rotated_iou_of_more_boxes_than_a_word_has_bits():
+    rng = np.random.default_rng(0)
+    a, b = (rng.uniform(0, [99, 99, 30, 30, 3], (count, 5)) for count in (9, 131))
+    ious = detkit.rotated_iou(a, b)
+    expected = [
+        [naive.polygon_iou(p, q) for q in detkit.to_polygons(b)] for p in detkit.to_polygons(a)
+    ]
+    assert np.count_nonzero(ious) > 64
+    np.testing.assert_allclose(ious, expected, atol=1e-9)
+
+
+def test_fusion_goes_on_where_a_call_stopped():
+    """Each of 7,000 boxes apart is compared with all before it, and then gets a partner."""
+    left = np.arange(7000.0) * 20
+    boxes = np.column_stack([left, 0 * left, left + 10, 0 * left + 10])
+    assert len(boxes) ** 2 / 2 > PAIRS_PER_CALL
+    models = [
+        detkit.Detections(boxes + shift, np.full(7000, score))
+        for shift, score in [(0, 0.75), (1, 0.25)]
+    ]
+    fused = detkit.fuse_boxes(models)
+    assert fused.xyxy.tolist() == (boxes + 0.25).tolist()
+    assert set(fused.scores.tolist()) == {0.5}

@@ -1,3 +1,6 @@
+import tracemalloc
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -244,3 +247,68 @@ def test_one_wrong_output_among_small_images_is_noticed():
 
 def test_an_empty_batch_has_no_resize_to_give():
     assert len(detkit.postprocess(np.zeros((0, 3549, 85), np.float32), "yolox", resize=[])) == 0
+
+
+def with_gaps(output):
+    """A view whose gaps would be refused, if they were read."""
+    padded = np.pad(output, [(1, 2)] * output.ndim, constant_values=np.nan)
+    return padded[(slice(1, -2),) * output.ndim]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 1)])
+def test_float64_and_views_with_gaps_are_read_in_place(dtype, axes):
+    output = exported(classes=80, cells=2100, batch=4).transpose(axes)
+    output = output + np.random.default_rng(0).uniform(0, 1e-7, output.shape)
+    view, options = with_gaps(output.astype(dtype)), {"score_threshold": 0.99, "multi_label": True}
+    expected = detkit.postprocess(output.astype(np.float32), "yolov8", **options)
+    assert len(expected) > 100
+    assert_same(detkit.postprocess(view, "yolov8", **options), expected)
+    tracemalloc.start()
+    detkit.postprocess(view, "yolov8", **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < output.size * 4 / 2
+
+
+@pytest.mark.parametrize("value", [np.nan, 1e300, -1e300])
+def test_float64_that_float32_cannot_hold_is_refused(value):
+    output = exported().astype(float)
+    output[0, 5, 7] = value
+    with pytest.raises(InputError, match="scores"):
+        detkit.postprocess(output, "yolov8")
+
+
+def test_a_head_may_reshape_a_view_with_gaps():
+    @dataclass(frozen=True)
+    class TwoInARow(heads.Head):
+        def levels(self, outputs, input_shape):
+            rows = outputs[0].reshape(1, -1, 7)
+            return [heads.Level(boxes=rows[..., :4], scores=rows[..., 4:])]
+
+    output = exported().swapaxes(1, 2).reshape(1, -1, 14)
+    expected = detkit.postprocess(exported(), "yolov8")
+    assert_same(detkit.postprocess(with_gaps(output), TwoInARow()), expected)
+
+
+@pytest.mark.parametrize("first_score", [4, 3])
+def test_outputs_may_be_slices_of_one_array(first_score):
+    @dataclass(frozen=True)
+    class Apart(heads.Head):
+        def levels(self, outputs, input_shape):
+            return [heads.Level(boxes=outputs[0], scores=outputs[1][..., 4 - first_score :])]
+
+    rows = exported().swapaxes(1, 2).copy()
+    found = detkit.postprocess([rows[..., :4], rows[..., first_score:]], Apart())
+    assert_same(found, detkit.postprocess(exported(), "yolov8"))
+
+
+def test_large_images_give_in_a_batch_what_they_give_alone():
+    batch = exported(classes=80, cells=1029, batch=35)
+    alone = [
+        detkit.postprocess(image, "yolov8", score_threshold=0.99, image_ids=[index])
+        for index, image in enumerate(batch)
+    ]
+    found = detkit.postprocess(batch, "yolov8", score_threshold=0.99)
+    assert_same(found, detkit.Detections.concatenate(alone))
+    assert found.image_ids.tolist() == [each for part in alone for each in part.image_ids]

@@ -186,3 +186,14 @@ def test_bad_input_is_named():
         Resize((5, 5), 640, scale=0)
     with pytest.raises(InputError, match="channels last"):
         Resize.stretch((5, 7), 9).apply(np.zeros((3, 5, 7)))
+
+
+@pytest.mark.parametrize("ratio", [1, 3])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_odd_whole_ratios_pick_pixels_and_wide_pads_keep_their_color(ratio, channels):
+    image, fill = photo((150 * ratio, 20 * ratio), channels)[:, ::-1], [9, 8, 7, 6][:channels]
+    image = image.reshape(*image.shape[:2], channels)
+    expected = np.full((150, 150, channels), fill, np.uint8)
+    expected[:, 65:85] = image[ratio // 2 :: ratio, ratio // 2 :: ratio]
+    found = Resize.letterbox(image.shape[:2], 150).apply(image, fill)
+    np.testing.assert_array_equal(found, expected)

@@ -12,10 +12,10 @@ from detkit.heads import Head
 from detkit.postprocessing.decoding.levels import Candidates, LevelDecoder
 from detkit.postprocessing.decoding.screening import Screener
 from detkit.postprocessing.decoding.selection import Selection
-from detkit.postprocessing.decoding.tensors import encodings_of, flat_bits
+from detkit.postprocessing.decoding.tensors import encodings_of, flat_bits, span_of
 
 CACHE_BYTES = 2**26
-VALUES_AT_ONCE = 80_000  # small images share their calls, while they fit in the processor's cache
+VALUES_AT_ONCE = 80_000  # at least: on fewer, a call's time goes to Python
 
 
 class Decoder:
@@ -35,6 +35,7 @@ class Decoder:
             )
         self.input_shape = input_shape or head.input_shape
         self.encodings = encodings_of(tensors, quantization)
+        self.spans = list(map(span_of, tensors))
         levels = head.levels(tensors, self.input_shape)
         self.batch_size = _the_same("batch size", [len(level.scores) for level in levels])
         count = _the_same("number of classes", [level.scores.shape[-1] for level in levels])
@@ -55,8 +56,8 @@ class Decoder:
         ]
         self.branch = self.levels[0].branch if self.levels else None
         values_per_image = sum(tensor.size for tensor in tensors) // max(self.batch_size, 1)
-        is_plain = len(self.levels) == 1 and not self.branch
-        self.images_at_once = max(VALUES_AT_ONCE // max(values_per_image, 1), 1) if is_plain else 1
+        self.takes_many = len(self.levels) == 1 and not self.branch
+        self.images_at_once = max(VALUES_AT_ONCE // max(values_per_image, 1), 1)
         self.uses_nms = head.needs_nms(levels)
         most = head.most_detections(levels)
         self.most_detections = NO_CAP if most is None else most
@@ -67,17 +68,19 @@ class Decoder:
         self.size = sum(level.priors.nbytes + 2**18 for level in self.levels)
 
     def flatten(self, tensors: Sequence[Array]) -> list[Array]:
-        return list(map(flat_bits, tensors, self.encodings))
+        return list(map(flat_bits, tensors, self.spans, self.encodings))
 
     def candidates(self, flats: Sequence[Array], image: int, image_count: int) -> Candidates:
-        """By image, level, row and class. `images_at_once` says how many images it can take."""
+        """By image, level, row and class. Of one image, unless it `takes_many`."""
         for screener in self.screeners:
             screener.run(flats, image, image + image_count)
         if len(self.levels) == 1:
             return self.levels[0].candidates(flats, image, image_count)
+        parts = [level.candidates(flats, image, 1) for level in self.levels]
+        if len(filled := [part for part in parts if len(part.scores)]) == 1:
+            return filled[0]
         no_rows = np.empty(0, np.int32)
         nothing = Candidates(np.empty((0, 4), FLOAT32), np.empty(0, FLOAT32), no_rows, no_rows)
-        parts = [level.candidates(flats, image, 1) for level in self.levels]
         boxes, scores, classes, _, values = zip(*parts or [nothing], strict=True)
         stacked = np.concatenate(boxes), np.concatenate(scores), np.concatenate(classes)
         starts = np.array([0, len(stacked[0])], np.int32)
@@ -120,7 +123,7 @@ def decoder_for(
         key = None
     decoder = Decoder(head, tensors, quantization, input_shape, selection)
     # Outputs that overlap in this call need not in the next, so `locate` could have been misled.
-    distinct = not any(np.may_share_memory(a, b) for a, b in combinations(tensors, 2))
+    distinct = not any(np.shares_memory(a, b) for a, b in combinations(tensors, 2))
     is_all_fields = vars(head).keys() <= {field.name for field in dataclasses.fields(head)}
     if key and decoder.reusable and distinct and is_all_fields:
         if sum(each.size for each in list(_decoders.values())) > CACHE_BYTES:

@@ -126,13 +126,13 @@ class LevelDecoder:
         if image_count > 1 and any_fractions and self.score_activation in ("sigmoid", "softmax"):
             for alone in range(image, image + image_count):  # one of them may hold no logits
                 self.candidates(flats, alone, 1)
-        if self.centerness:
+        if self.centerness and len(rows):
             scores = np.sqrt(scores * self._centerness(self.centerness, flats, image, starts, rows))
             rows, classes, scores, starts = _above(
                 self.thresholds[classes], rows, classes, scores, starts
             )
         if self.labels:
-            labels = self.labels.gather(flats, image, starts, rows)[:, 0]
+            labels = self.labels.gather(flats, image, starts, rows)
             classes = value_checks.checked_labels(labels, self.labels.table)
             if not self.selection.is_uniform:
                 rows, classes, scores, starts = _above(
@@ -169,7 +169,7 @@ class LevelDecoder:
         if not self.branch or not self.branch_values:
             return Candidates(boxes, scores, classes, starts)
         values = self.branch_values.gather(flats, image, starts, rows)
-        if not np.isfinite(values).all():
+        if np.count_nonzero(np.isfinite(values)) < values.size:  # faster than `all` on so few
             raise InputError(
                 f"a mask, keypoint or angle of image {image} in the batch is not finite"
             )
@@ -183,9 +183,10 @@ class LevelDecoder:
         values = source.gather(flats, image, starts, rows)[:, 0]
         if self.score_activation in ("sigmoid", "softmax"):
             values = sigmoid(values.astype(float)).astype(FLOAT32)
-        least, greatest = values.min(initial=0), values.max(initial=0)
+        # On so few values, argmin beats min. Both find any NaN.
+        least, greatest = min(values[values.argmin()], 0), max(values[values.argmax()], 0)
         value_checks.check_scores("identity", least, greatest, image, self.options)
-        return values.clip(0, 1)
+        return values if least == 0 and greatest <= 1 else values.clip(0, 1)
 
     def _decode(
         self, flats: Sequence[Array], image: int, starts: Array, rows: Array
@@ -199,8 +200,8 @@ class LevelDecoder:
 def _above(
     thresholds: Array, rows: Array, classes: Array, scores: Array, starts: Array
 ) -> tuple[Array, Array, Array, Array]:
-    wanted = np.flatnonzero(scores > thresholds)
-    starts = np.searchsorted(wanted, starts).astype(np.int32)
+    (wanted,) = (scores > thresholds).nonzero()
+    starts = wanted.searchsorted(starts).astype(np.int32)
     return rows[wanted], classes[wanted], scores[wanted], starts
 
 

@@ -5,9 +5,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from detkit._core.advice import quantization_option
-from detkit._core.arrays import FLOAT32, Array, ArrayLike, as_array, as_floats
+from detkit._core.arrays import FLOAT32, FLOAT64, Array, ArrayLike, as_array, as_floats
 from detkit._core.errors import InputError, option
 from detkit._kernels.decoding import read_rows
 from detkit._kernels.tensors import Field
@@ -18,33 +19,42 @@ Quantization: TypeAlias = tuple[float, float]
 """(scale, zero point)."""
 
 
+class NotAViewError(InputError):
+    """A head has described an output with a copy."""
+
+
 class Encoding(NamedTuple):
     """How an output's bits stand for numbers."""
 
-    bits: np.dtype[np.integer]
+    bits: np.dtype[Any]
+    """As kernels take it: an integer type, or float64."""
     mirror: int
     table: Array
-    """Every value, indexed by its bits. Empty for float32."""
+    """Every value, indexed by its bits. Empty for float32 and float64."""
 
     def least_key(self, bound: float) -> int:
         """A sort key at or below that of any value that reaches `bound`."""
         if not self.mirror:
             keys = np.arange(np.iinfo(self.bits).min, np.iinfo(self.bits).max + 1)
             return int(keys[0] + np.searchsorted(self.table[keys], np.float32(bound)))
-        float_type = np.dtype(f"f{self.bits.itemsize}")
+        float_type = FLOAT16 if len(self.table) else FLOAT32
         with np.errstate(over="ignore"):
             below = np.nextafter(float_type.type(bound), float_type.type(-np.inf))
-        bits = int(below.view(self.bits))
+        bits = int(below.view(f"i{float_type.itemsize}"))
         return max(bits ^ self.mirror if bits < 0 else bits, -(2**31) + 1)
 
     def values(self, bits: Array) -> Array:
+        if self.bits == FLOAT64:
+            with np.errstate(over="ignore"):
+                return bits.astype(FLOAT32)
         return self.table.take(bits) if len(self.table) else bits.view(FLOAT32)
 
 
 @lru_cache(64)
 def encoding_of(dtype: np.dtype[Any], quantization: Quantization | None) -> Encoding:
-    if dtype == FLOAT32:
-        return Encoding(np.dtype(np.int32), 2**31 - 1, np.empty(0, FLOAT32))
+    if dtype in (FLOAT32, FLOAT64):
+        bits = np.dtype(np.int32) if dtype == FLOAT32 else dtype
+        return Encoding(bits, 2**31 - 1, np.empty(0, FLOAT32))
     every_value = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
     if dtype == FLOAT16:
         return Encoding(np.dtype(np.int16), 2**15 - 1, every_value.astype(FLOAT32))
@@ -97,7 +107,7 @@ def _as_quantization(pair: ArrayLike | None) -> Quantization | None:
 def as_tensors(
     outputs: ArrayLike, head: Head, quantization: ArrayLike | None
 ) -> tuple[list[Array], ArrayLike | None]:
-    """Arrays of types that the kernels read, without gaps in memory; and their quantization."""
+    """Arrays of types that the kernels read, laid out as they need; and their quantization."""
     names: Sequence[object] = ()
     if type(outputs) is np.ndarray:
         listed = [outputs]
@@ -141,33 +151,54 @@ def _dequantized(arrays: list[Array], quantization: ArrayLike | None) -> list[Ar
 def _as_tensor(output: ArrayLike) -> Array:
     tensor = as_array(output, "outputs")
     dtype = tensor.dtype
-    if dtype is not FLOAT32 and not (dtype.char in "febBhH" and dtype.isnative):
+    if dtype is not FLOAT32 and not (dtype.char in "fdebBhH" and dtype.isnative):
         with np.errstate(over="ignore"):
             return as_floats(tensor, "outputs").astype(FLOAT32, copy=False)
     flags = tensor.flags
-    if flags.aligned and (flags.c_contiguous or _is_dense(tensor)):
+    if flags.aligned and (flags.c_contiguous or _runs_forward(tensor)):
         return tensor
     return tensor.copy()
 
 
-def _is_dense(tensor: Array) -> bool:
-    """Whether it is a transposition of a contiguous array."""
-    axes = sorted(range(tensor.ndim), key=tensor.strides.__getitem__, reverse=True)
-    return tensor.transpose(axes).flags.c_contiguous
+def _runs_forward(tensor: Array) -> bool:
+    """Whether each axis steps over all of the finer ones, and the finest has no gaps."""
+    reach = tensor.itemsize
+    for step, size in sorted(zip(tensor.strides, tensor.shape, strict=True)):
+        if size > 1:
+            if step < reach or step > reach == tensor.itemsize:
+                return False
+            reach += (size - 1) * step
+    return True
 
 
-def flat_bits(tensor: Array, encoding: Encoding) -> Array:
-    flat = tensor.ravel("K").view(encoding.bits)
+def span_of(view: Array) -> int:
+    """How many values lie from a forward view's first to its last, with those in its gaps."""
+    last = sum((size - 1) * step for size, step in zip(view.shape, view.strides, strict=True))
+    return last // view.itemsize + 1 if view.size else 0
+
+
+def flat_bits(tensor: Array, span: int, encoding: Encoding) -> Array:
+    whole = tensor if span == tensor.size else as_strided(tensor, (span,), (tensor.itemsize,))
+    flat = whole.ravel("K").view(encoding.bits)
     flat.setflags(write=False)  # always, so that read-only inputs need no second compilation
     return flat
+
+
+def _offset_in(tensor: Array, view: Array) -> int:
+    return (view.ctypes.data - tensor.ctypes.data) // view.itemsize
 
 
 def owner_of(view: Array, tensors: Sequence[Array], name: str) -> int:
     """Which output a head's view looks at."""
     for index, tensor in enumerate(tensors):
-        if tensor.dtype == view.dtype and np.shares_memory(view, tensor) and min(view.strides) >= 0:
+        if (
+            tensor.dtype == view.dtype
+            and min(view.strides) >= 0
+            and 0 <= _offset_in(tensor, view) <= span_of(tensor) - span_of(view)
+            and np.shares_memory(view, tensor)
+        ):
             return index
-    raise InputError(f"a Level's {name} must be a forward view of an output, not a copy")
+    raise NotAViewError(f"a Level's {name} must be a forward view of an output, not a copy")
 
 
 class Source(NamedTuple):
@@ -189,7 +220,7 @@ def locate(
         raise InputError(f"a Level's {name} must have a batch axis, 1 to 3 of rows, and channels")
     owner = owner_of(view, tensors, name)
     tensor, encoding = tensors[owner], encodings[owner]
-    offset = (view.ctypes.data - tensor.ctypes.data) // view.itemsize
+    offset = _offset_in(tensor, view)
     steps = [stride // view.itemsize for stride in view.strides]
 
     # Axes that follow each other in memory merge, which gives the scan long lines.

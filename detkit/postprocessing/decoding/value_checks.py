@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from detkit._core.advice import head_option, layout_option, normalized_option
+from detkit._core.advice import by_interface, head_option, layout_option, normalized_option
 from detkit._core.arrays import Array, Shape
 from detkit._core.errors import InputError
+from detkit._kernels.decoding import whole_labels
 from detkit.geometry.boxes import LARGEST_FRACTION
 
 PROBABILITY_RANGE = (-0.05, 1.05)  # quantization strays a few steps past 0 and 1
@@ -22,7 +23,8 @@ MOST_OUTSIDE = 0.25  # of the candidates: a model puts none there, and a scale o
 def _either(options: Collection[str], **remedies: str) -> str:
     """A sentence of the remedies whose options the head has."""
     usable = [remedy for name, remedy in remedies.items() if name in options]
-    return f". On this head, set {'; or '.join(usable)}" if usable else ""
+    where = by_interface("On this head, as in heads.named(name, ...)", "On this head")
+    return f". {where}, set {'; or '.join(usable)}" if usable else ""
 
 
 def check_scores(
@@ -60,17 +62,13 @@ def check_scores(
 
 
 def checked_labels(labels: Array, table: Array) -> Array:
-    """Classes as int32. Quantized ones are whole only to within a step."""
-    whole = np.rint(labels)
-    slack = abs(table[1] - table[0]) if len(table) else 0
-    with np.errstate(invalid="ignore"):
-        is_class = (np.abs(labels - whole) <= slack) & (whole >= 0) & (whole < 2**24)
-    if not is_class.all():
+    """Classes as int32, from (rows, 1). Quantized ones are whole only to within a step."""
+    classes, odd = whole_labels(labels, float(abs(table[1] - table[0])) if len(table) else 0.0)
+    if odd >= 0:
         raise InputError(
-            f"the class column holds {labels[~is_class][0]:.4g}, which is no class. Rows of six "
+            f"the class column holds {labels[odd, 0]:.4g}, which is no class. Rows of six "
             "can also be 'yolov5' with one class, or 'yolov8' with two"
         )
-    classes: Array = whole.astype(np.int32)
     return classes
 
 
@@ -130,7 +128,8 @@ def check_boxes(
     if expects == "offsets" and LARGEST_OFFSET < largest < np.inf:
         raise InputError(
             f"the head expects offsets from cells, but they reach {largest:.4g}: the boxes are "
-            "already decoded. Use the head 'yolov6' for such a YOLOX, or 'yolov5'"
+            "already decoded. Use the head 'yolov5'; or for such a YOLOX 'yolov6', but keep "
+            "YOLOX's recipe: the resize top-left, and BGR pixels at scale 1"
         )
     if expects == "cells" and LARGEST["cells"] < largest < np.inf:
         raise InputError(
