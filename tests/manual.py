@@ -9,6 +9,8 @@ import os
 import re
 import shlex
 
+import numpy as np
+
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 BLOCK = re.compile(r"^```(pycon|console|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
@@ -40,7 +42,9 @@ def run_examples(page, cli):
 def run_python(code, names, page):
     test, report = doctest.DocTestParser().get_doctest(code, names, page.name, None, 0), []
     runner = doctest.DocTestRunner(verbose=False, optionflags=FLAGS)
-    assert not runner.run(test, out=report.append, clear_globs=False).failed, "".join(report)
+    with np.printoptions(linewidth=75):  # importing Ultralytics changes how arrays print
+        outcome = runner.run(test, out=report.append, clear_globs=False)
+    assert not outcome.failed, "".join(report)
     return test.globs
 
 

@@ -10,6 +10,7 @@ from detkit._core.arrays import Array
 from detkit._kernels.boxes import ONE
 from detkit._kernels.counting import bit_count
 from detkit._kernels.decoding import EXP, SIGMOID, activate
+from detkit._kernels.exponential import UNIT, as_units, exp_below_one
 from detkit._kernels.jit import helper, kernel
 from detkit._kernels.tensors import (
     ALL_MARKS,
@@ -71,11 +72,13 @@ def _log_total(tensor: Array, table: Array, field: Field, start: int, scoring: S
     if peak - background < scoring.least_log:
         return np.inf
     peak = max(peak, background)
-    total = math.exp(background - peak)
+    if not math.isfinite(peak):
+        return np.nan
+    units = 0
     for channel in range(field.channels):
         logit = value_of(tensor[np.uint64(start + channel * field.channel_step)], table)
-        total += math.exp(np.float32(logit - peak))
-    return peak + math.log(total)
+        units += as_units(exp_below_one(logit - np.float32(peak)))
+    return peak + math.log(units * UNIT + math.exp(background - peak))
 
 
 @kernel

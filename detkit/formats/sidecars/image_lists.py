@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from detkit._core.errors import InputError, blaming
+from detkit._core.errors import InputError, blaming, option
 from detkit._core.files import PathLike
 from detkit.formats.annotations import factorize
 from detkit.formats.image_join import places_of_names
@@ -17,7 +17,9 @@ def read_image_list(path: PathLike, truth: GroundTruth) -> list[Id]:
     """The truth's ids for a file with an image on each line."""
     with blaming(path):
         if Path(path).is_dir():
-            raise InputError("--images takes a file of names. For a folder of images, use --photos")
+            raise InputError(
+                f"this must be a file of names. For a folder of images, use {option('photos')}"
+            )
         return listed_ids(names_in(entry_of(path)), truth)
 
 
