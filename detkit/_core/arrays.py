@@ -174,9 +174,20 @@ def as_shape(value: Any, name: str) -> Shape:
     return int(sides.flat[0]), int(sides.flat[-1])
 
 
+def as_image_shape(shape: ArrayLike) -> Shape:
+    """Also from an image's own `.shape`, with its channels."""
+    has_channels = isinstance(shape, tuple | list) and len(shape) == 3 and shape[2] in (1, 3, 4)
+    return as_shape(shape[:2] if has_channels else shape, "image_shape")
+
+
 def take_or(values: Array, rows: Array) -> Array:
     """The values at these rows, and for row -1 a blank: -1, NaN or "", by their type."""
     blank = {"i": -1, "f": np.nan}.get(values.dtype.kind, "")
     picked = np.full(len(rows), blank, values.dtype)
     picked[rows >= 0] = values[rows[rows >= 0]]
     return picked
+
+
+def sigmoid(logits: Array) -> Array:
+    probabilities: Array = 0.5 + 0.5 * np.tanh(logits / 2)  # this form cannot overflow
+    return probabilities

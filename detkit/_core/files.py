@@ -2,12 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from detkit._core.errors import InputError, blaming
+from detkit._core.errors import InputError, blaming, check_choice
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -21,6 +21,10 @@ def check_input(path: Path) -> None:
         raise InputError(f"the file has {size:,} bytes, and the limit is 4 GiB")
     if not size:
         raise InputError("the file is empty")
+
+
+def check_suffix(path: Path, suffixes: Collection[str]) -> None:
+    check_choice(f"the suffix of {path}", path.suffix.lower(), suffixes)
 
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:

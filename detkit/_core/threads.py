@@ -6,8 +6,9 @@ layer aborts when two Python threads call it at once.
 
 import operator
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from itertools import accumulate, count
@@ -19,6 +20,8 @@ from detkit._core.arrays import Array, as_count
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+Progress = Callable[[Sequence[Any]], Iterable[Any]]
+"""Wraps a list of batches to show how far the work is, as `tqdm` does."""
 
 DEFAULT_THREAD_LIMIT = 8  # the kernels are bound by memory well before this
 _chosen_threads: int | None = None
@@ -115,3 +118,20 @@ def concatenate(parts: Sequence[Array]) -> Array:
 
     thread_map(move, range(len(parts)), worthwhile=whole.nbytes > 2**22)
     return whole
+
+
+def ahead(
+    function: Callable[[Item], Outcome], items: Iterable[Item], workers: int
+) -> Iterator[Outcome]:
+    """`map` on threads, which stay a few items ahead of the caller."""
+    pending: deque[Future[Outcome]] = deque()
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="detkit-images")
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

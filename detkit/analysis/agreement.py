@@ -14,12 +14,10 @@ from detkit._core.arrays import Array, as_number
 from detkit._core.errors import InputError, a_few, blaming, check_choice, counted, warn
 from detkit._core.files import PathLike
 from detkit._core.shown import Shown
-from detkit.analysis.alignment import FEWEST_TO_DOUBT, Alignment, align
+from detkit.analysis.alignment import FEWEST_TO_CHECK, Alignment, align
 from detkit.evaluation.join import Join
-from detkit.evaluation.match_problem import MatchProblem
-from detkit.evaluation.matching import match
+from detkit.evaluation.matching import one_to_one
 from detkit.evaluation.protocols import Protocol, as_match_threshold
-from detkit.evaluation.ranking import rank
 from detkit.evaluation.similarities import similarities_of
 from detkit.formats.unpaired import Unpaired, as_unpaired
 from detkit.tables import Detections, GroundTruth
@@ -210,16 +208,10 @@ def _pair(
 
 def _closest_first(joined: Join, free_a: Array, protocol: Protocol) -> tuple[Array, Array, Array]:
     """The rows of a and b that match, and their IoU. Scores are what changed, so IoU ranks."""
-    pairs, found_areas, truth_areas = similarities_of(joined, protocol)
+    pairs = similarities_of(joined, protocol).pairs
     closeness = np.zeros(len(joined.found_table))
     np.maximum.at(closeness, pairs.found_rows, pairs.values)
-    ranking = rank(joined.found, closeness, len(joined.classes), protocol)
-    problem = MatchProblem(
-        pairs, found_areas, truth_areas, joined.truth, free_a, np.zeros_like(free_a)
-    )
-    partners = np.full(len(closeness), -1)
-    partners[ranking.rows] = match(problem, ranking, protocol, with_partners=True)[1]
-    chosen = pairs.take(partners[pairs.found_rows] == pairs.truth_rows)
+    chosen = one_to_one(joined, pairs, closeness, free_a, protocol)
     return chosen.truth_rows, chosen.found_rows, chosen.values
 
 
@@ -309,7 +301,7 @@ def _class_changes_in_words(found: Agreement) -> str:
 
 def _refuse_other_numbering(found: Agreement, sides: list[Unpaired]) -> None:
     is_stated = any({"class_offset", "class_map"} & {*each.found.origin.options} for each in sides)
-    is_systematic = found.lost_by_cause["class"] > max(found.kept, FEWEST_TO_DOUBT - 1)
+    is_systematic = found.lost_by_cause["class"] > max(found.kept, FEWEST_TO_CHECK - 1)
     if is_systematic and found.joined_by["classes"] == "id" and not is_stated:
         remedy = by_interface(
             "Give both tables class_names, or pass one through read_detections with class_offset= "
@@ -327,7 +319,7 @@ def _wholly_changed(found: Agreement) -> list[str]:
     """Two lists of classes may differ in a few places only, which the totals hide."""
     held = {found.class_names[key] for key, each in found.per_class.items() if each.kept}
     return [
-        old for old, _, n in found.class_changes if n >= FEWEST_TO_DOUBT / 2 and old not in held
+        old for old, _, n in found.class_changes if n >= FEWEST_TO_CHECK / 2 and old not in held
     ]
 
 
@@ -360,7 +352,7 @@ def _warnings(found: Agreement, sides: list[Unpaired], aligned: Alignment) -> It
         yield f"Most {_class_changes_in_words(found)}: check that both call them alike."
     elif renamed := _wholly_changed(found):
         yield f"b has another class for {a_few(renamed)} throughout: check that both call it alike."
-    elif smaller >= FEWEST_TO_DOUBT and found.kept < HARDLY_ANY * smaller:
+    elif smaller >= FEWEST_TO_CHECK and found.kept < HARDLY_ANY * smaller:
         yield (
             "Hardly any boxes agree. Check that both sides number their images alike, and have "
             "one box format and scale."

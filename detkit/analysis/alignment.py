@@ -17,7 +17,7 @@ from detkit.tables.ids import Id, are_names, find_ids, plain_id
 from detkit.tables.image_names import find_names, stem_of
 
 THINNEST = 1e-6  # a box that was clipped to no width must still match itself
-FEWEST_TO_DOUBT = 10  # boxes; what fewer have in common may be chance
+FEWEST_TO_CHECK = 10  # boxes; what fewer have in common may be chance
 
 
 class Alignment(NamedTuple):
@@ -164,7 +164,7 @@ def _in_one_unit(
         return tables
     own = in_fractions.index(True)
     if not sides[own].images.is_normalized:
-        if len(tables[own]) < FEWEST_TO_DOUBT:
+        if len(tables[own]) < FEWEST_TO_CHECK:
             return tables
         remedy = by_interface("normalized=True", f"--normalized-{'ab'[own]}")
         raise InputError(

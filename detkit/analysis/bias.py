@@ -62,7 +62,7 @@ def floor_of(matches: Matches, metric: Metric, covered: Array, image_count: int)
     if metric.statistic == "recall":
         return Floor(0, 0, 0)
     ranking, objects = matches.ranking, matches.object_counts[metric.area_range]
-    kept = np.flatnonzero(ranking.ranks < min(metric.cap, 2**31 - 1))
+    kept = np.flatnonzero(matches.within_cap(metric.cap))
     classes = np.arange(len(objects)).repeat(np.diff(ranking.class_starts))[kept]
     images = ranking.images[kept]
     others = OtherImages(classes, images)

@@ -52,7 +52,7 @@ def confidence_interval(
     """
     definition, confidence = metric_definition(result, metric), as_confidence(confidence)
     count, value = len(result.image_ids), result.metrics[metric]
-    measure, size = class_values(result, definition), result.detection_count
+    measure, size = ClassValues(state_of(result).matches, definition), result.detection_count
     (values,) = resample([measure], [np.arange(count)], count, draws, seed, size)
     covered = state_of(result).grids.covered(definition)
     holders, class_holders = images_holding(result, definition)
@@ -90,10 +90,6 @@ def images_holding(result: Result, definition: Metric) -> tuple[int, Array]:
         matches.truth_images[counted].astype(int) * count + matches.truth_classes[counted]
     )
     return len(np.unique(pairs // count)), np.bincount(pairs % count, minlength=len(result.classes))
-
-
-def class_values(result: Result, definition: Metric) -> Measure:
-    return ClassValues(state_of(result).matches, definition)
 
 
 def resample(

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import FLOAT64, Array, as_fraction
+from detkit._core.arrays import FLOAT64, Array, as_fraction, mean_of
 from detkit._core.errors import InputError, a_few, counted, option
 from detkit._core.shown import Shown
 from detkit._kernels.calibration import sum_bins
 from detkit.analysis.lrp_optimum import (
     RankedOutcomes,
     as_lrp_threshold,
-    defined_mean,
     optimum,
     paired,
     records_by_class,
@@ -129,9 +128,10 @@ def min_scores_of(
 
 def kept_by(result: Result, min_scores: Array) -> Array:
     """Which ranked detections are within the cap and reach their class's score."""
-    ranking = state_of(result).matches.ranking
+    matches = state_of(result).matches
+    ranking = matches.ranking
     limits = min_scores.astype(ranking.scores.dtype).repeat(np.diff(ranking.class_starts))
-    kept: Array = (ranking.scores >= limits) & (ranking.ranks < result.protocol.caps[-1])
+    kept: Array = (ranking.scores >= limits) & matches.within_cap()
     return kept
 
 
@@ -173,7 +173,7 @@ def measure(
     metrics = {"D-ECE": float(_binned_error(pooled["D-ECE"]))}
     for name, each in errors.items():
         drops_zeros = settings.official and name != "LRP"
-        metrics[name] = defined_mean(each[each != 0] if drops_zeros else each)
+        metrics[name] = mean_of(each[each != 0] if drops_zeros else each)
     columns = {"min_score": min_scores, "detections": detections.astype(int)}
     return Calibration(
         metrics,

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from detkit._core.arrays import FLOAT64, Array
-from detkit._core.errors import InputError, a_few, check_choice, counted, warn
-from detkit._core.files import PathLike, check_output
+from detkit._core.errors import InputError, a_few, counted, warn
+from detkit._core.files import PathLike, check_output, check_suffix
 from detkit._kernels.grouping import group_rows
 from detkit.analysis.calibration import check_scores
 from detkit.analysis.score_maps import mapped
@@ -117,7 +117,7 @@ class Calibrator:
 
 
 def check_calibrator_name(path: Path) -> None:
-    check_choice(f"the suffix of {path}", path.suffix.lower(), [".json"])
+    check_suffix(path, [".json"])
 
 
 def calibrated(scores: Array, labels: Array, steps: Sequence[Steps], pooled: Steps) -> Array:

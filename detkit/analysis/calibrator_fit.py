@@ -116,9 +116,12 @@ def fit_calibrator(
     before = after = None
     if is_held.any():
         held = Result(state_of(result).only(is_held))
-        mended, rule = _rescored(held, steps, pooled), FROM_FIT if min_score is None else min_score
+        rescored, rule = (
+            _rescored(held, steps, pooled),
+            FROM_FIT if min_score is None else min_score,
+        )
         before = measure(held, _outcomes(held, settings), firsts, rule, settings)
-        after = measure(mended, _outcomes(mended, settings), seconds, rule, settings)
+        after = measure(rescored, _outcomes(rescored, settings), seconds, rule, settings)
     aim = "IoU" if target == "iou" else f"precision at IoU {settings.iou_threshold:g}"
     return CalibratorFit(
         Calibrator(_as_file(result, aim, steps, pooled), result.inputs),

@@ -15,6 +15,7 @@ from detkit._core.shown import Shown
 from detkit.analysis import bootstrap
 from detkit.analysis.gate import Gate, judge
 from detkit.analysis.rates import RATES, Rate
+from detkit.analysis.resampled import ClassValues
 from detkit.evaluation.evaluate import as_truth, evaluate_by
 from detkit.evaluation.operating_points import (
     USUAL_SCORE,
@@ -266,7 +267,7 @@ def compare_results(
         values, gaps, holders = _of_average([a, b], metric, definition, columns, draw)
     margins = bootstrap.margins(gaps[:, :-1], holders[:-1], 1 - (1 - confidence) / len(classes))
     (margin,) = bootstrap.margins(gaps[:, -1:], holders[-1:], confidence)
-    *by_class, overall = map(_difference, *values.tolist(), [*margins, margin])
+    *by_class, overall = map(with_margin, *values.tolist(), [*margins, margin])
     per_class = dict(zip(classes.tolist(), by_class, strict=True))
 
     errors = np.zeros((2, len(images)), int)
@@ -326,7 +327,7 @@ class _Evidence(NamedTuple):
 def _of_average(
     results: Sequence[Result], metric: str, definition: Metric, columns: list[Array], draw: Draw
 ) -> _Evidence:
-    first, second = draw([bootstrap.class_values(each, definition) for each in results])
+    first, second = draw([ClassValues(state_of(each).matches, definition) for each in results])
     gaps = second[:, columns[1]] - first[:, columns[0]]
     holders, by_class = bootstrap.images_holding(results[0], definition)
     values = [
@@ -369,7 +370,7 @@ def _objects(result: Result, places: Array, columns: Array) -> Array:
     return np.sort(keys[matches.truth_counted[0]])
 
 
-def _difference(a: float, b: float, margin: float) -> Difference:
+def with_margin(a: float, b: float, margin: float) -> Difference:
     if not math.isfinite(b - a + margin):
         return Difference(a, b, (-1.0, 1.0))
     low, high = np.clip(b - a + np.array([-margin, margin]), -1, 1).tolist()
@@ -391,8 +392,8 @@ def _coverage_notes(a: Result, b: Result, metric: str, cut: ScoreThresholds) -> 
     if lowest_needed + 0.05 < max(floors) < np.inf and max(floors) > 4 * min(floors) >= 0:
         yield (
             f"The lowest score is {floors[0]:.3g} in a and {floors[1]:.3g} in b. {metric} needs "
-            f"the "
-            "low scores too: if one was cut at a higher threshold, the comparison is unfair to it."
+            "the low scores too: if one was cut at a higher threshold, the comparison is unfair "
+            "to it."
         )
     seen = [int(state_of(each).has_detections.sum()) for each in (a, b)]
     if min(seen) < 0.9 * max(seen):

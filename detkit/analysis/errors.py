@@ -101,7 +101,7 @@ def error_breakdown(
     joined, is_large = state_of(result).joined, result.detection_count >= THREADS_FROM
     matches, partners, _ = state_of(result).rematch(iou_threshold)
     ranking, protocol, count = matches.ranking, matches.protocol, result.detection_count
-    within_cap = ranking.ranks < min(protocol.caps[-1], count)
+    within_cap = matches.within_cap()
     is_true, is_false = (outcome & within_cap for outcome in matches.outcomes(0))
     regular = matches.truth_counted[0]
     unfound = regular.copy()

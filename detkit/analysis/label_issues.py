@@ -1,4 +1,4 @@
-"""The labels that a model's detections call into doubt, ranked."""
+"""Likely faults in the labels, ranked by a model's detections."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -104,17 +104,17 @@ class Evidence:
         matches = np.full(count, -1)
         matches[outcomes.partners[self.hits]] = self.hits
         # A label that another detection matches is at least as likely right as wrong.
-        doubt, rivals = np.ones(len(labels)), matches[labels]
+        discount, rivals = np.ones(len(labels)), matches[labels]
         backed = (rivals >= 0) & (rivals != detections)
-        doubt[backed] = (1 - self._weights(rivals[backed], outcomes.ious[rivals[backed]])) / 2
+        discount[backed] = (1 - self._weights(rivals[backed], outcomes.ious[rivals[backed]])) / 2
 
         scores, same = np.zeros((len(KINDS), count)), self._same_class(witnesses)
         other = ~same & outcomes.fp[detections]
-        scores[WRONG_CLASS, labels[other]] = self._precision(detections[other]) * doubt[other]
+        scores[WRONG_CLASS, labels[other]] = self._precision(detections[other]) * discount[other]
         loose = same & (ious < (1 + self.threshold) / 2)
         tighter = 1 - shares_below(ious[same & (self.levels[detections] > UPPER_HALF)], ious[loose])
         scores[BADLY_DRAWN, labels[loose]] = (
-            self._precision(detections[loose]) * tighter * doubt[loose]
+            self._precision(detections[loose]) * tighter * discount[loose]
         )
         unseen = self.state.matches.truth_counted[0] & (matches < 0)
         unseen[labels[ious >= self.threshold]] = False
@@ -135,7 +135,7 @@ class Evidence:
         return scores
 
     def _missing(self, witnesses: Pairs, least: float) -> Suspects:
-        """A detection that overlaps a label is often a part of that object, or a second guess."""
+        """A detection that overlaps a label is often a part of that object, or a duplicate."""
         classes, tp = (self.joined.found.classes, self.joined.truth.classes), self.outcomes.tp
         near, free = self.outcomes.near, self.outcomes.fp & (self.levels > 0)
         free[witnesses.found_rows] = False

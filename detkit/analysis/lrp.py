@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from detkit._core.arrays import Array
+from detkit._core.arrays import Array, mean_of
 from detkit._core.curves import Curve
 from detkit._core.shown import Shown
 from detkit.analysis.lrp_optimum import (
     RankedOutcomes,
     as_lrp_threshold,
-    defined_mean,
     optimum,
     paired,
     records_by_class,
@@ -69,17 +68,15 @@ def lrp(result: Result, iou_threshold: float = 0.5) -> Lrp:
     for (name, sized), counts in zip(_by_size(state, pairing), objects_by_size, strict=True):
         own = optimum(RankedOutcomes.of(sized), state.matches.ranking, counts, iou)
         columns[f"oLRP_{SIZE_NAMES.get(name, name)}"] = own["oLRP"]
-    metrics = {name: defined_mean(column) for name, column in columns.items()}
+    metrics = {name: mean_of(column) for name, column in columns.items()}
     per_class = records_by_class(result, columns | {"min_score": min_scores})
     scores = state.matches.ranking.scores
     cuts = {
         key: _just_below(lowest, scores[state.matches.class_slice(index)])
         for index, (key, lowest) in enumerate(zip(result.classes, min_scores, strict=True))
     }
-    if result.protocol.class_agnostic:
-        thresholds = ClassThresholds(cuts, next(iter(cuts.values()), None), result.class_names)
-    else:
-        thresholds = ClassThresholds(cuts, None, result.class_names)
+    overall = next(iter(cuts.values()), None) if result.protocol.class_agnostic else None
+    thresholds = ClassThresholds(cuts, overall, result.class_names)
     return Lrp(metrics, per_class, thresholds, iou, result.warnings, result.inputs)
 
 

@@ -1,6 +1,5 @@
 """Each class's LRP-optimal cut, which LRP and calibration both start from."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +24,7 @@ class RankedOutcomes(NamedTuple):
     @classmethod
     def of(cls, pairing: Pairing) -> "RankedOutcomes":
         ranking, (tp, fp) = pairing.matches.ranking, pairing.matches.outcomes(0)
-        within_cap = ranking.ranks < pairing.matches.protocol.caps[-1]
+        within_cap = pairing.matches.within_cap()
         tp, ious = tp & within_cap, np.zeros(len(tp))
         places = np.flatnonzero(tp)
         ious[places] = pairing.ious_by_row()[ranking.rows[places]]
@@ -60,11 +59,6 @@ def optimum(
             "oLRP_FN": np.where(is_found, (objects - tp) / objects, all_missed),
             "min_score": min_scores,
         }
-
-
-def defined_mean(values: Array) -> float:
-    defined = values[~np.isnan(values)]
-    return float(defined.mean()) if len(defined) else math.nan
 
 
 def records_by_class(result: Result, columns: dict[str, Array]) -> dict[Id, dict[str, float]]:

@@ -8,7 +8,7 @@ from detkit._core.arrays import Array, as_confidence
 from detkit._core.errors import InputError, check_choice
 from detkit._kernels.segments import FN, TP
 from detkit.analysis import bootstrap
-from detkit.analysis.comparison import Difference
+from detkit.analysis.comparison import Difference, with_margin
 from detkit.panoptic.result import PanopticResult, group_members, qualities
 
 
@@ -69,9 +69,7 @@ def compare_panoptic(
     """
     first, second = _resample([a, b], metric, draws, seed)
     margin = _margin(second - first, a, metric, confidence)
-    change = b.metrics[metric] - a.metrics[metric]
-    ends = (-1.0, 1.0) if margin == np.inf else (max(change - margin, -1), min(change + margin, 1))
-    return Difference(a.metrics[metric], b.metrics[metric], ends)
+    return with_margin(a.metrics[metric], b.metrics[metric], margin)
 
 
 def _resample(results: Sequence[PanopticResult], metric: str, draws: int, seed: int) -> list[Array]:

@@ -1,4 +1,4 @@
-"""Find the NMS setting that suits a model, and check it on images that did not choose it."""
+"""Find the NMS setting that suits a model, and check it on held-out images."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -258,7 +258,7 @@ def _settings(
 
 def held_out_images(image_count: int, share: float, seed: int) -> Array:
     if as_fraction(share, "holdout") == 1:
-        raise InputError("holdout must be below 1: some images have to choose")
+        raise InputError("holdout must be below 1: the tuning split needs some images")
     order = np.random.default_rng(as_count(seed, "seed")).permutation(image_count)
     is_held: Array = order < int(image_count * share)
     return is_held

@@ -18,6 +18,7 @@ from detkit.formats.parsing.arrays import read_arrays
 from detkit.formats.read import read_detections
 from detkit.geometry.boxes import check_corners
 from detkit.plots.figures import new_figure
+from detkit.plots.parts import BLUE
 from detkit.tables import Detections
 
 if TYPE_CHECKING:
@@ -137,7 +138,7 @@ def as_figure(heats: Sequence[Heat]) -> "Figure":
     times = [entry.seconds * 1e6 for heat in heats for entry in heat.entries]
     for panel, heat in zip(panels, heats, strict=True):
         names = [entry.library for entry in heat.entries]
-        colors = ["#1f6fb2" if name == "detkit" else "#b5bcc4" for name in names]
+        colors = [BLUE if name == "detkit" else "#b5bcc4" for name in names]
         bars = panel.barh(names, [entry.seconds * 1e6 for entry in heat.entries], color=colors)
         labels = [
             f"{duration(entry.seconds)}, {entry.relative:.1f}x"

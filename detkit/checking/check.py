@@ -18,7 +18,7 @@ from detkit.checking.reading import Reading, read_splits
 from detkit.checking.shapes import shape_findings
 from detkit.formats.format import TRUTH, Request
 from detkit.formats.registry import FORMATS, format_names
-from detkit.formats.sidecars.names import as_names_option
+from detkit.formats.sidecars.names import as_names_option, files_of
 from detkit.formats.sidecars.sizes import Sizes, photos_in
 from detkit.formats.sources import Entry, entry_of, open_source
 from detkit.geometry.boxes import BOX_FORMATS
@@ -74,7 +74,7 @@ def check(
             root = stack.enter_context(open_source(truth))
             request = Request(root, TRUTH, is_format_stated=bool(format), box_format=box_format)
             request.class_field, request.names = class_field, given
-            request.consulted = [given.file] if given and given.file else []
+            request.consulted = files_of(given)
             request.consulted += [] if image_sizes is None else [entry_of(image_sizes)]
             stated = FORMATS[format] if format else None
             reading = read_splits(Source(root, Path(truth).as_posix()), request, stated, split)

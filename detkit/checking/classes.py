@@ -12,11 +12,12 @@ from detkit._core.errors import counted
 from detkit.checking.findings import Finding, SplitSummary
 from detkit.checking.parts import Part
 from detkit.formats.faults import Place
+from detkit.geometry.boxes import SIZE_EDGES, SIZES
 from detkit.tables.class_names import folded_name
 from detkit.tables.ids import Id, find_ids
 
 TYPO_LENGTHS = range(5, 64)  # shorter words that differ by a letter are other words: cat, cart
-SIZES = {"small": 0, "medium": 32**2, "large": 96**2}
+LEAST_AREAS = dict(zip(SIZES, (0, *SIZE_EDGES), strict=True))
 CROWDING = {"0": 0, "1": 1, "2 to 5": 2, "6 to 20": 6, "21 to 100": 21, "over 100": 101}
 
 
@@ -124,7 +125,7 @@ def summarize(part: Part) -> SplitSummary:
     per_image = np.bincount(part.image_of, minlength=len(part.names))
     sizes, crowding = (
         dict(zip(bins, np.histogram(values, [*bins.values(), np.inf])[0].tolist(), strict=True))
-        for values, bins in ((areas, SIZES), (per_image, CROWDING))
+        for values, bins in ((areas, LEAST_AREAS), (per_image, CROWDING))
     )
     objects = len(part.image_of)
     sizes["unknown"] = objects - sum(sizes.values())

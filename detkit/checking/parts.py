@@ -12,7 +12,8 @@ from detkit.checking.findings import Finding
 from detkit.formats.annotations import Annotations
 from detkit.formats.dataset import Dataset
 from detkit.formats.faults import Place
-from detkit.formats.sources import DISK, Entry, as_valid_text
+from detkit.formats.sources import Entry, as_valid_text
+from detkit.formats.stores import DISK
 from detkit.geometry.boxes import convert_boxes
 from detkit.geometry.ids import number_ids
 from detkit.tables import GroundTruth

@@ -16,8 +16,9 @@ from detkit.checking.leaks import LUMA, SIDE
 from detkit.checking.parts import Part
 from detkit.formats.sidecars.photos import pixels_of
 from detkit.formats.sidecars.sizes import ANY_SIZE, ORIENTATION, Sizes, image_shape
-from detkit.formats.sources import DISK, Entry
+from detkit.formats.sources import Entry
 from detkit.formats.splits import split_in
+from detkit.formats.stores import DISK
 
 DECODED_SIDE = 4 * SIDE  # a JPEG is decoded at a fraction of its size, down to this
 PADDING_NOISE = 5  # levels of 255, as JPEG rings beside an edge
@@ -184,10 +185,7 @@ def _look(photo: Entry) -> Look:
         return Look(shape, np.asarray(small))
     except Image.DecompressionBombError:  # a sound aerial photo, too large to decode
         return Look(shape)
-    except (InputError, OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
-        return Look(
-            shape,
-            fault=str(error)
-            if isinstance(error, InputError)
-            else f"the photo cannot be decoded: {error}",
-        )
+    except InputError as error:
+        return Look(shape, fault=str(error))
+    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
+        return Look(shape, fault=f"the photo cannot be decoded: {error}")

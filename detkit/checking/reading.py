@@ -64,7 +64,7 @@ def _read_split(
 ) -> None:
     faults, split, wanted = Faults(reads_on=True), request.split, request.split.wanted
     request = replace(
-        request, faults=faults, warnings=[], unlabelled=[], consulted=list(request.consulted)
+        request, faults=faults, warnings=[], unlabeled=[], consulted=list(request.consulted)
     )
     record, format = None, None
     try:
@@ -88,12 +88,7 @@ def _read_split(
     for kind, place, problem in dict.fromkeys(faults.found):
         own = place._replace(file=place.file or only)
         reading.add(reading.source.finding(kind, problem, own, split=name or None))
-    read = [
-        *request.files,
-        *request.consulted,
-        *([] if request.root.is_folder() else [request.root]),
-    ]
-    reading.inputs += inputs_of(read, request.root)
+    reading.inputs += inputs_of(request)
     if record is not None and request.photos == [] and request.files:
         # A data.yaml whose folders are elsewhere may lead every split to the only labels.
         paths = tuple(file.path for file in request.files)

@@ -15,7 +15,7 @@ from detkit.classification.matrix import MAX_CLASSES, ConfusionMatrix
 from detkit.classification.probabilities import decide
 
 CHUNK = 1 << 22  # labels: a millisecond or two of work
-FIRST_GUESS = 256  # classes
+USUAL_CLASS_COUNT = 256  # classes
 DENSE_UP_TO = 4096  # beyond this, only the labels that occur get a row
 NOTHING = -(2**63)
 IN_PLACE = {np.dtype(name) for name in ("uint8", "int32", "int64")}
@@ -125,7 +125,7 @@ def _count(
     ignored = NOTHING if ignore_index is None else ignore_index
     for side in (truth := truth.view(), predicted := predicted.view()):
         side.setflags(write=False)  # always, so that read-only inputs need no second compilation
-    size = num_classes or FIRST_GUESS
+    size = num_classes or USUAL_CLASS_COUNT
     while not count_pairs(truth, predicted, ignored, table := np.zeros((size + 1,) * 2, INT64)):
         kept = truth != ignored
         extremes = {

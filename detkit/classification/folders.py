@@ -1,10 +1,10 @@
 """Score two folders of label maps, a few files at a time."""
 
 import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from detkit._core.advice import by_interface
 from detkit._core.arrays import as_fraction
 from detkit._core.errors import InputError, a_few, blaming, counted, option, warn
 from detkit._core.files import PathLike
-from detkit._core.threads import thread_map
+from detkit._core.threads import Progress, thread_map
 from detkit.classification.counting import DENSE_UP_TO, confusion_matrix
 from detkit.classification.matrix import ConfusionMatrix, without_absent
 from detkit.classification.probabilities import decide
@@ -56,7 +56,7 @@ def evaluate_label_maps(
     colors: PathLike | ColorTable | None = None,
     suffixes: tuple[str, str] = ("", ""),
     threshold: float | None = None,
-    progress: Callable[[Sequence[Any]], Iterable[Any]] = iter,
+    progress: Progress = iter,
 ) -> LabelMapResult:
     """Score semantic segmentation (mIoU) from two folders of label maps.
 

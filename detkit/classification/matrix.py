@@ -66,7 +66,7 @@ class ConfusionMatrix:
 
     def over(self, classes: Array, relabel: Mapping[Any, Any] | None = None) -> Self:
         """With these sorted classes, which must include all that occur, perhaps after
-        relabelling."""
+        relabeling."""
         if relabel is None and np.array_equal(classes, self.classes):
             return self
         check_class_count(len(classes))

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 from detkit._core.arrays import is_text
 from detkit._core.errors import InputError, naming_flags
 from detkit.analysis.agreement import agreement
-from detkit.cli.compare import ModelA, ModelB
 from detkit.cli.console import step
-from detkit.cli.inputs import DetectionOptions, Scoring, TruthOptions
+from detkit.cli.inputs import DetectionOptions, TruthOptions
 from detkit.cli.model_options import ModelOptions, NmsOptions, is_model
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output, with_images
+from detkit.cli.scoring import Scoring
+from detkit.cli.sides import ModelA, ModelB
 from detkit.formats.sidecars.photos import photos_by_image, relative_names
 from detkit.formats.unpaired import Unpaired, read_unpaired
 from detkit.report.agreement import of_agreement
@@ -71,7 +72,7 @@ def run(
     output.check(
         with_images([*files, *(each for side in sides for each in side.found.origin.inputs)])
     )
-    with step("AgreementRows the boxes"):
+    with step("Pairing the boxes"):
         found = agreement(
             sides[0],
             sides[1],

@@ -5,14 +5,13 @@ from typing import Annotated
 
 from detkit._core.arrays import as_fraction, as_number
 from detkit._core.errors import InputError, counted
-from detkit._core.files import check_output
 from detkit._core.text import printable
 from detkit.benchmark import nms_race
 from detkit.benchmark.scenes import nms_scene
 from detkit.cli import values
 from detkit.cli.console import Json, finish, note
 from detkit.cli.options import Argument, Option
-from detkit.plots.figures import check_picture_name, save_figure
+from detkit.plots.figures import check_plot, save_figure
 
 MAX_BOXES = 1_000_000  # the peers that compare all pairs already take minutes here
 
@@ -52,8 +51,7 @@ def run(
     """
     iou, seconds = as_fraction(nms_iou, "--nms-iou"), as_number(seconds, "--seconds")
     if plot:
-        check_picture_name(plot)
-        check_output(plot, candidates or ())
+        check_plot(plot, candidates or ())
     if candidates and (num_classes > 1 or sparse):
         raise InputError(
             "--num-classes and --sparse describe generated scenes, not your candidates"

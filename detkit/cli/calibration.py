@@ -5,18 +5,19 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from detkit._core.errors import InputError, blaming, option
-from detkit._core.files import check_output
+from detkit._core.files import check_output, check_suffix
 from detkit.analysis.calibration import Calibration, Settings, calibration
 from detkit.analysis.calibrator import Calibrator, check_calibrator_name
 from detkit.analysis.calibrator_fit import fit_calibrator
 from detkit.cli.console import note
-from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
+from detkit.cli.inputs import DetectionsPath, TruthPath
 from detkit.cli.options import Option
 from detkit.cli.outputs import Output, with_images
+from detkit.cli.scoring import Scoring
 from detkit.evaluation.evaluate import evaluate
 from detkit.evaluation.result import state_of
 from detkit.formats.write import check_detections_name, write_detections
-from detkit.plots.figures import check_picture_name, new_figure, save_figure
+from detkit.plots.figures import PICTURE_SUFFIXES, new_figure, save_figure
 from detkit.plots.reliability import plot_reliability
 from detkit.report.calibration import of_calibration, of_fit
 
@@ -93,13 +94,12 @@ def run(
         raise InputError("--calibrated needs --fit or --apply")
     if fit and plot and fitting.holdout == 0:
         raise InputError("--plot shows the held-out images, and --holdout 0 leaves none")
-    for path, check_name in (
-        (plot, check_picture_name),
-        (save, check_calibrator_name),
-        (calibrated, check_detections_name),
-    ):
-        if path:
-            check_name(path)
+    if plot:
+        check_suffix(plot, PICTURE_SUFFIXES)
+    if save:
+        check_calibrator_name(save)
+    if calibrated:
+        check_detections_name(calibrated)
     outputs = list(filter(None, [plot, save, calibrated, output.output]))
     inputs = [truth, detections, *scoring.files, *filter(None, [apply])]
     output.check(inputs)

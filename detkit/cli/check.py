@@ -4,17 +4,16 @@ from pathlib import Path
 from typing import Annotated
 
 from detkit._core.errors import InputError, option
-from detkit._core.files import check_output
 from detkit.checking.check import check
 from detkit.checking.findings import KINDS, as_kinds
 from detkit.cli.console import finish, step
 from detkit.cli.inputs import TruthOptions, TruthPath
 from detkit.cli.options import Option
 from detkit.cli.outputs import Output, Report
-from detkit.report.check import MOST_LISTED, of_check
+from detkit.report.check import of_check
 from detkit.report.check_page import write_check_report
-from detkit.report.documents import as_text, save
-from detkit.report.html import check_report_name
+from detkit.report.documents import MOST_LISTED, as_text, save
+from detkit.report.html import check_report
 
 
 def run(
@@ -48,8 +47,7 @@ def run(
     kinds = None if fail_on is None else as_kinds(fail_on)
     output.check([truth])
     if report:
-        check_report_name(report)
-        check_output(report, [truth])
+        check_report(report, [truth])
     with step(f"Checking {truth}"):
         result = check(
             truth,

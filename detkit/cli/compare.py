@@ -2,30 +2,26 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple
 
 from detkit._core.errors import naming_flags
 from detkit.analysis.comparison import TOO_FEW, Comparison, compare_results
 from detkit.analysis.gate import as_max_drop
 from detkit.cli import gates
 from detkit.cli.console import step
-from detkit.cli.inputs import Scoring, Seed, TruthPath, for_one_model
+from detkit.cli.inputs import Seed, TruthPath
 from detkit.cli.model_options import is_model
 from detkit.cli.options import Argument, Option
 from detkit.cli.outputs import Output, with_images
 from detkit.cli.reports import Reporting
+from detkit.cli.scoring import Scoring
+from detkit.cli.sides import ModelA, ModelB
 from detkit.evaluation.operating_points import USUAL_SCORE
 from detkit.evaluation.result import Result
 from detkit.formats.sidecars.photos import relative_names
-from detkit.report.decisions import in_words, of_comparison, of_comparisons
+from detkit.report.comparison import in_words, of_comparison, of_comparisons
 from detkit.report.evaluation import of_result
 from detkit.tables import GroundTruth
-
-if TYPE_CHECKING:
-    ModelA: TypeAlias = object
-    ModelB: TypeAlias = object
-else:
-    ModelA, ModelB = for_one_model("a"), for_one_model("b")
 
 
 class Contender(NamedTuple):

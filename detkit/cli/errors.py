@@ -4,13 +4,13 @@ from typing import Annotated
 
 from detkit.cli import gates
 from detkit.cli.console import step
-from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
+from detkit.cli.inputs import DetectionsPath, TruthPath
 from detkit.cli.options import Option
-from detkit.cli.outputs import Output, with_images
+from detkit.cli.outputs import Output
+from detkit.cli.scoring import Scoring
 from detkit.evaluation.operating_points import USUAL_SCORE
-from detkit.report.decisions import MOST_LISTED
-from detkit.report.diagnosis import CONFIDENT, Diagnosis
-from detkit.report.documents import records_of
+from detkit.report.diagnosis import CONFIDENT, of_diagnosis
+from detkit.report.documents import MOST_LISTED, records_of
 
 
 def run(
@@ -36,12 +36,9 @@ def run(
     """
     cuts = gates.score_thresholds(score, thresholds)
     cuts = USUAL_SCORE if cuts is None else cuts
-    inputs = [truth, detections, *scoring.files, *filter(None, [thresholds])]
-    output.check(inputs)
-    result = scoring.result(scoring.truth(truth), detections)
-    output.check(with_images([*inputs, *result.inputs]))
+    result = scoring.result_for(output, truth, detections, thresholds)
     with step("Sorting the errors"):
-        document = Diagnosis.of(result, scoring.iou, cuts, top, confident).document(top)
+        document = of_diagnosis(result, scoring.iou, cuts, top, confident)
         if output.output:
             document = document._replace(records=records_of(result.rows(scoring.iou, cuts)))
     output.finish(document)

@@ -6,11 +6,12 @@ from typing import Annotated
 from detkit.analysis.bootstrap import confidence_interval
 from detkit.cli import gates
 from detkit.cli.console import step
-from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
+from detkit.cli.inputs import DetectionsPath, TruthPath
 from detkit.cli.model_options import is_model
 from detkit.cli.options import Option
 from detkit.cli.outputs import Output, with_images
 from detkit.cli.reports import Reporting
+from detkit.cli.scoring import Scoring
 from detkit.evaluation.operating_points import USUAL_SCORE
 from detkit.formats.sidecars.slices import read_slices
 from detkit.report.evaluation import of_result
@@ -65,9 +66,12 @@ def run(
             result, scoring.iou, USUAL_SCORE if cuts is None else cuts, parts, spread
         )
         if lrp:
-            from detkit.report.lrp import with_lrp
+            from detkit.analysis.lrp import lrp as optimal_lrp
+            from detkit.report.lrp import of_lrp
 
-            document = with_lrp(document, result, scoring.iou)
+            own = of_lrp(optimal_lrp(result, scoring.iou))
+            # Apart from the metrics, which a gate wants high.
+            document = document.extended(own.blocks, lrp=own.data)
     failures = gates.failures(demands, document.data)
     if reporting.report:
         from detkit.report.page import Model

@@ -6,10 +6,11 @@ from detkit._core.arrays import as_fraction
 from detkit._core.errors import option
 from detkit.analysis.label_issues import label_issues
 from detkit.cli.console import step
-from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
+from detkit.cli.inputs import DetectionsPath, TruthPath
 from detkit.cli.options import Option
-from detkit.cli.outputs import Output, with_images
-from detkit.report.decisions import MOST_LISTED
+from detkit.cli.outputs import Output
+from detkit.cli.scoring import Scoring
+from detkit.report.documents import MOST_LISTED
 from detkit.report.label_issues import of_label_issues
 
 
@@ -34,9 +35,7 @@ def run(
     """
     if min_suspicion is not None:
         as_fraction(min_suspicion, option("min_suspicion"))
-    output.check([truth, detections, *scoring.files])
-    result = scoring.result(scoring.truth(truth), detections)
-    output.check(with_images([*scoring.files, *result.inputs]))
+    result = scoring.result_for(output, truth, detections)
     with step("Checking the labels"):
         issues = label_issues(result, scoring.iou, min_suspicion=min_suspicion)
     output.finish(of_label_issues(issues, top))

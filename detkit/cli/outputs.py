@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from detkit._core.files import check_output
+from detkit._core.files import check_output, check_suffix
 from detkit.cli.console import Json, finish
 from detkit.cli.options import Option
 from detkit.formats.sidecars.photos import images_in
-from detkit.report.documents import Document, as_text, check_export_name, save
+from detkit.report.documents import FORMATS_BY_SUFFIX, Document, as_text, save
 
 Report = Annotated[Path | None, Option(help="Write a self-contained page to this .html file.")]
 
@@ -32,7 +32,7 @@ class Output:
     def check(self, inputs: Iterable[Path]) -> None:
         """Call it before any work is done, and again once it is known which files were read."""
         if self.output:
-            check_export_name(self.output)
+            check_suffix(self.output, FORMATS_BY_SUFFIX)
             check_output(self.output, inputs)
 
     def finish(self, document: Document, failures: Sequence[str] | None = None) -> None:

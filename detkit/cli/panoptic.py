@@ -70,8 +70,7 @@ def _with_interval(document: Document, result: PanopticResult) -> Document:
 
     low, high = panoptic_interval(result)
     line = f"95% interval of PQ: {low:.3f} to {high:.3f}"
-    data = document.data | {"interval": [low, high]}
-    return Document([*document.blocks, line], document.records, data)
+    return document.extended([line], interval=[low, high])
 
 
 def _with_comparison(document: Document, old: PanopticResult, new: PanopticResult) -> Document:
@@ -87,5 +86,4 @@ def _with_comparison(document: Document, old: PanopticResult, new: PanopticResul
         name: getattr(change, name) for name in ("a", "b", "difference", "interval", "verdict")
     }
     notes = [f"The baseline: {each}" for each in old.warnings if each not in new.warnings]
-    data = document.data | {"comparison": comparison, "warnings": new.warnings + notes}
-    return Document([*document.blocks, line], document.records, data)
+    return document.extended([line], comparison=comparison, warnings=new.warnings + notes)

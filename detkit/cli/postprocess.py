@@ -1,52 +1,34 @@
 """`detkit postprocess`."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
-
-import numpy as np
+from typing import Annotated
 
 from detkit._core.arrays import as_fraction
-from detkit._core.errors import InputError, blaming, check_choice, counted
-from detkit._core.files import check_output
-from detkit._core.text import printable, table
+from detkit._core.errors import InputError, blaming
 from detkit.cli import values
 from detkit.cli.console import Json, finish
+from detkit.cli.detections import (
+    ClassMapText,
+    ClassOffset,
+    DetectionsOutput,
+    ModelNames,
+    Normalized,
+    by_model_class,
+    check_detections_output,
+    delivered,
+)
 from detkit.cli.model_options import AgnosticNms, HeadOptions, MaxDetections
-from detkit.cli.options import CLASSES, HEAD, NMS, Argument, Option
+from detkit.cli.options import NMS, Argument, Option
 from detkit.cli.outputs import with_images
 from detkit.cli.tensors import Arrays, TensorReader, files_by_image
-from detkit.formats.coco.writing import as_results
 from detkit.formats.sidecars.names import read_class_names
 from detkit.formats.sidecars.sizes import read_image_sizes
 from detkit.formats.sidecars.thresholds import read_thresholds
-from detkit.formats.write import DETECTION_WRITERS, write_detections
 from detkit.heads import NAMED
 from detkit.postprocessing.decoding.selection import ScoreThreshold
 from detkit.postprocessing.pipeline import DEFAULT_IOU, postprocess
 from detkit.postprocessing.suppression import METHODS
-from detkit.tables import Detections
-from detkit.tables.class_maps import ClassMap, as_table, check_fits, renumber
-from detkit.tables.class_names import names_of
-from detkit.tables.ids import Id
-from detkit.tables.thresholds import ClassThresholds
-
-PREVIEW_ROWS = 20
-DetectionsOutput = Annotated[
-    Path | None,
-    Option("--output", "-o", help="Write to this .json (COCO results), .csv or .parquet file."),
-]
-ClassOffset = Annotated[int | None, Option(help="Added to the model's classes.", heading=CLASSES)]
-ClassMapText = Annotated[str | None, Option(help=values.CLASS_MAP_HELP, heading=CLASSES)]
-ModelNames = Annotated[
-    Path | None,
-    Option(
-        help="The model's class names: a data.yaml, or a file with one a line.", heading=CLASSES
-    ),
-]
-Normalized = Annotated[
-    bool, Option("--normalized", help="The model's boxes are fractions of its input.", heading=HEAD)
-]
+from detkit.tables.class_maps import check_fits, renumber
 
 
 def run(
@@ -97,8 +79,7 @@ def run(
     files, reading = files_by_image(outputs), TensorReader(options, arrays)
     if output:
         inputs = [*files.values(), *options.anchor_files, image_sizes, thresholds, names]
-        check_output(output, with_images(inputs))
-        check_choice(f"the suffix of {output}", output.suffix.lower(), DETECTION_WRITERS)
+        check_detections_output(output, with_images(inputs))
     description = reading.describe(head, normalized)
     stems = [path.stem for path in files.values()]
     resizes = reading.resizes(
@@ -141,47 +122,3 @@ def run(
     stems_by_id = {key: path.stem for key, path in files.items()}
     data, text = delivered(found, len(files), output, stems_by_id, as_json)
     finish(data | {"warnings": warnings + data["warnings"]}, text, as_json)
-
-
-def delivered(
-    found: Detections, images: int, output: Path | None, file_names: dict[Id, str], as_json: bool
-) -> tuple[dict[str, Any], str]:
-    """Write the detections, if there is an output. Gives what to print, as JSON and as text."""
-    data: dict[str, Any] = {"images": images, "count": len(found), "warnings": []}
-    text = f"{counted(len(found), 'detection')} in {counted(images, 'image')}"
-    if output:
-        data["warnings"] = write_detections(found, output, file_names=file_names)
-        return data | {"output": str(output)}, f"{text}, written to {printable(str(output))}"
-    data["detections"] = as_results(found) if as_json else None
-    return data, f"{_preview(found)}\n{text}. Write them all to a file with -o."
-
-
-def by_model_class(
-    given: ClassThresholds,
-    own: range | None,
-    offset: int | None,
-    class_map: ClassMap | None,
-    names: Mapping[Any, str] | None,
-) -> ClassThresholds:
-    """The file's classes are those of the output: renumbered, or named."""
-    if names:
-        labels: Mapping[Id, Id] = names
-    elif class_map:
-        pairs = as_table(class_map).items()
-        labels = {key - (offset or 0): label for key, label in pairs if isinstance(key, int)}
-    elif offset is not None:
-        labels = {key - offset: key for key in given if isinstance(key, int)}
-    else:
-        return given
-    numbers = own or range(max([0, *map(int, labels)]) + 1)
-    values = given.in_order_of([labels.get(each, "") for each in numbers])
-    return ClassThresholds(dict(zip(numbers, values, strict=True)), given.overall)
-
-
-def _preview(found: Detections) -> str:
-    first = found[:PREVIEW_ROWS]
-    names = names_of(first.classes, first.class_names or {})
-    classes = np.array([names[key] for key in first.classes.tolist()], str)
-    columns = first.image_ids.astype(str), classes, first.scores, *first.xyxy.T
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    return table(["image", "class", "score", "x1", "y1", "x2", "y2"], rows)

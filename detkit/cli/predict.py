@@ -3,27 +3,26 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from detkit._core.errors import InputError, blaming, check_choice, counted
-from detkit._core.files import check_output
+from detkit._core.errors import InputError, blaming, counted
 from detkit.cli import gates, models, values
 from detkit.cli.console import Json, finish, note
-from detkit.cli.model_options import ModelOptions, NmsOptions
-from detkit.cli.options import Argument, Option
-from detkit.cli.postprocess import (
+from detkit.cli.detections import (
     ClassMapText,
     ClassOffset,
     DetectionsOutput,
     ModelNames,
     Normalized,
     by_model_class,
+    check_detections_output,
     delivered,
 )
+from detkit.cli.model_options import ModelOptions, NmsOptions
+from detkit.cli.options import Argument, Option
 from detkit.formats.read import read_detections
 from detkit.formats.sidecars.names import read_class_names
 from detkit.formats.sidecars.photos import photos_by_image, relative_names
 from detkit.formats.sidecars.thresholds import read_thresholds
-from detkit.formats.write import DETECTION_WRITERS, check_writer, write_detections
-from detkit.models.pipeline import Pipeline
+from detkit.formats.write import write_detections
 from detkit.models.prediction import PredictionRun
 from detkit.tables import Detections
 from detkit.tables.class_maps import ClassMap, check_fits
@@ -58,9 +57,7 @@ def run(
     files = photos_by_image(images)
     if output:
         inputs = [model, *files.values(), *options.anchor_files, names, thresholds]
-        check_output(output, filter(None, inputs))
-        check_choice(f"the suffix of {output}", output.suffix.lower(), DETECTION_WRITERS)
-        check_writer(output)
+        check_detections_output(output, filter(None, inputs))
     if thresholds and nms.min_score is not None:
         raise InputError("give --min-score or --thresholds, but not both")
     given = options.for_detector(normalized) | nms.for_nms()
@@ -86,7 +83,8 @@ def run(
             _rescue(predictions, output, file_names)
             raise
     unreadable = list(predictions.unreadable.values())
-    finish(data | _about(pipeline, predictions) | {"unreadable": unreadable}, text, as_json)
+    data |= {"recipe": pipeline.description, "seconds_per_image": predictions.times}
+    finish(data | {"unreadable": unreadable}, text, as_json)
     for line in unreadable:
         note(line)
     if unreadable:
@@ -99,10 +97,6 @@ def _renumbered(found: Detections, offset: int | None, class_map: ClassMap | Non
     if offset is None and class_map is None:
         return found
     return read_detections(found, class_offset=offset, class_map=class_map)
-
-
-def _about(pipeline: Pipeline, predictions: PredictionRun) -> dict[str, Any]:
-    return {"recipe": pipeline.description, "seconds_per_image": predictions.times}
 
 
 def _rescue(predictions: PredictionRun, output: Path | None, file_names: dict[Any, str]) -> None:

@@ -5,14 +5,13 @@ from typing import Annotated, Any
 
 from detkit import plots
 from detkit._core.errors import InputError, blaming
-from detkit._core.files import check_output
 from detkit._core.text import table
 from detkit.classification.roc import Roc, roc
 from detkit.cli import gates, values
 from detkit.cli.console import Json, finish, step
 from detkit.cli.options import Argument, Option
 from detkit.formats.sidecars.scores import read_samples
-from detkit.plots.figures import check_picture_name, new_figure, save_figure
+from detkit.plots.figures import check_plot, new_figure, save_figure
 
 COUNT_HEADINGS = {
     "tp": "TP",
@@ -73,8 +72,7 @@ def run(
     """
     demands = gates.parse(fail_under)
     if plot:
-        check_picture_name(plot)
-        check_output(plot, [*files, *(test or ())])
+        check_plot(plot, [*files, *(test or ())])
 
     def curve_of(paths: list[Path]) -> Roc:
         with step(f"Reading {paths[0]}"):

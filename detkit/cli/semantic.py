@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from detkit import plots
 from detkit._core.errors import InputError, counted
-from detkit._core.files import check_output
 from detkit._core.text import table
 from detkit.classification.folders import LabelMapResult, evaluate_label_maps
 from detkit.classification.matrix import MAX_CLASSES
@@ -16,7 +15,7 @@ from detkit.cli.options import Argument, Option
 from detkit.formats.label_maps.color_tables import as_color_table
 from detkit.formats.label_maps.images import files_by_stem
 from detkit.formats.sidecars.names import read_class_names
-from detkit.plots.figures import check_picture_name, new_figure, save_figure
+from detkit.plots.figures import check_plot, new_figure, save_figure
 
 VOC_NAMES = (
     "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse "
@@ -79,11 +78,10 @@ def run(
     """
     demands = gates.parse(fail_under)
     if plot:
-        check_picture_name(plot)
         inputs = [Path(each) for each in (names, colors) if each]
         for folder, suffix in ((truth, truth_suffix), (predicted, predicted_suffix)):
             inputs += [folder / name for name in files_by_stem(folder, suffix).values()]
-        check_output(plot, inputs)
+        check_plot(plot, inputs)
         if plot.resolve().parent in (truth.resolve(), predicted.resolve()):
             raise InputError(f"{plot}: write the plot outside the folders of label maps")
     color_table = as_color_table(colors)

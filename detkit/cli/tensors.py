@@ -13,7 +13,7 @@ from detkit.cli.model_options import HeadOptions
 from detkit.cli.options import HEAD, Option
 from detkit.formats.parsing.arrays import read_arrays
 from detkit.heads import Detr, Head, RtDetr, named
-from detkit.models.recipes import family_of
+from detkit.models.families import family_of
 from detkit.postprocessing.batch import BatchSizeError, first_decoder
 from detkit.postprocessing.resize import Resize
 from detkit.tables import Detections

@@ -4,10 +4,11 @@ from typing import Annotated
 
 from detkit._core.errors import InputError
 from detkit.analysis.thresholds import DEFAULT_CONFIDENCE, choose_thresholds
-from detkit.cli.inputs import DetectionsPath, Scoring, TruthPath
+from detkit.cli.inputs import DetectionsPath, TruthPath
 from detkit.cli.options import Option
-from detkit.cli.outputs import Output, with_images
-from detkit.report.decisions import of_thresholds
+from detkit.cli.outputs import Output
+from detkit.cli.scoring import Scoring
+from detkit.report.thresholds import of_thresholds
 
 
 def run(
@@ -40,9 +41,7 @@ def run(
       detkit postprocess outputs/ --head yolov8 --thresholds cuts.csv
     """
     level = _confidence(confidence)
-    output.check([truth, detections, *scoring.files])
-    result = scoring.result(scoring.truth(truth), detections)
-    output.check(with_images([*scoring.files, *result.inputs]))
+    result = scoring.result_for(output, truth, detections)
     thresholds = choose_thresholds(
         result,
         min_precision=min_precision,

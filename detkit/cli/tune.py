@@ -16,16 +16,17 @@ from detkit.analysis.tuning import (
 )
 from detkit.cli import values
 from detkit.cli.console import step
-from detkit.cli.inputs import Seed, Sources, TruthPath
+from detkit.cli.inputs import Seed, TruthPath
 from detkit.cli.model_options import AgnosticNms, HeadOptions, MaxDetections, is_model, stated
 from detkit.cli.models import load
 from detkit.cli.options import NMS, Argument, Option
 from detkit.cli.outputs import Output, with_images
+from detkit.cli.scoring import Sources
 from detkit.cli.tensors import Arrays, TensorReader, files_by_image
 from detkit.formats.sidecars.image_lists import listed_ids
 from detkit.formats.sidecars.names import read_class_names
 from detkit.postprocessing.pipeline import DEFAULT_IOU, decode
-from detkit.report.decisions import of_tuning
+from detkit.report.tuning import of_tuning
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_maps import renumber
 from detkit.tables.detections import DecodedDetections

@@ -122,7 +122,7 @@ def _packed(outcomes: Array) -> Array:
 
 
 def summary_lines(arrays: dict[str, Any], params: Params) -> list[tuple[str, float]]:
-    """Each line of pycocotools' summary, and its figure."""
+    """Each line of pycocotools' summary, and its metric."""
     caps, is_pose = list(params.maxDets), params.iouType == "keypoints"
     sizes = ["medium", "large"] if is_pose else ["small", "medium", "large"]
     usual = 20 if is_pose else 100

@@ -305,7 +305,8 @@ OWN_HOOKS = {name: vars(COCOeval)[name] for name in HOOKS}
 
 
 def _same_settings(params: Params, done: Params) -> bool:
-    names = ["imgIds", "areaRng", "iouThrs", "maxDets", "useCats", *["catIds"] * bool(done.useCats)]
+    names = ["imgIds", "areaRng", "iouThrs", "maxDets", "useCats"]
+    names += ["catIds"] if done.useCats else []
     return all(np.array_equal(getattr(params, name), getattr(done, name)) for name in names)
 
 

@@ -78,20 +78,20 @@ def frozen(coco: Any, params: Params) -> Any:
 
 
 def is_ignored(record: Record, iou_type: str) -> bool:
-    """pycocotools overwrites a record's own `ignore`, and published figures depend on that."""
-    if iou_type == "keypoints" and not record.get("num_keypoints", _is_labelled(record)):
+    """pycocotools overwrites a record's own `ignore`, and published metrics depend on that."""
+    if iou_type == "keypoints" and not record.get("num_keypoints", _is_labeled(record)):
         return True
     return bool(record.get("iscrowd"))
 
 
-def _is_labelled(record: Record) -> bool:
+def _is_labeled(record: Record) -> bool:
     return any(visibility > 0 for visibility in record.get("keypoints", ())[2::3])
 
 
 def has_hidden_keypoints(coco: Any, params: Params) -> bool:
-    """Tables ignore a person with no labelled keypoint; pycocotools goes by `num_keypoints`."""
+    """Tables ignore a person with no labeled keypoint; pycocotools goes by `num_keypoints`."""
     return params.iouType == "keypoints" and not all(
-        _is_labelled(each) or is_ignored(each, "keypoints") for each in records_of(coco, params)
+        _is_labeled(each) or is_ignored(each, "keypoints") for each in records_of(coco, params)
     )
 
 

@@ -40,8 +40,9 @@ class Matches:
         counts = [np.bincount(self.truth_classes, each, classes) for each in self.truth_counted]
         return np.array(counts, int)
 
-    def within_cap(self, cap: int) -> Array:
-        """Which ranked detections it lets count."""
+    def within_cap(self, cap: int | None = None) -> Array:
+        """Which ranked detections it lets count; by default the protocol's largest cap."""
+        cap = self.protocol.caps[-1] if cap is None else cap
         return self.ranking.ranks < min(cap, 2**31 - 1)
 
     def without_sizes(self) -> "Matches":

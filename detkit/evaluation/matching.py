@@ -14,8 +14,8 @@ from detkit.evaluation.join import THREADS_FROM, Join
 from detkit.evaluation.match_problem import MatchProblem, match_problem
 from detkit.evaluation.matches import Matches
 from detkit.evaluation.protocols import Protocol
-from detkit.evaluation.ranking import Ranking, rank_table
-from detkit.evaluation.similarities import HIGHEST_THRESHOLD
+from detkit.evaluation.ranking import Ranking, rank, rank_table
+from detkit.evaluation.similarities import HIGHEST_THRESHOLD, Pairs
 
 
 def match_tables(joined: Join, protocol: Protocol) -> Matches:
@@ -85,6 +85,16 @@ def match(
         partners[matchable] = first_partners[:, 0]
     objects = problem.truth.images, problem.truth.classes, counted
     return Matches(protocol, ranked, true_bits, ignored_bits, *objects), partners
+
+
+def one_to_one(joined: Join, pairs: Pairs, scores: Array, free: Array, protocol: Protocol) -> Pairs:
+    """The pairs that match, by these scores and with the objects that are `free`."""
+    ranking = rank(joined.found, scores, len(joined.classes), protocol)
+    areas = np.zeros(len(scores)), np.zeros(len(free))  # no range of sizes is scored
+    problem = MatchProblem(pairs, *areas, joined.truth, free, np.zeros_like(free))
+    partners = np.full(len(scores), -1, np.int32)
+    partners[ranking.rows] = match(problem, ranking, protocol, with_partners=True)[1]
+    return pairs.take(partners.take(pairs.found_rows) == pairs.truth_rows)
 
 
 def match_matrix(

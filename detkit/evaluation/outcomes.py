@@ -11,11 +11,9 @@ from detkit._core.errors import InputError
 from detkit._core.threads import both
 from detkit._kernels.matching import closest_objects
 from detkit.evaluation.join import THREADS_FROM, Join
-from detkit.evaluation.match_problem import MatchProblem
 from detkit.evaluation.match_state import MatchState
-from detkit.evaluation.matching import match
+from detkit.evaluation.matching import one_to_one
 from detkit.evaluation.protocols import Protocol, as_match_threshold
-from detkit.evaluation.ranking import rank
 from detkit.evaluation.similarities import HIGHEST_THRESHOLD, Pairs, similarities_of
 
 KINDS = ("class", "localisation", "both", "duplicate", "background")
@@ -160,9 +158,4 @@ def mix_ups(
     pairs, has_pair = other_class_pairs(joined, protocol, pairs), np.zeros(len(is_false), bool)
     has_pair[pairs.found_rows] = True
     rest = joined.across_classes(is_missed, has_pair)
-    ranking = rank(rest.found, joined.found_table.scores, 1, protocol)
-    areas = np.zeros(len(is_false)), np.zeros(len(is_missed))  # no range of sizes is scored
-    problem = MatchProblem(pairs, *areas, rest.truth, is_missed, np.zeros_like(is_missed))
-    partners = np.full(len(is_false), -1, np.int32)
-    partners[ranking.rows] = match(problem, ranking, protocol, with_partners=True)[1]
-    return pairs.take(partners.take(pairs.found_rows) == pairs.truth_rows)
+    return one_to_one(rest, pairs, joined.found_table.scores, is_missed, protocol)

@@ -1,7 +1,6 @@
 """What an evaluation found, and the questions that can be asked of it."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +23,7 @@ from detkit.evaluation.match_state import MatchState
 from detkit.evaluation.operating_points import OperatingPoint, ScoreThresholds, passing
 from detkit.evaluation.rows import counts_per_size, rows_of
 from detkit.tables import Detections, GroundTruth
+from detkit.tables.class_names import distinct_names
 from detkit.tables.ids import Id, find_ids
 from detkit.tables.image_names import as_truth_ids
 
@@ -145,13 +145,11 @@ class Result(Shown):
         names = [name for name in self.metrics if name != "AP_uncapped"]
         values = {name: self.metrics[name] for name in names}
         wanted = [per_class] if isinstance(per_class, str) else per_class or []
-        uses = Counter(self.class_names.values())
+        labels = distinct_names(self.class_names)
         for metric in names if wanted is True else wanted:
             check_choice("per_class", metric, names)
             for key, own in self.per_class.items():
-                name = self.class_names[key]
-                label = name if uses[name] == 1 else f"{name}_{key}"
-                values[f"{metric}/{label}"] = own[metric]
+                values[f"{metric}/{labels[key]}"] = own[metric]
         return {prefix + key: float(each) for key, each in values.items() if not math.isnan(each)}
 
     @cached_property

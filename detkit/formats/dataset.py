@@ -13,7 +13,7 @@ from detkit.geometry.boxes import box_areas
 from detkit.tables import GroundTruth
 from detkit.tables.class_names import names_of
 from detkit.tables.ids import common_spelling, find_ids
-from detkit.tables.image_names import stem_of
+from detkit.tables.image_names import names_or_ids, stem_of
 
 UNSAFE = re.compile(r'^\.|[\x00-\x1f<>:"|?*]')  # in a file's name, on some system
 UPRIGHT = [0, 1, 2, 1, 2, 3, 0, 3]  # a box's corners, from x1, y1, x2, y2
@@ -25,15 +25,12 @@ class Dataset:
         self.losses: list[str] = []
         """Sentences that a writer adds."""
         self.shapes = truth.shapes_of(self.images).tolist()
-        given = [""] * len(self.images) if truth.image_names is None else truth.image_names.tolist()
-        self.file_names = [
-            name or str(key) for key, name in zip(self.images.tolist(), given, strict=True)
-        ]
+        self.file_names = names_or_ids(truth, self.images)
         listed = as_ids(list(truth.class_names or ()), "classes")
-        listed, labelled = common_spelling([listed, truth.classes], "classes")
-        self.classes = np.union1d(listed, labelled)
+        listed, labeled = common_spelling([listed, truth.classes], "classes")
+        self.classes = np.union1d(listed, labeled)
         if is_text(listed):  # a list of names has an order, which a model's numbers may follow
-            self.classes = np.concatenate([listed, np.setdiff1d(labelled, listed)])
+            self.classes = np.concatenate([listed, np.setdiff1d(labeled, listed)])
         self.names = list(names_of(self.classes, truth.class_names or {}).values())
         self.image_of = find_ids(truth.image_ids, self.images, "images")
         self.class_of = find_ids(truth.classes, self.classes, "classes")

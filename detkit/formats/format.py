@@ -12,7 +12,7 @@ from detkit.formats.annotations import Annotations
 from detkit.formats.dataset import Dataset
 from detkit.formats.faults import Faults
 from detkit.formats.parsing.rows import NOT_A_ROW
-from detkit.formats.sidecars.names import Names, find_names
+from detkit.formats.sidecars.names import Names, files_of, find_names
 from detkit.formats.sidecars.sizes import photos_in
 from detkit.formats.sources import Entry
 from detkit.formats.splits import Split
@@ -44,7 +44,7 @@ class Request:
     has_sizes: bool = False
     """Whether the user has given the images' sizes."""
     photos: list[Entry] | None = None
-    unlabelled: list[str] = field(default_factory=list)
+    unlabeled: list[str] = field(default_factory=list)
     """Where the data set lists its images: those that are there, and the names of any that have
     neither a file nor labels."""
     consulted: list[Entry] = field(default_factory=list)
@@ -126,7 +126,7 @@ class Request:
         """Those that the user gave, or else those that the data set declares."""
         if self.names is None:
             self.names = find_names(self.folder, self.root, self.neighbors, looks_up=self.is_truth)
-            self.consulted += [self.names.file] if self.names and self.names.file else []
+            self.consulted += files_of(self.names)
         return self.names
 
     def photos_beside(self, *folders: str) -> list[Entry]:

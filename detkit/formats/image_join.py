@@ -15,7 +15,7 @@ from detkit.geometry.boxes import convert_boxes
 from detkit.geometry.iou import box_iou
 from detkit.tables import GroundTruth
 from detkit.tables.ids import find_ids, plain_id
-from detkit.tables.image_names import as_truth_ids, find_names, stem_of
+from detkit.tables.image_names import as_truth_ids, find_names, places_by_name, stem_of
 
 UPLOAD_PREFIX = re.compile(r"^(?:[0-9a-f]{8}-)+")  # Label Studio puts it before a file's name
 SAMPLE_IMAGES = 50
@@ -117,7 +117,7 @@ def _by_ids(record: Annotations, used: Array, truth: GroundTruth, by: str | None
     ids, listed = record.image_ids[used], truth.listed_images
     if is_text(ids):
         if by == "name":
-            return find_names(ids.tolist(), _truth_names(truth))
+            return places_by_name(ids.tolist(), truth)
         return find_ids(ids if by else as_truth_ids(ids, truth), listed, "image_id")
     by_id = find_ids(ids, listed, "image_id")
     if by == "id" or (by is None and (by_id >= 0).all() and not _has_other_numbers(truth)):

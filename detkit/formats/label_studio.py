@@ -70,7 +70,7 @@ def recognize(request: Request) -> bool:
 
 
 def read(request: Request) -> Annotations:
-    drawing, skipped, unlabelled = Drawing(), [], []
+    drawing, skipped, unlabeled = Drawing(), [], []
     for file in request.files:
         document = parse_json(file.read(), list[dict[str, Any]] | dict[str, Any])
         for index, entry in enumerate(document if isinstance(document, list) else [document]):
@@ -81,7 +81,7 @@ def read(request: Request) -> Annotations:
                 if versions is None:
                     skipped.append(name)
                     continue
-                unlabelled += [] if versions else [name]
+                unlabeled += [] if versions else [name]
                 if any(each != versions[0] for each in versions):
                     raise InputError(
                         f"it has {len(versions)} annotations that differ: mark one as the ground "
@@ -91,7 +91,7 @@ def read(request: Request) -> Annotations:
     record = drawing.finished()
     for names, wording in (
         (skipped, "Left out, as they were skipped"),
-        (unlabelled, "Taken as empty, though never annotated"),
+        (unlabeled, "Taken as empty, though never annotated"),
     ):
         record.warnings += (
             [f"{wording}: {counted(len(names), 'task')} ({a_few(names, 3)})."] if names else []

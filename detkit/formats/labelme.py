@@ -16,7 +16,7 @@ from detkit.formats.faults import Faults, Place
 from detkit.formats.format import TRUTH, Format, Request
 from detkit.formats.parsing.json_documents import as_kind, parse_json
 from detkit.formats.sources import Entry
-from detkit.tables.image_names import stem_of
+from detkit.tables.image_names import file_of, stem_of
 
 REGIONS = (None, "polygon", "oriented_rectangle", "rotation")
 
@@ -56,7 +56,7 @@ def read(request: Request) -> Annotations:
     for image, (file, name) in enumerate(zip(files, request.image_names(), strict=True)):
         with faults.guard(Place(file)):
             page = parse_json(file.read(), LoosePage if faults.reads_on else Page)
-            photo = (page.image_path or "").replace("\\", "/").rpartition("/")[2]
+            photo = file_of(page.image_path or "")
             name = name.removesuffix(file.stem) + photo if stem_of(photo) == file.stem else name
             drawing.add_image(name, *_size(page, file, faults))
             for index, shape in enumerate(page.shapes):

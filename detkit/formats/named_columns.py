@@ -18,7 +18,7 @@ from detkit.geometry.boxes import LARGEST_FRACTION
 from detkit.tables import Detections
 from detkit.tables.class_names import names_of
 from detkit.tables.ids import Id, plain_id
-from detkit.tables.image_names import stem_of
+from detkit.tables.image_names import file_of, stem_of
 
 CLASS_HEADINGS = (
     *("class", "classname", "label", "labelname", "category", "categoryname"),
@@ -199,9 +199,7 @@ def _images(table: Columns, places: Mapping[str, int], keeps_ids: bool) -> Annot
         if name in places
     }
     names = texts.get("file") or texts.get("image id") or texts.get("frame") or []
-    is_photo = all(
-        stem_of(name) != name.replace("\\", "/").rpartition("/")[2] for name in set(names)
-    )
+    is_photo = all(stem_of(name) != file_of(name) for name in set(names))
     names = (
         names
         if "file" not in texts

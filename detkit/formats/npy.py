@@ -7,7 +7,7 @@ from detkit._core.errors import InputError
 from detkit.formats.annotations import Annotations
 from detkit.formats.format import DETECTIONS, Format, Request
 from detkit.formats.parsing.arrays import parse_arrays, read_arrays
-from detkit.formats.sources import DISK
+from detkit.formats.stores import DISK
 from detkit.geometry.ids import number_ids
 
 

@@ -1,7 +1,7 @@
 """Any ground truth, and any detections, to a table."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,12 @@ from detkit.formats.in_memory import registry as in_memory
 from detkit.formats.in_memory.source import ReadOptions
 from detkit.formats.registry import FORMATS, format_names
 from detkit.formats.sidecars import open_images
-from detkit.formats.sidecars.names import as_names_option
+from detkit.formats.sidecars.names import as_names_option, files_of
 from detkit.formats.sidecars.sizes import Sizes
-from detkit.formats.sources import DISK, Entry, entry_of, open_source
+from detkit.formats.sources import Entry, entry_of, open_source
 from detkit.formats.split_files import check_split_was_read
 from detkit.formats.splits import Split
+from detkit.formats.stores import DISK
 from detkit.formats.tabulation import as_listed, to_detections, to_truth
 from detkit.geometry.boxes import BOX_FORMATS
 from detkit.tables import Detections, GroundTruth
@@ -81,7 +82,7 @@ def read_truth(
             says where.
     """
     given, sizes = as_names_option(names), None if image_sizes is None else Sizes.read(image_sizes)
-    consulted = [given.file] if given and given.file else []
+    consulted = files_of(given)
     if sizes is not None and image_sizes is not None:
         consulted += sizes.inputs or [entry_of(image_sizes)]
     options = {
@@ -152,8 +153,7 @@ def read_detections(
         check_choice("join_images", join_images, ("id", "name"))
     given = as_names_option(names)
     options: dict[str, Any] = {"class_field": class_field, "names": given, "truth": truth}
-    options["image_ids"] = image_ids
-    options["consulted"] = [given.file] if given and given.file else []
+    options |= {"image_ids": image_ids, "consulted": files_of(given)}
     with reading(path, DETECTIONS, format, box_format, iou_type, **options) as (record, origin):
         record.normalized = record.normalized if normalized is None else normalized
         record.swap_axes, record.undo = swap_axes, undo
@@ -172,10 +172,7 @@ def read_detections(
         else:
             classes = renumber(classes, class_offset, class_map)
             class_names = as_class_names(listed, classes) or class_names
-    stated = {
-        "class_offset": class_offset,
-        "class_map": class_map,
-    }
+    stated = {"class_offset": class_offset, "class_map": class_map}
     origin = found.origin._replace(
         description=found.origin.description
         + (f", classes {class_offset:+}" if class_offset else ""),
@@ -230,16 +227,10 @@ def reading(
         record.box_format = box_format or record.box_format
         box_format = record.box_format if side == DETECTIONS else ""
         words = filter(None, [own.title, box_format, request.split.description, *request.remarks])
-        read = [
-            *request.files,
-            *request.consulted,
-            *record.photos,
-            *([] if root.is_folder() else [root]),
-        ]
         origin = Origin(
             own.name,
             ", ".join(words),
-            inputs_of(read, root),
+            inputs_of(request, record.photos),
             warnings=tuple(request.warnings),
             has_source_ids=True,
             photos=[each.path for each in record.photos if each.store is DISK],
@@ -252,7 +243,10 @@ def _decode(table: Table, iou_type: str | None) -> None:
         getattr(table, column)
 
 
-def inputs_of(files: list[Entry], root: Entry) -> tuple[Path, ...]:
+def inputs_of(request: Request, photos: Sequence[Entry] = ()) -> tuple[Path, ...]:
+    """All that was read, which no output may replace."""
+    root = request.root
+    files = [*request.files, *request.consulted, *photos, *([] if root.is_folder() else [root])]
     if root.on_disk != Path(root.path):
         files = [root, *(file for file in files if file.store is not root.store)]
     if len(files) <= MOST_NAMED_INPUTS:

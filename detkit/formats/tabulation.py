@@ -16,6 +16,7 @@ from detkit.geometry.coordinates import FRACTIONS, affine_of, move_boxes, parse_
 from detkit.geometry.masks import Masks
 from detkit.geometry.outlines import Outlines
 from detkit.tables import Detections, GroundTruth
+from detkit.tables.base import SHAPES
 from detkit.tables.class_names import folded_name
 from detkit.tables.ids import ClassNames, Id, as_class_names, find_ids
 from detkit.tables.image_names import IMAGE_SUFFIXES, image_keys, stem_of
@@ -93,6 +94,7 @@ def to_detections(
     scores = np.asarray(record.scores)
     scores = scores if scores.dtype.kind == "f" else scores.astype(float)
     _refuse_infinite(record, scores, "score", np.inf)
+    is_rescaled = record.undo or record.normalized  # any areas are of the scale that the boxes had
     found = Detections.unchecked(
         scores=np.ascontiguousarray(scores),
         classes=as_ids(record.classes, "classes"),
@@ -100,7 +102,7 @@ def to_detections(
         class_names=record.class_names,
         origin=_completed(origin, record, "", warnings),
         **_shapes(record, shapes, image_of),
-        **record.columns,
+        **record.columns | ({"areas": None} if is_rescaled else {}),
     )
     return found if is_stray is None else found[~is_stray]
 
@@ -177,9 +179,7 @@ def _refuse_repeats(file_names: list[str]) -> None:
 def _shapes(record: Annotations, shapes: Array, image_of: Array) -> dict[str, Any]:
     """The boxes and the other shapes, in pixels."""
     columns: dict[str, Any] = {
-        name: column
-        for name in ("masks", "outlines", "keypoints", "polygons")
-        if (column := getattr(record, name)) is not None
+        name: column for name in SHAPES if (column := getattr(record, name)) is not None
     }
     boxes = None if record.boxes is None else _as_boxes(record.boxes)
     if boxes is not None:

@@ -12,7 +12,7 @@ from detkit.formats.annotations import Annotations
 from detkit.formats.format import DETECTIONS
 from detkit.formats.read import read_detections, read_truth, reading
 from detkit.formats.registry import format_names
-from detkit.formats.sidecars.names import as_names_option
+from detkit.formats.sidecars.names import as_names_option, files_of
 from detkit.formats.sidecars.sizes import Sizes
 from detkit.formats.tabulation import to_truth
 from detkit.geometry.ids import number_ids
@@ -104,7 +104,7 @@ def _read_results(path: PathLike, image_sizes: PathLike | None, given: dict[str,
         given.get("iou_type"),
         class_field=given.get("class_field"),
         names=names,
-        consulted=[names.file] if names and names.file else [],
+        consulted=files_of(names),
     ) as (record, _):
         listing = Annotations(
             [],

@@ -6,7 +6,14 @@ from pathlib import Path
 from detkit._core.advice import by_interface
 from detkit._core.collector import paused_collector
 from detkit._core.errors import InputError, a_few, blaming, check_choice, option
-from detkit._core.files import PathLike, atomic_write, check_output, is_input, write_folder
+from detkit._core.files import (
+    PathLike,
+    atomic_write,
+    check_output,
+    check_suffix,
+    is_input,
+    write_folder,
+)
 from detkit.formats.dataset import FEATURES, Dataset
 from detkit.formats.registry import FORMATS
 from detkit.tables import Detections, GroundTruth
@@ -137,4 +144,4 @@ def check_writer(path: Path) -> None:
 def check_detections_name(path: Path) -> None:
     """The suffix of another format would mislead whatever reads the file."""
     if any(path.suffix.lower() in each.suffixes for each in FORMATS.values()):
-        check_choice(f"the suffix of {path}", path.suffix.lower(), DETECTION_WRITERS)
+        check_suffix(path, DETECTION_WRITERS)

@@ -35,8 +35,8 @@ def convert_boxes(boxes: ArrayLike, source: str, target: str) -> Array:
     return converted
 
 
-def as_corners(boxes: ArrayLike, box_format: str, name: str = "boxes") -> Array:
-    given = as_boxes(boxes, name)
+def as_corners(boxes: ArrayLike, box_format: str) -> Array:
+    given = as_boxes(boxes)
     return given if box_format == "xyxy" else convert_boxes(given, box_format, "xyxy")
 
 

@@ -33,10 +33,9 @@ class Masks:
     @classmethod
     def from_edges(cls, edges: Sequence[Array], shapes: ArrayLike) -> Self:
         """From each mask's flat starts and stops, and one shape or one for each."""
-        ends = np.cumsum([0, *(len(each) // 2 for each in edges)], dtype=np.int64)
         spans = np.concatenate([np.empty(0, np.int32), *edges], dtype=np.int32).reshape(-1, 2)
         sizes = np.broadcast_to(np.array(shapes, np.int64).reshape(-1, 2), (len(edges), 2))
-        return cls(spans, np.column_stack([ends[:-1], ends[1:]]), sizes.copy())
+        return cls._of(Ragged.of_lengths(spans, [len(each) // 2 for each in edges]), sizes.copy())
 
     @classmethod
     def from_arrays(cls, masks: Iterable[ArrayLike]) -> "Masks":

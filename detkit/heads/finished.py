@@ -107,12 +107,12 @@ class Finished(OptionalNms, PackingHead):
             places = _roles(tuple(outputs), tuple(array.shape for array in arrays))
         boxes = arrays[places["boxes"]] if "scores" in places else None
         if boxes is None or boxes.ndim not in (2, 3) or boxes.shape[-1] != 4:
-            raise _misfit(outputs)
+            raise _layout_error(outputs)
         count = arrays[places["count"]] if "count" in places else None
         return boxes, arrays[places["classes"]], arrays[places["scores"]], count
 
 
-def _misfit(outputs: Mapping[str, Array]) -> InputError:
+def _layout_error(outputs: Mapping[str, Array]) -> InputError:
     return InputError(
         f"this head takes {LAYOUT}; got {shapes_of(list(outputs.values()))}. One table of rows "
         "needs the head 'end2end', and a score for each class the head 'yolo-nas'"
@@ -155,7 +155,7 @@ def _as_column(values: Array, batch: int, length: int, outputs: Mapping[str, Arr
     if values.shape not in ((batch, length), (batch, length, 1)) and not (
         batch == 1 and values.shape in ((length,), (length, 1))
     ):
-        raise _misfit(outputs)
+        raise _layout_error(outputs)
     return values.reshape(batch, length)
 
 

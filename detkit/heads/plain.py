@@ -31,19 +31,19 @@ class BoxesAndScores(Head):
     def levels(self, outputs: Sequence[Array], input_shape: Shape | None) -> list[Level]:
         parts = [with_batch(output, 3, LAYOUT) for output in outputs]
         parts.sort(key=lambda part: part.shape[2] != 4)
-        misfit = InputError(
+        layout_error = InputError(
             f"this head takes {LAYOUT}; got {shapes_of(outputs)}. An export with NMS needs the "
             "head 'finished' or 'yolov7-nms'"
         )
         if len(parts) != 2 or parts[0].shape[2] != 4:
-            raise misfit
+            raise layout_error
         boxes, scores = parts
         is_last = self.channels_last
         if is_last is None:
             is_last = scores.shape[1] == boxes.shape[1]
         scores = scores if is_last else scores.swapaxes(1, 2)
         if scores.shape[1] != boxes.shape[1]:
-            raise misfit
+            raise layout_error
         scale = known(input_shape, "the boxes are normalized")[::-1] if self.normalized else 1
         level = Level(
             boxes=boxes,

@@ -18,9 +18,10 @@ from detkit.formats.read import read_detections
 from detkit.formats.sidecars.photos import photos_by_image, pixels_of, read_photo
 from detkit.heads import NAMED, Head, named
 from detkit.models import loading, scoring
+from detkit.models.families import check_one_family, family_of
 from detkit.models.pipeline import Pipeline, takes_nms
 from detkit.models.prediction import PredictionRun
-from detkit.models.recipes import Recipe, check_one_family, family_of
+from detkit.models.recipes import Recipe
 from detkit.models.runtimes import open_model
 from detkit.postprocessing.pipeline import postprocess
 from detkit.tables import Detections, GroundTruth
@@ -160,7 +161,7 @@ class Detector:
         return f"<Detector {self}>"
 
     def __str__(self) -> str:
-        return self._pipeline._replace(file=self._file, metadata=self._metadata).description
+        return pipeline_of(self).description
 
     def __call__(self, image: ArrayLike | PathLike, **options: Any) -> Detections:
         """Detections in the image's own pixels, best score first.

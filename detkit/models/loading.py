@@ -11,7 +11,8 @@ from detkit.heads import NAMED, Head
 from detkit.heads.base import shapes_of
 from detkit.models import tflite_metadata, ultralytics_metadata
 from detkit.models.declared import Declared
-from detkit.models.recipes import NORMALIZATIONS, TFLITE, Recipe, family_of
+from detkit.models.families import TFLITE, family_of
+from detkit.models.recipes import NORMALIZATIONS, Recipe
 from detkit.models.runtimes import LiteRt, Runtime
 
 

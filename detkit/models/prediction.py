@@ -1,25 +1,19 @@
 """Run a model over many files, with flat memory and every core at work."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from time import perf_counter
-from typing import Any, TypeVar
 
 from detkit._core.arrays import Array
 from detkit._core.errors import InputError, blaming, counted
 from detkit._core.text import duration
-from detkit._core.threads import get_num_threads
+from detkit._core.threads import Progress, ahead, get_num_threads
 from detkit.formats.sidecars.photos import read_photo
 from detkit.models.pipeline import STEPS, Pipeline, Prepared, Stopwatch
 from detkit.models.runtimes import Runtime
 from detkit.tables import Detections
 from detkit.tables.ids import Id
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
-Progress = Callable[[Sequence[Any]], Iterable[Any]]
 
 
 class _Job:
@@ -120,20 +114,3 @@ class PredictionRun:
             f"{counted(len(self.files), 'image')} at {duration(times['all'])} each. Side by side "
             f"on threads, an image took: {steps}"
         )
-
-
-def ahead(
-    function: Callable[[Item], Outcome], items: Iterable[Item], workers: int
-) -> Iterator[Outcome]:
-    """`map` on threads, which stay a few items ahead of the caller."""
-    pending: deque[Future[Outcome]] = deque()
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="detkit-images")
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -21,6 +21,7 @@ from detkit.models.recipe_check import check_recipe, first_sample
 from detkit.tables import Detections, GroundTruth
 from detkit.tables.class_maps import NAMED_MAPS
 from detkit.tables.ids import Id
+from detkit.tables.image_names import names_or_ids
 
 WithClasses: TypeAlias = Callable[[Detections, str | None], Detections]
 """Gives the model's classes the truth's numbers, by this map unless the user has stated one."""
@@ -99,9 +100,7 @@ def photos_of(truth: GroundTruth, folder: Path | None) -> dict[Id, Path]:
     if folder is None and not truth.origin.photos:
         raise InputError(f"a model needs the images: give {option('photos')}, their folder")
     ids = truth.listed_images
-    given = truth.file_names_of(ids)
-    listed = [""] * len(ids) if given is None else given.tolist()
-    names = {key: name or str(key) for key, name in zip(ids.tolist(), listed, strict=True)}
+    names = dict(zip(ids.tolist(), names_or_ids(truth, ids), strict=True))
     files = find_photos(folder or list(map(Path, truth.origin.photos)), names)
     if lacking := [name for key, name in names.items() if key not in files]:
         raise InputError(

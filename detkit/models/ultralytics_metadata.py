@@ -12,13 +12,13 @@ import numpy as np
 from detkit._core.arrays import Array, Shape, as_shape
 from detkit._core.errors import InputError
 from detkit.geometry.boxes import LARGEST_FRACTION
+from detkit.heads.exported import FINISHED_WIDTH
 from detkit.models.declared import Declared, check_metadata_size, packed_text
 from detkit.models.runtimes import LiteRt, Onnx, Runtime
 
 LITERALS = ("names", "imgsz", "kpt_shape", "args", "end2end")
 TASKS = ("detect", "segment", "pose", "obb")
 USUAL_MASKS = 32
-FINISHED_WIDTH = 6  # corners, a score and a class
 USUAL_SHAPE = (640, 640)
 
 

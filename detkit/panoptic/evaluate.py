@@ -1,13 +1,12 @@
 """Panoptic quality of a whole data set."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from detkit._core.errors import InputError, a_few, blaming, counted, warn
 from detkit._core.files import PathLike
-from detkit._core.threads import thread_map
+from detkit._core.threads import Progress, thread_map
 from detkit.formats.label_maps.panoptic import (
     PanopticFile,
     read_panoptic,
@@ -22,7 +21,6 @@ from detkit.panoptic.result import PanopticResult, result_of
 from detkit.tables.ids import Id
 
 IMAGES_AT_ONCE = 128  # a step of the progress bar
-Progress = Callable[[Sequence[Any]], Iterable[Any]]
 
 
 def evaluate_panoptic(

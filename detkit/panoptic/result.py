@@ -12,6 +12,7 @@ from detkit._core.shown import Shown
 from detkit._kernels.segments import FN, FP, IOU, TP
 from detkit.panoptic.classes import Classes
 from detkit.panoptic.matching import ImageSums, fault_warnings
+from detkit.tables.class_names import distinct_names
 from detkit.tables.ids import Id
 
 QUALITIES = "PQ", "SQ", "RQ"
@@ -60,9 +61,8 @@ class PanopticResult(Shown):
         Returns:
             The metrics by name.
         """
-        values, names = dict(self.metrics), list(self.class_names.values())
-        for key, name in self.class_names.items() if per_class else ():
-            label = name if names.count(name) == 1 else f"{name}_{key}"
+        values = dict(self.metrics)
+        for key, label in distinct_names(self.class_names).items() if per_class else ():
             values |= {f"{each}/{label}": self.per_class[key][each] for each in QUALITIES}
         return {prefix + key: value for key, value in values.items() if not math.isnan(value)}
 

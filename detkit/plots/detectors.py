@@ -122,17 +122,14 @@ def _curves(
     x: Array,
     y_of: Callable[[Curve], Array],
 ) -> "Axes":
-    ax, matches, outcomes = (
-        axes(ax, 6, 4.4),
-        state_of(result).matches,
-        state_of(result).outcomes(iou_threshold),
-    )
+    ax, state = axes(ax, 6, 4.4), state_of(result)
+    matches, outcomes = state.matches, state.outcomes(iou_threshold)
     shown = np.flatnonzero(matches.object_counts[0]).tolist()
     if shown:
         ax.plot(x, y_of(pooled), color="black", linewidth=2, zorder=3, label="all pooled")
     if classes is not None:
         classes = [classes] if isinstance(classes, str | int) else classes
-        shown = [index for index in map(state_of(result).class_index, classes) if index in shown]
+        shown = [index for index in map(state.class_index, classes) if index in shown]
     lines = [y_of(matches.curve(outcomes, index)) for index in shown]
     if len(lines) <= MOST_LINES:
         for index, line in zip(shown, lines, strict=True):

@@ -1,10 +1,10 @@
 """Make and save Matplotlib figures without touching pyplot's global state."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from detkit._core.errors import check_choice
-from detkit._core.files import atomic_write
+from detkit._core.files import atomic_write, check_output, check_suffix
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,11 +18,13 @@ def new_figure(width: float, height: float) -> "Figure":
     return Figure(figsize=(width, height), dpi=130, layout="constrained")
 
 
-def check_picture_name(path: Path) -> None:
-    check_choice(f"the suffix of {path}", path.suffix.lower(), PICTURE_SUFFIXES)
+def check_plot(path: Path, inputs: Iterable[Path]) -> None:
+    """Before any work is done."""
+    check_suffix(path, PICTURE_SUFFIXES)
+    check_output(path, inputs)
 
 
 def save_figure(figure: "Figure", path: Path) -> None:
-    check_picture_name(path)
+    check_suffix(path, PICTURE_SUFFIXES)
     with atomic_write(path) as file:
         figure.savefig(file, format=path.suffix.lower()[1:])

@@ -93,6 +93,8 @@ class Batch:
     def relabeled(
         self, found: Detections, class_map: ClassMap | None, class_names: ClassNames | None
     ) -> Detections:
+        if class_map is None and class_names is None:
+            return found
         own = self.decoders[0].classes if self.decoders else None
         classes, names = relabel(found.classes, own, class_map, class_names)
         return found.replace_unchecked(classes=classes, class_names=names)

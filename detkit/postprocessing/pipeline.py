@@ -82,10 +82,7 @@ def postprocess(
         as_cap(max_detections, "max_detections"),
     )
     batch = Batch(outputs, head, selection, resize, quantization, image_ids)
-    found = batch.detections(suppression, clip)
-    if class_map is None and class_names is None:
-        return found
-    return batch.relabeled(found, class_map, class_names)
+    return batch.relabeled(batch.detections(suppression, clip), class_map, class_names)
 
 
 def decode(
@@ -129,7 +126,4 @@ def decode(
     """
     selection = Selection.of(score_threshold, multi_label, classes)
     batch = Batch(outputs, head, selection, resize, quantization, image_ids)
-    found = batch.detections(None, clip)
-    if class_map is None and class_names is None:
-        return found
-    return batch.relabeled(found, class_map, class_names)
+    return batch.relabeled(batch.detections(None, clip), class_map, class_names)

@@ -16,11 +16,11 @@ from detkit._core.arrays import (
     as_boxes,
     as_count,
     as_floats,
+    as_image_shape,
     as_shape,
 )
 from detkit._core.errors import InputError, check_choice
 from detkit._kernels.images import BYTES_PER_PIXEL
-from detkit.geometry.image_shapes import as_image_shape
 from detkit.postprocessing.normalization import value_tables
 from detkit.postprocessing.resampling import Axis, paste_bytes, paste_floats
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from detkit._core.errors import counted
 from detkit.analysis.agreement import Agreement, AgreementCounts
-from detkit.report.decisions import MOST_LISTED
-from detkit.report.documents import Document, Sheet
+from detkit.report.documents import MOST_LISTED, Document, Sheet
 
 MEANINGS = {
     "score": "has it, with a score under the threshold",
@@ -18,7 +17,7 @@ MEANINGS = {
 }
 
 
-def _of_overlap(each: AgreementCounts) -> dict[str, Any]:
+def _of_counts(each: AgreementCounts) -> dict[str, Any]:
     return {own.name: getattr(each, own.name) for own in fields(AgreementCounts)}
 
 
@@ -55,7 +54,7 @@ def _listing(header: list[str], rows: list[Any], title: str, left: int = 1) -> l
 
 def of_agreement(found: Agreement) -> Document:
     classes = [
-        {"id": key, "name": found.class_names[key], **_of_overlap(each)}
+        {"id": key, "name": found.class_names[key], **_of_counts(each)}
         for key, each in found.per_class.items()
     ]
     causes = [
@@ -83,7 +82,7 @@ def of_agreement(found: Agreement) -> Document:
         ),
     ]
     data = {
-        **_of_overlap(found),
+        **_of_counts(found),
         "lost_by_cause": found.lost_by_cause,
         "new_by_cause": found.new_by_cause,
         "iou_threshold": found.iou_threshold,
@@ -99,4 +98,4 @@ def of_agreement(found: Agreement) -> Document:
         "worst_images": [each._asdict() for each in found.worst_images],
         "warnings": found.warnings,
     }
-    return Document(blocks, [{"id": None, "name": "(all)", **_of_overlap(found)}, *classes], data)
+    return Document(blocks, [{"id": None, "name": "(all)", **_of_counts(found)}, *classes], data)

@@ -7,7 +7,7 @@ import msgspec
 from detkit._core.errors import counted
 from detkit.analysis.calibration import Calibration
 from detkit.analysis.calibrator_fit import CalibratorFit
-from detkit.report.documents import Document, Sheet
+from detkit.report.documents import Document, Sheet, records_of
 
 
 def _meanings(measured: Calibration) -> dict[str, str]:
@@ -24,17 +24,12 @@ def _title(measured: Calibration) -> str:
     return f"Calibration of {measured.scope}. Lower is better.{quirks}"
 
 
-def _rows_of(columns: dict[str, Any]) -> list[dict[str, Any]]:
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in rows]
-
-
 def of_calibration(measured: Calibration) -> Document:
     records: list[dict[str, Any]] = [
         {"id": key, "name": measured.class_names[key], **own}
         for key, own in measured.per_class.items()
     ]
-    bins = {name: _rows_of(columns) for name, columns in measured.bins.items()}
+    bins = {name: records_of(columns) for name, columns in measured.bins.items()}
     metrics = [[name, about, measured.metrics[name]] for name, about in _meanings(measured).items()]
     reliability = [
         [f"{low:.1f} to {high:.1f}", *rest]

@@ -5,9 +5,8 @@ from typing import Any
 
 from detkit._core.errors import a_few, counted
 from detkit.checking.findings import KINDS, Finding, LabelCheck
-from detkit.report.documents import Document, Sheet
+from detkit.report.documents import MOST_LISTED, Document, Sheet
 
-MOST_LISTED = 10  # of each kind
 MOST_CLASSES = 20
 FEW_OBJECTS = 10
 

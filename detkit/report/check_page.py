@@ -5,10 +5,10 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from detkit._core.files import PathLike, check_output
+from detkit._core.files import PathLike
 from detkit.checking.findings import KINDS, Box, Finding, LabelCheck
 from detkit.report.check import balance, by_kind, rare_classes, verdict
-from detkit.report.html import check_report_name, write_html
+from detkit.report.html import check_report, write_html
 from detkit.report.photos import BUDGET_MB, Photo, gather
 
 MOST_PICTURED, MOST_LISTED = 24, 1000  # of each kind
@@ -34,8 +34,7 @@ def write_check_report(check: LabelCheck, path: PathLike) -> None:
     Raises:
         InputError: If the path cannot be written, or is one of the inputs.
     """
-    check_report_name(Path(path))
-    check_output(Path(path), check.inputs)
+    check_report(Path(path), check.inputs)
     groups = by_kind(check)
     pictured = [
         [each for each in own[:MOST_LISTED] if each.photo][:MOST_PICTURED]

@@ -1,7 +1,7 @@
 """All that there is to say of a result's errors."""
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from detkit.analysis.errors import ErrorBreakdown, error_breakdown
 from detkit.evaluation.operating_points import ScoreThresholds, passing, resolved
 from detkit.evaluation.outcomes import REASONS, misses_of, outcomes_of
 from detkit.evaluation.result import Result, state_of
-from detkit.report.decisions import MOST_LISTED
-from detkit.report.documents import Document, Sheet
+from detkit.report.documents import MOST_LISTED, Document, Sheet
 from detkit.report.evaluation import COUNT_HEADINGS
-from detkit.tables import GroundTruth
 from detkit.tables.ids import Id
+from detkit.tables.image_names import names_or_ids
 
 CONFIDENT = 0.5
 MEANINGS = {
@@ -74,83 +73,63 @@ def of_confusion(confusion: DetectionConfusion) -> Document:
     return Document([block], records, {"confusion": records})
 
 
-class Diagnosis(NamedTuple):
-    result: Result
-    errors: ErrorBreakdown
-    confusion: DetectionConfusion
-    worst: dict[Id, Counts]
-    confident: float
-    """The score above which a false positive may be a missing label."""
-
-    @classmethod
-    def of(
-        cls,
-        result: Result,
-        iou: float,
-        score: ScoreThresholds,
-        count: int = MOST_LISTED,
-        confident: float = CONFIDENT,
-    ) -> "Diagnosis":
-        errors, confusion = error_breakdown(result, iou), detection_confusion(result, iou, score)
-        return cls(
-            result, errors, confusion, worst_images(result, iou, score, count=count), confident
+def of_diagnosis(
+    result: Result, iou: float, score: ScoreThresholds, count: int, confident: float
+) -> Document:
+    """It lists `count` images and suspects: false positives with a score above `confident`."""
+    breakdown = error_breakdown(result, iou)
+    errors, confusion = of_errors(breakdown), of_confusion(detection_confusion(result, iou, score))
+    worst = _of_images(result, worst_images(result, iou, score, count=count))
+    suspects = _of_detections(result, breakdown.missing_label_rows(confident))
+    point = _of_operating_point(result, iou, score)
+    blocks = [*point.blocks, *confusion.blocks]
+    if worst:
+        listed = [list(each.values())[1:] for each in worst]
+        blocks.append(
+            Sheet(["image", "TP", "FP", "FN"], listed, "The images with the most errors there:")
         )
-
-    def document(self, count: int = MOST_LISTED) -> Document:
-        result, joined = self.result, state_of(self.result).joined
-        errors, confusion = of_errors(self.errors), of_confusion(self.confusion)
-        worst = [
-            {"image_id": key, "name": name, "tp": each.tp, "fp": each.fp, "fn": each.fn}
-            for (key, each), name in zip(
-                self.worst.items(), image_names(result, list(self.worst)), strict=True
-            )
+    blocks += errors.blocks
+    if suspects:
+        title = (
+            f"Perhaps a missing label: {counted(len(suspects), 'false positive')} with a "
+            f"score > {confident:g} that no labeled object explains. The most confident:"
+        )
+        listed = [
+            [each["name"], each["class"], each["score"], *map(coordinate, each["xyxy"])]
+            for each in suspects[:count]
         ]
-        rows = self.errors.missing_label_rows(self.confident)
-        images = joined.images[joined.found.images[rows]].tolist()
-        names = list(result.class_names.values())
-        columns = (
-            images,
-            image_names(result, images),
-            joined.found.classes[rows].tolist(),
-            result.found.scores[rows].tolist(),
-            result.found.xyxy[rows].tolist(),
-        )
-        suspects = [
-            {"image_id": image, "name": name, "class": names[label], "score": score, "xyxy": box}
-            for image, name, label, score, box in zip(*columns, strict=True)
-        ]
-        point = of_operating_point(
-            result, self.confusion.iou_threshold, self.confusion.score_threshold
-        )
-        blocks = [*point.blocks, *confusion.blocks]
-        if worst:
-            listed = [list(each.values())[1:] for each in worst]
-            blocks.append(
-                Sheet(["image", "TP", "FP", "FN"], listed, "The images with the most errors there:")
-            )
-        blocks += errors.blocks
-        if suspects:
-            title = (
-                f"Perhaps a missing label: {counted(len(suspects), 'false positive')} with a "
-                f"score > {self.confident:g} that no labeled object explains. The most confident:"
-            )
-            listed = [
-                [each["name"], each["class"], each["score"], *map(coordinate, each["xyxy"])]
-                for each in suspects[:count]
-            ]
-            header = ["image", "class", "score", "x1", "y1", "x2", "y2"]
-            advice = "`detkit label-issues` ranks these, and other faults in the labels."
-            blocks.append(Sheet(header, listed, title, advice, left=2))
-        data = (
-            errors.data
-            | point.data
-            | confusion.data
-            | {"worst_images": worst, "missing_labels": suspects, "warnings": result.warnings}
-        )
-        return Document(blocks, errors.records, data)
+        header = ["image", "class", "score", "x1", "y1", "x2", "y2"]
+        advice = "`detkit label-issues` ranks these, and other faults in the labels."
+        blocks.append(Sheet(header, listed, title, advice, left=2))
+    lists = {"worst_images": worst, "missing_labels": suspects, "warnings": result.warnings}
+    return Document(blocks, errors.records, errors.data | point.data | confusion.data | lists)
 
 
-def of_operating_point(result: Result, iou: float, score: ScoreThresholds) -> Document:
+def _of_images(result: Result, counts: dict[Id, Counts]) -> list[dict[str, Any]]:
+    names = names_or_ids(result.truth, as_ids(list(counts), "image_ids"))
+    return [
+        {"image_id": key, "name": name, "tp": each.tp, "fp": each.fp, "fn": each.fn}
+        for (key, each), name in zip(counts.items(), names, strict=True)
+    ]
+
+
+def _of_detections(result: Result, rows: Array) -> list[dict[str, Any]]:
+    joined, names = state_of(result).joined, list(result.class_names.values())
+    images = joined.images[joined.found.images[rows]]
+    columns = (
+        images.tolist(),
+        names_or_ids(result.truth, images),
+        joined.found.classes[rows].tolist(),
+        result.found.scores[rows].tolist(),
+        result.found.xyxy[rows].tolist(),
+    )
+    return [
+        {"image_id": image, "name": name, "class": names[label], "score": score, "xyxy": box}
+        for image, name, label, score, box in zip(*columns, strict=True)
+    ]
+
+
+def _of_operating_point(result: Result, iou: float, score: ScoreThresholds) -> Document:
     """Why objects are missed at these thresholds, and the counts by size."""
     state = state_of(result)
     passes = state.matches.ranking.by_row(passing(state, score))
@@ -169,14 +148,3 @@ def of_operating_point(result: Result, iou: float, score: ScoreThresholds) -> Do
         title = "By size. Small is under 32 x 32 pixels, and large from 96 x 96:"
         blocks.append(Sheet(["size", *COUNT_HEADINGS], rows, title))
     return Document(blocks, [], {"misses": misses, "sizes": by_size})
-
-
-def image_names(result: Result, image_ids: list[Id]) -> list[str]:
-    return file_names(result.truth, as_ids(image_ids, "image_ids")) if image_ids else []
-
-
-def file_names(truth: GroundTruth, image_ids: Array) -> list[str]:
-    """Their files' names where the truth has them, else their ids."""
-    names = truth.file_names_of(image_ids)
-    listed = [""] * len(image_ids) if names is None else names.tolist()
-    return [name or str(key) for name, key in zip(listed, image_ids.tolist(), strict=True)]

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from detkit._core.arrays import Array
-from detkit._core.errors import check_choice
-from detkit._core.files import atomic_write
+from detkit._core.files import atomic_write, check_suffix
 from detkit._core.text import cell, printable, spreadsheet_text, table
 
+MOST_LISTED = 10  # rows of a table that is meant for reading
 # What a spreadsheet would run if the table were pasted into it; a signed number is harmless.
 FORMULA_START = re.compile(r"^(\s*)([=@]|[+-](?![\d.,]*( to [+-]?[\d.]+)?$))")
 
@@ -36,6 +36,10 @@ class Document(NamedTuple):
     """The main table in full, for a spreadsheet."""
     data: dict[str, Any]
     """Everything, for JSON."""
+
+    def extended(self, blocks: Sequence[str | Sheet], **data: Any) -> "Document":
+        """With more to read, and more for JSON."""
+        return Document([*self.blocks, *blocks], self.records, self.data | data)
 
     @property
     def with_warnings(self) -> list[str | Sheet]:
@@ -119,18 +123,11 @@ WRITERS = {"text": as_text, "markdown": as_markdown, "html": as_html}
 FORMATS_BY_SUFFIX = {".csv": "csv", ".md": "markdown"}
 
 
-def check_export_name(path: Path) -> None:
-    check_choice(f"the suffix of {path}", path.suffix.lower(), FORMATS_BY_SUFFIX)
-
-
 def save(document: Document, path: Path) -> None:
-    check_export_name(path)
+    check_suffix(path, FORMATS_BY_SUFFIX)
+    text = written(document, FORMATS_BY_SUFFIX[path.suffix.lower()])
     with atomic_write(path) as file:
-        file.write(
-            written(document, FORMATS_BY_SUFFIX[path.suffix.lower()]).encode(
-                errors="backslashreplace"
-            )
-        )
+        file.write(text.encode(errors="backslashreplace"))
 
 
 def written(document: Document, format: str) -> str:

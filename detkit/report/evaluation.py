@@ -18,6 +18,7 @@ from detkit.report.documents import Document, Sheet
 from detkit.tables.ids import Id
 
 COUNT_HEADINGS = ("TP", "FP", "FN", "precision", "recall", "F1")
+WEAKEST_LISTED = 3
 Slices = Mapping[str, Iterable[Id]]
 """Named sets of images."""
 
@@ -80,14 +81,14 @@ def of_result(
     return Document(blocks, records, data)
 
 
-def weakest_classes(result: Result, count: int = 3) -> list[Id]:
+def weakest_classes(result: Result) -> list[Id]:
     """Those whose AP is most surely below the mean. One object proves little, so each class gets
     the most that its AP could be: Wilson's 95% bound, as for a share of that many objects."""
     values = np.array([each["AP"] for each in result.per_class.values()])
     slack = 1.96**2 / state_of(result).matches.object_counts[0].clip(1)
     spread = np.sqrt(slack * (values * (1 - values)).clip(0) + slack**2 / 4)
     bounds = (values + slack / 2 + spread) / (1 + slack)
-    order = np.argsort(bounds, kind="stable")[:count]
+    order = np.argsort(bounds, kind="stable")[:WEAKEST_LISTED]
     return [result.classes[place] for place in order if bounds[place] < result.metrics["AP"]]
 
 

@@ -1,19 +1,20 @@
 """Pages that are one file: a template of `web/`, with its style and scripts copied into it."""
 
 import base64
+from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from detkit._core.errors import check_choice
-from detkit._core.files import PathLike, atomic_write
+from detkit._core.files import PathLike, atomic_write, check_output, check_suffix
 from detkit._core.text import cell, printable
 
 WEB = files("detkit.report") / "web"
 
 
-def check_report_name(path: Path) -> None:
-    check_choice(f"the suffix of {path}", path.suffix.lower(), (".html", ".htm"))
+def check_report(path: Path, inputs: Iterable[Path]) -> None:
+    check_suffix(path, (".html", ".htm"))
+    check_output(path, inputs)
 
 
 def data_url(media_type: str, content: bytes) -> str:

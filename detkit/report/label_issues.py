@@ -4,8 +4,7 @@ from detkit._core.errors import counted, option
 from detkit._core.text import coordinate
 from detkit.analysis.label_issues import LabelIssues
 from detkit.analysis.label_suspects import KINDS
-from detkit.report.decisions import MOST_LISTED
-from detkit.report.documents import Document, Sheet, records_of
+from detkit.report.documents import MOST_LISTED, Document, Sheet, records_of
 
 MEANINGS = {
     "missing": "a confident detection has no label",

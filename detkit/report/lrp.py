@@ -4,8 +4,6 @@ import math
 
 from detkit._core.errors import counted
 from detkit.analysis.lrp import Lrp
-from detkit.analysis.lrp import lrp as optimal_lrp
-from detkit.evaluation.result import Result
 from detkit.report.documents import Document, Sheet
 
 COMPONENTS = "oLRP", "oLRP_loc", "oLRP_FP", "oLRP_FN"
@@ -33,10 +31,3 @@ def of_lrp(lrp: Lrp) -> Document:
     ]
     data = {"iou_threshold": lrp.iou_threshold, "metrics": lrp.metrics, "classes": records}
     return Document(blocks, records, data | {"warnings": lrp.warnings})
-
-
-def with_lrp(evaluation: Document, result: Result, iou_threshold: float) -> Document:
-    """An evaluation's document, with optimal LRP apart: a gate on its metrics wants them high."""
-    own = of_lrp(optimal_lrp(result, iou_threshold))
-    data = evaluation.data | {"lrp": own.data}
-    return Document([*evaluation.blocks, *own.blocks], evaluation.records, data)

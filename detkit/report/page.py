@@ -9,7 +9,7 @@ import numpy as np
 
 from detkit._core.arrays import Array, as_ids
 from detkit._core.errors import InputError, counted, warn
-from detkit._core.files import PathLike, check_output
+from detkit._core.files import PathLike
 from detkit._core.text import printable
 from detkit.analysis.bootstrap import confidence_interval
 from detkit.analysis.comparison import Comparison, compare_results
@@ -19,10 +19,10 @@ from detkit.evaluation.operating_points import ScoreThresholds
 from detkit.evaluation.outcomes import KINDS, REASONS
 from detkit.evaluation.result import Result
 from detkit.geometry.boxes import SIZES
-from detkit.report.decisions import verdict_of
-from detkit.report.diagnosis import MEANINGS, file_names
+from detkit.report.comparison import verdict_of
+from detkit.report.diagnosis import MEANINGS
 from detkit.report.evaluation import Slices, of_result, weakest_classes
-from detkit.report.html import check_report_name, write_html
+from detkit.report.html import check_report, write_html
 from detkit.report.packing import packed
 from detkit.report.page_data import IOU_STEPS, MOST_DETECTIONS, Numbering, PlacedResult, Selection
 from detkit.report.page_photos import PhotoOptions, page_photos
@@ -30,7 +30,7 @@ from detkit.report.page_shapes import STEPS
 from detkit.report.photos import BUDGET_MB, Photos
 from detkit.report.pictures import COCO_SKELETON
 from detkit.tables.ids import find_ids
-from detkit.tables.image_names import as_truth_ids
+from detkit.tables.image_names import as_truth_ids, names_or_ids
 from detkit.tables.shapes import COLUMN_OF
 
 MOST_MODELS = 8  # one for each color of the curves
@@ -96,8 +96,7 @@ def write_report(
 
 
 def check_page(path: Path, inputs: Iterable[Path], photos: PhotoOptions, models: int = 1) -> None:
-    check_report_name(path)
-    check_output(path, inputs)
+    check_report(path, inputs)
     photos.check()
     if not 1 <= models <= MOST_MODELS:
         raise InputError(f"a report takes 1 to {MOST_MODELS} models; got {models}")
@@ -116,13 +115,11 @@ def write_page(
     iou, truth = first.data["iou_threshold"], first.result.truth
     selections, turns = [], np.full(len(numbering.images), math.inf)
     for model, *places in zip(models, numbering.image_places, numbering.class_places, strict=True):
-        score, placed = (
-            model.data["score_threshold"],
-            PlacedResult(model.result, places[0], places[1], iou),
-        )
+        score = model.data["score_threshold"]
+        placed = PlacedResult(model.result, places[0], places[1], iou)
         selections.append(Selection.of(placed, score, MOST_DETECTIONS // len(models)))
         np.minimum.at(turns, placed.images, selections[-1].photo_turns(score))
-    names = file_names(truth, numbering.images)
+    names = names_or_ids(truth, numbering.images)
     shown = page_photos(
         truth, numbering.images, names, np.argsort(turns, kind="stable"), photos, path
     )

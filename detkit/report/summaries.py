@@ -21,29 +21,32 @@ from detkit.checking.findings import LabelCheck
 from detkit.evaluation.operating_points import ScoreThresholds
 from detkit.evaluation.result import Result
 from detkit.panoptic.result import PanopticResult
-from detkit.report import decisions, diagnosis
+from detkit.report import diagnosis
 from detkit.report.agreement import of_agreement
 from detkit.report.calibration import of_calibration, of_fit
 from detkit.report.check import of_check
+from detkit.report.comparison import of_comparison
 from detkit.report.documents import WRITERS, Document, save, written
 from detkit.report.evaluation import of_result
 from detkit.report.label_issues import of_label_issues
 from detkit.report.lrp import of_lrp
 from detkit.report.panoptic import of_panoptic
+from detkit.report.thresholds import of_thresholds
+from detkit.report.tuning import of_tuning
 
 DESCRIBERS: dict[type, Callable[[Any], Document]] = {
     Agreement: of_agreement,
     Calibration: of_calibration,
     CalibratorFit: of_fit,
-    Comparison: decisions.of_comparison,
+    Comparison: of_comparison,
     DetectionConfusion: diagnosis.of_confusion,
     ErrorBreakdown: diagnosis.of_errors,
     LabelIssues: of_label_issues,
     Lrp: of_lrp,
     LabelCheck: lambda check: of_check(check, None),
     PanopticResult: of_panoptic,
-    Thresholds: decisions.of_thresholds,
-    Tuning: decisions.of_tuning,
+    Thresholds: of_thresholds,
+    Tuning: of_tuning,
 }
 
 

@@ -12,7 +12,7 @@ from detkit.tables.ids import ClassNames, Id, as_class_names, common_spelling, f
 
 ClassMap: TypeAlias = str | Mapping[Any, Id] | Sequence[Id]
 
-# COCO numbers its 80 classes from 1 to 90: ten were planned and never labelled.
+# COCO numbers its 80 classes from 1 to 90: ten were planned and never labeled.
 _UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
 _COCO_IDS = [number for number in range(1, 91) if number not in _UNUSED_COCO_IDS]
 NAMED_MAPS = {

@@ -1,12 +1,15 @@
 """Find classes by their names, since two sources rarely number them alike."""
 
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from typing import TypeVar
 
 from detkit._core.arrays import Array, as_ids, is_text
 from detkit._core.errors import InputError, option
 from detkit.tables.ids import Id, are_names, find_ids, plain_id
 
+Key = TypeVar("Key", bound=Id)
 UNLISTED = " (unlisted)"
 
 
@@ -33,21 +36,21 @@ def names_of(classes: Array, names: dict[Id, str]) -> dict[Id, str]:
 def as_truth_classes(
     seen: Array,
     own_names: dict[Id, str] | None,
-    labelled: Array,
+    labeled: Array,
     names: dict[Id, str] | None,
     is_whole: bool = True,
 ) -> Array:
-    """The distinct detected classes `seen`, as the truth would have labelled them.
+    """The distinct detected classes `seen`, as the truth would have labeled them.
 
     A batch, which is not the whole data set, cannot show what its letter case means.
     """
-    if not len(seen) or not (len(labelled) or names):
+    if not len(seen) or not (len(labeled) or names):
         return seen
     if own_names and are_names(seen) and own_names.keys().isdisjoint(seen.tolist()):
         own_names = None  # they name ids, and these classes are names already
     is_truth_declared, is_declared = bool(names), bool(own_names)
-    if not names and are_names(labelled):
-        names = {name: name for name in labelled.tolist()}
+    if not names and are_names(labeled):
+        names = {name: name for name in labeled.tolist()}
     if names and own_names and set(names.values()).isdisjoint(own_names.values()):
         names, own_names = (None if _are_only_ids(each) else each for each in (names, own_names))
     if not names:
@@ -80,7 +83,7 @@ def as_truth_classes(
     translated = []
     for key, name in names_of(seen, own_names).items():
         keys = keys_by_name.get(key_of(name), [])
-        if len(keys) > 1 and 0 in keys and 0 not in labelled.tolist():
+        if len(keys) > 1 and 0 in keys and 0 not in labeled.tolist():
             keys = [each for each in keys if each != 0]  # Roboflow's parent of all classes
         if len(keys) > 1 and key not in keys:
             raise InputError(f"classes {keys} are all called {name!r}: use their ids")
@@ -107,11 +110,11 @@ def _case_twins(names: Iterable[str]) -> list[str]:
     return []
 
 
-def refuse_case_twins(labelled: Collection[str], seen: Collection[str]) -> None:
+def refuse_case_twins(labeled: Collection[str], seen: Collection[str]) -> None:
     """For classes that were joined by their exact names, once all of them are known."""
-    twins = [_case_twins(labelled), _case_twins(seen)]
+    twins = [_case_twins(labeled), _case_twins(seen)]
     _refuse_stray_twins(twins, (False, False))
-    if not any(twins) and (pair := _case_twins({*labelled, *seen})):
+    if not any(twins) and (pair := _case_twins({*labeled, *seen})):
         raise InputError(
             f"the two sides spell {pair[0]!r} and {pair[1]!r} in different letter case: give the "
             "ground truth its class_names, and they are joined"
@@ -138,3 +141,9 @@ def _only_one_side_has_names(named: str, numbered: str, flag: str) -> InputError
         f"the classes of the {named} are names, but those of the {numbered} are numbers: give "
         f"class_names to the {numbered}, with {option('names', flag=flag)}"
     )
+
+
+def distinct_names(names: Mapping[Key, str]) -> dict[Key, str]:
+    """With its id after each name that several classes share."""
+    uses = Counter(names.values())
+    return {key: name if uses[name] == 1 else f"{name}_{key}" for key, name in names.items()}

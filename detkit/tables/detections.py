@@ -6,10 +6,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from detkit._core.arrays import Array, ArrayLike, as_floats, as_ids, check_column, check_finite
+from detkit._core.arrays import (
+    Array,
+    ArrayLike,
+    as_floats,
+    as_ids,
+    as_image_shape,
+    check_column,
+    check_finite,
+)
 from detkit._core.errors import InputError
 from detkit.geometry.flips import Flip
-from detkit.geometry.image_shapes import as_image_shape
 from detkit.tables.base import Table
 from detkit.tables.columns import box_columns, class_columns, exported
 from detkit.tables.ids import ClassNames, Id, find_ids
@@ -123,6 +130,10 @@ class Detections(Table):
         flip = Flip(_shapes_of(self.image_ids, image_shape), bool(horizontal), bool(vertical))
         return self.replace_unchecked(**self._flipped_fields(flip, keypoint_order))
 
+    def _outdated_by(self, changes: dict[str, Any]) -> dict[str, Any]:
+        is_reshaped = changes.keys() & {"boxes", "masks"}
+        return super()._outdated_by(changes) | ({"areas": None} if is_reshaped else {})
+
     def _flipped_fields(self, flip: Flip, keypoint_order: ArrayLike | None) -> dict[str, Any]:
         columns: dict[str, Any] = {"boxes": flip.boxes(self.boxes, self.box_format)}
         if self.keypoints is not None:
@@ -132,7 +143,7 @@ class Detections(Table):
         if self.masks is not None:
             columns["masks"] = flip.masks(self.masks)
         origin = self.origin._replace(options={})  # the boxes are no longer as they were read
-        return columns | self._outdated_by(columns) | {"origin": origin}
+        return columns | self._outdated_by(columns) | {"areas": self.areas, "origin": origin}
 
 
 def _shapes_of(image_ids: Array, image_shape: ArrayLike | Mapping[Id, ArrayLike]) -> Array:

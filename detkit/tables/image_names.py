@@ -63,14 +63,14 @@ def find_names(names: Sequence[str], among: Sequence[str]) -> Array:
         places = next(by_ending[each] for each in reversed(_endings(name)) if each in by_ending)
         if 1 < len(places) <= len(IMAGE_SUFFIXES):
             same = [each for each in places if among[each] == name]
-            suffix = name[name.rfind(".") :] if stem != _file_of(name) else None
+            suffix = name[name.rfind(".") :] if stem != file_of(name) else None
             places = same or [each for each in places if suffix and among[each].endswith(suffix)]
         return places[0] if len(places) == 1 else -1
 
     return np.array([best(name) for name in names], int)
 
 
-def _file_of(name: str) -> str:
+def file_of(name: str) -> str:
     return name.replace("\\", "/").rpartition("/")[2]
 
 
@@ -100,3 +100,10 @@ def as_truth_ids(ids: Array, truth: GroundTruth) -> Array:
             "other one whose file has that name. Give ids as numbers, or names with their suffix"
         )
     return ids
+
+
+def names_or_ids(truth: GroundTruth, image_ids: Array) -> list[str]:
+    """These images' file names where the truth has them, else their ids."""
+    names = truth.file_names_of(image_ids)
+    listed = [""] * len(image_ids) if names is None else names.tolist()
+    return [name or str(key) for name, key in zip(listed, image_ids.tolist(), strict=True)]

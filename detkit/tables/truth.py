@@ -100,9 +100,9 @@ class GroundTruth(Table):
     extras: Ragged | None = None
     """Each row as the JSON of its COCO record, for the fields that detkit gives no meaning."""
     image_extras: Ragged | None = None
-    """Likewise for each of `all_image_ids`."""
+    """Each of `all_image_ids` as the JSON of its COCO record."""
     dataset_extras: bytes | None = None
-    """Likewise for the rest of the file."""
+    """The JSON of a COCO file's other members, such as its categories and licenses."""
 
     ROW_COLUMNS: ClassVar[tuple[str, ...]] = (
         *Table.ROW_COLUMNS,

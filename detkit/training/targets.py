@@ -68,7 +68,7 @@ def encode_targets(
         raise InputError("to choose between anchors, the head needs their (width, height)")
     if is_text(truth.classes) or ((truth.classes < 0) | (truth.classes >= head.num_classes)).any():
         raise InputError(f"classes must be numbers from 0 to {head.num_classes - 1}")
-    image_ids = np.unique(truth.image_ids) if truth.all_image_ids is None else truth.all_image_ids
+    image_ids = truth.listed_images
     image_ids = image_ids if len(image_ids) or truth.all_image_ids is not None else np.zeros(1, int)
     resizes = [resize] if isinstance(resize, Resize) else resize or []
     shapes = {each.input_shape for each in resizes} | ({head.input_shape} - {None})

@@ -57,7 +57,14 @@ FAULTS = [("badly drawn", 1, 1), ("missing", -1, 2), ("spurious", 2, -1), ("wron
 @pytest.mark.parametrize("protocol", [name for name in PROTOCOLS if name != "dota"])
 def test_each_fault_is_listed_once(protocol):
     second_guesses = [([11, 10, 51, 50], 0.9, 1, 2), ([11, 10, 51, 50], 0.9, 0, 1)]
-    assert listed(faulty(), detections(*second_guesses), protocol=protocol) == FAULTS
+    truth = faulty()
+    if protocol == "openimages":  # which judges a class only on the images verified for it
+        assert [each[0] for each in listed(truth, detections(), protocol=protocol)] == [
+            "badly drawn",
+            "spurious",
+        ]
+        truth = truth.replace(verified_classes=dict.fromkeys(range(COUNT), (0, 1)))
+    assert listed(truth, detections(*second_guesses), protocol=protocol) == FAULTS
 
 
 def test_clean_labels_give_nothing():

@@ -11,7 +11,8 @@ import pytest
 import detkit
 from detkit import Detections, DetkitWarning, Evaluator, GroundTruth, InputError, Resize, evaluate
 from detkit._core.errors import PER_SIDE_FLAGS
-from detkit.cli.inputs import DetectionOptions, for_one_model
+from detkit.cli.inputs import DetectionOptions
+from detkit.cli.sides import for_one_model
 from false_alarms import false_alarms, jittered, world
 
 

@@ -56,6 +56,29 @@ def test_coco_in_memory_has_pycocotools_bits(tmp_path, library, iou_type):
     np.testing.assert_equal(results, before)
 
 
+def test_loaded_results_lose_their_areas_when_their_boxes_are_rescaled():
+    """At a thousandth of its size the false positive is small, and APl would ignore it."""
+    on_image = {"image_id": 1, "category_id": 1}
+    loaded = COCO()
+    loaded.dataset = {
+        "info": {},
+        "images": [{"id": 1, "width": 1000, "height": 1000}],
+        "categories": [{"id": 1, "name": "a"}],
+        "annotations": [on_image | {"id": 1, "bbox": [0, 0, 200, 200]}],
+    }
+    loaded.createIndex()
+    wrong, right = (on_image | {"bbox": [x, x, 0.2, 0.2], "score": 0.4 + x} for x in (0.5, 0))
+    truth, results = detkit.read_truth(loaded), loaded.loadRes([wrong, right])
+    unscaled = detkit.read_detections(results, truth)
+    for found in (
+        detkit.read_detections(results, truth, normalized=True),
+        detkit.read_detections(results, truth, undo="scale:0.001"),
+        unscaled.replace(boxes=unscaled.boxes * 1000),
+    ):
+        assert evaluate(truth, found).metrics["APl"] == pytest.approx(0.5)
+    assert unscaled.flip((1, 1)).areas == pytest.approx([0.04, 0.04])
+
+
 def frame_of(library):
     if library == "dict":
         return dict

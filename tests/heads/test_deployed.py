@@ -303,7 +303,7 @@ def test_class_maps_and_names(detect):
 
 
 def test_the_docs_list_every_name_and_all_that_a_head_can_use():
-    text = (Path(__file__).parents[2] / "docs" / "heads.md").read_text()
+    text = (Path(__file__).parents[2] / "docs" / "reference" / "heads.md").read_text()
     kinds = {heads.Level, *(kind for kind, _ in heads.NAMED.values())} - {heads.Volume}
     fields = {field.name for kind in kinds - {heads.ScoreMap} for field in dataclasses.fields(kind)}
     members = [name for name in vars(heads.Head) if not name.startswith("_")]

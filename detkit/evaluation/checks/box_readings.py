@@ -26,7 +26,7 @@ SOUND_FIT = 0.45  # from here on the boxes are where they belong, though perhaps
 FAR_BETTER = 1.5  # times the present fit; or the fit must lack only a third of what it lacks now
 GROWTHS = 2 ** np.linspace(-1, 1, 21)  # by which a model's boxes may be too large or too small
 LEAST_GAIN, LEAST_GAINING_BOXES, LEAST_GAINING_IMAGES = 0.12, 2, 3
-BEYOND_DOUBT = 0.75  # otherwise the fit must be twice that to other images' objects, which is luck
+CLEAR_FIT = 0.75  # otherwise the fit must be twice that to other images' objects, which is luck
 ALIKE = 0.98  # of another fit
 SCALE_ERROR = 0.015  # of a measured scale, as a model's boxes lean one way by a pixel or two
 SCOUTED_IMAGES, FINALISTS = 10, 12
@@ -232,7 +232,7 @@ def _is_far_better(fits: Array, fitter: Fitter, luck: float) -> bool:
         (then >= FAR_BETTER * now or 3 * (most - then) <= most - now)
         and then - now >= max(LEAST_GAINING_BOXES, LEAST_GAIN * most)
         and gaining_images >= min(LEAST_GAINING_IMAGES, len(fits))
-        and (then >= BEYOND_DOUBT * most or then >= 2 * luck + LEAST_GAINING_BOXES)
+        and (then >= CLEAR_FIT * most or then >= 2 * luck + LEAST_GAINING_BOXES)
         and then > (1 + LEAST_GAIN) * fitter.fit_of_loose_boxes()
     )
 

@@ -23,7 +23,7 @@ IMAGES_FOR_ADVICE = 4000  # to see every class, once it is clear that something 
 FAILING, HEALTHY = 0.1, 0.85  # a class's AP, and a mean that no mistake would leave
 NO_FIT = 0.1  # about what chance gives
 SUSPECT = 0.5  # of well-placed boxes in a wrong class, from which a larger sample is worth its cost
-CLEAR_MISFIT = 0.1  # a side's outermost boxes end about a tenth off their images' edges
+CLEAR_EDGE_GAP = 0.1  # a side's outermost boxes end about a tenth off their images' edges
 FEWEST_PAIRS, NEARLY_ALL = 10, 0.9  # a trained model gives under half a wrong class
 SOUND_AP = 0.3  # a mean that needs more than half of the boxes in place
 
@@ -121,16 +121,16 @@ def _box_mistake(fitter: Fitter, is_sound: bool) -> box_readings.Finding | None:
     )
     # Labels that fill their images have too many ways to fit by a resize and a layout together.
     if truth and truth.better.undo and truth.better[:2] != truth.present[:2]:
-        truth = truth if has_sizes and _misfit(sample, sample.truth) > CLEAR_MISFIT else None
+        truth = truth if has_sizes and _edge_gap(sample, sample.truth) > CLEAR_EDGE_GAP else None
     if not (found and truth):
         return found or truth
     if min(found.fit, truth.fit) < box_readings.ALIKE * max(found.fit, truth.fit):
         return max(found, truth, key=lambda each: each.fit)
-    lead = _misfit(sample, sample.truth) - _misfit(sample, sample.found) if has_sizes else 0
-    return truth if lead > CLEAR_MISFIT / 2 else found
+    lead = _edge_gap(sample, sample.truth) - _edge_gap(sample, sample.found) if has_sizes else 0
+    return truth if lead > CLEAR_EDGE_GAP / 2 else found
 
 
-def _misfit(sample: Sample, rows: Rows) -> float:
+def _edge_gap(sample: Sample, rows: Rows) -> float:
     """How far a side's outermost boxes overrun their images' far edges, or fall short of them."""
     sizes = sample.image_shapes[:, ::-1].repeat(rows.counts, axis=0)
     reach = (convert_boxes(rows.boxes, rows.box_format, "xyxy")[:, 2:] / sizes).max(axis=1)

@@ -36,7 +36,8 @@ from detkit.formats.parsing.json_scanner import (
     text_of,
 )
 from detkit.formats.parsing.json_values import first_bytes
-from detkit.formats.sources import DISK, as_valid_text
+from detkit.formats.sources import as_valid_text
+from detkit.formats.stores import DISK
 from detkit.geometry.boxes import box_areas, convert_boxes
 from detkit.geometry.ids import number_ids
 from detkit.tables.ids import Id, common_spelling, find_ids

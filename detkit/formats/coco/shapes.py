@@ -90,7 +90,7 @@ def _equal_lists(values: Ragged, numbers: Array, key: str, may_lack: bool) -> Ar
 
 
 def keypoints(values: Ragged, numbers: Array) -> Array | None:
-    """Objects of a class without keypoints have none labelled."""
+    """Objects of a class without keypoints have none labeled."""
     points = _equal_lists(values, numbers, "keypoints", may_lack=True)
     return None if points is None else as_keypoints(points)
 

@@ -109,7 +109,7 @@ class Stack:
         ):
             return None
         parts = [
-            np.full(count * (default is not None), default, float)
+            np.full(0 if default is None else count, default, float)
             if value is None
             else np.atleast_1d(as_array(value, field))
             for value, count in zip(values, self.counts, strict=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from detkit._core.arrays import Array, as_array, as_boxes, as_floats
+from detkit._core.arrays import Array, as_array, as_boxes, as_floats, sigmoid
 from detkit._core.errors import InputError, blaming
 from detkit.formats.in_memory.source import ImageDicts, ImageSource, are_dicts, optional_field
 from detkit.geometry.boxes import LARGEST_FRACTION
@@ -108,7 +108,7 @@ def read_outputs(outputs: Any) -> ImageDicts:
             count = min(SIGMOID_MODELS[model] or len(own), own.size)
             best = np.sort(np.argpartition(own.ravel(), -count)[-count:])
             queries, labels = np.divmod(best, own.shape[1])
-            scores = 0.5 + 0.5 * np.tanh(own[queries, labels] / 2)  # a sigmoid without overflow
+            scores = sigmoid(own[queries, labels])
         dicts.append({"boxes": boxes[queries], "scores": scores, "labels": labels})
     return ImageDicts(dicts, "cxcywh", is_normalized=True)
 

@@ -54,24 +54,24 @@ def load_label_map(path: Path, table: ColorTable | None) -> LabelMap:
         if pixels.ndim == 3 and pixels.shape[2] in (2, 4):
             pixels, alpha = pixels[..., :-1], pixels[..., -1]
             if np.ptp(alpha) and (pixels == pixels[0, 0]).all():
-                raise InputError("the mask is in its alpha channel: save that as a grey image")
+                raise InputError("the mask is in its alpha channel: save that as a gray image")
         if pixels.ndim == 2 or pixels.shape[2] < 3:
-            return LabelMap(_from_grey(pixels.reshape(pixels.shape[:2]), table))
+            return LabelMap(_from_gray(pixels.reshape(pixels.shape[:2]), table))
         if table is None and (pixels[..., :2] == pixels[..., 1:3]).all():
-            return LabelMap(pixels[..., 0])  # grey, saved as color
+            return LabelMap(pixels[..., 0])  # gray, saved as color
         red, green, blue = (pixels[..., channel].astype(np.int32) for channel in range(3))
         return LabelMap(_classes_of(red << 16 | green << 8 | blue, table))
 
 
-def _from_grey(pixels: Array, table: ColorTable | None) -> Array:
-    """Its values are the classes, unless each is one of the table's greys."""
+def _from_gray(pixels: Array, table: ColorTable | None) -> Array:
+    """Its values are the classes, unless each is one of the table's grays."""
     if table is None or pixels.dtype != np.uint8:
         return pixels
     used = np.unique(pixels).astype(np.int32)
     if not np.isin(used * GRAY, table.colors).all():
         return pixels
     if used[-1] < len(table.names) and (_classes_of(used * GRAY, table) != used).any():
-        raise InputError("its values could be classes or the table's greys: save it in color")
+        raise InputError("its values could be classes or the table's grays: save it in color")
     return _classes_of(pixels.astype(np.int32) * GRAY, table)
 
 

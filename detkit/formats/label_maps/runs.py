@@ -7,7 +7,6 @@ import numpy as np
 
 from detkit._core.arrays import Array, as_ids
 from detkit._core.errors import InputError, blaming
-from detkit._core.files import check_input
 from detkit._kernels.segments import color_runs
 from detkit.formats.label_maps.images import decode_image
 
@@ -35,7 +34,6 @@ def runs_of(pixels: Array) -> Runs:
 def read_segment_ids(path: Path) -> Runs:
     """An id is R + 256 G + 65536 B, or the value in a gray image."""
     with blaming(path):
-        check_input(path)
         pixels, palette = decode_image(path)
         if pixels.shape[2:] == (3,) and pixels.dtype == np.uint8:  # as panopticapi writes them
             return Runs(*color_runs(pixels.ravel()), pixels.shape[:2])

@@ -35,6 +35,10 @@ def as_names_option(given: PathLike | ClassNames | None) -> Names | None:
         return read_names(entry_of(given))
 
 
+def files_of(names: Names | None) -> list[Entry]:
+    return [names.file] if names and names.file else []
+
+
 def read_class_names(path: PathLike) -> dict[Id, str]:
     with blaming(path):
         return dict(read_names(entry_of(path)).classes or {})  # type: ignore[arg-type]

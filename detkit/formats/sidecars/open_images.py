@@ -154,7 +154,7 @@ def _with_image_labels(
         )
     implied = [
         {name: [name, *relatives.get(name, ())] for name in distinct}
-        for relatives in (hierarchy[::-1] if hierarchy else ({}, {}))
+        for relatives in ((hierarchy.descendants, hierarchy.ancestors) if hierarchy else ({}, {}))
     ]
     verified: list[list[Id]] = [[] for _ in names]
     for code, name, is_present in zip(

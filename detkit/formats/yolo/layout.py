@@ -16,8 +16,9 @@ from detkit.formats.sidecars.names import (
     read_names,
 )
 from detkit.formats.sidecars.sizes import photos_in
-from detkit.formats.sources import DISK, Entry
+from detkit.formats.sources import Entry
 from detkit.formats.splits import split_in
+from detkit.formats.stores import DISK
 from detkit.tables.image_names import IMAGE_SUFFIXES
 
 IMAGE_FOLDERS = ("images", "JPEGImages", "Images")
@@ -204,5 +205,5 @@ def _of_list(
         photos += [photo] if photo.is_file() else []
         labels += [label] if label.is_file() else []
         if not photo.is_file() and not label.is_file():
-            request.unlabelled.append(name)
+            request.unlabeled.append(name)
     return labels, photos

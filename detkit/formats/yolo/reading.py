@@ -58,7 +58,7 @@ def read(request: Request) -> Annotations:
         rows.numbers(1, FIELDS[1:5]),
         "cxcywh",
         normalized=True,
-        file_names=request.image_names() + request.unlabelled,
+        file_names=request.image_names() + request.unlabeled,
         class_names=as_class_names(names.classes, np.empty(0, int)) if names else None,
         options={"first_class": 0},
         where=rows.where,

@@ -99,8 +99,8 @@ def _keypoint_shape(rows: Rows, request: Request, could_be_id: Array) -> tuple[i
     possible = []
     for points, depth in shapes:
         own = values[:, 4 : 4 + points * depth].reshape(len(values), points, depth)
-        is_labelled = depth == 3 and np.isin(own[..., 2], (0, 1, 2)).all() and request.is_truth
-        if is_labelled and ((own[..., 2] == 2).any() or points % 2 or _lie_in_boxes(own, values)):
+        is_labeled = depth == 3 and np.isin(own[..., 2], (0, 1, 2)).all() and request.is_truth
+        if is_labeled and ((own[..., 2] == 2).any() or points % 2 or _lie_in_boxes(own, values)):
             return points, depth
         is_usual = (points, depth) == COCO_POSE and len(rows) > 1  # such even polygons are not
         if points > 1 and not is_declared_polygon and (is_usual or _lie_in_boxes(own, values)):

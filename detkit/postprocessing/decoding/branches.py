@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import FLOAT32, Array, ArrayLike, Shape
+from detkit._core.arrays import FLOAT32, Array, ArrayLike, Shape, sigmoid
 from detkit._core.errors import InputError
 from detkit._kernels.masks import trace_logits
 from detkit.geometry.boxes import convert_boxes
@@ -29,11 +29,6 @@ def pairs_by_row(rows: tuple[int, ...], *parts: ArrayLike) -> Array:
     except ValueError:
         raise InputError(f"origin, unit and anchor must broadcast to {(*rows, 2)}") from None
     return np.ascontiguousarray(np.concatenate(pairs, axis=-1).reshape(-1, 2 * len(parts)))
-
-
-def sigmoid(logits: Array) -> Array:
-    probabilities: Array = 0.5 + 0.5 * np.tanh(logits / 2)  # this form cannot overflow
-    return probabilities
 
 
 def _points_to_image(points: Array, inverse: Array) -> Array:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detkit._core.arrays import FLOAT32, Array, Shape
+from detkit._core.arrays import FLOAT32, Array, Shape, sigmoid
 from detkit._core.errors import InputError, check_choice
 from detkit._kernels import decoding as kernels
 from detkit._kernels.scanning import Scoring, find_candidates
 from detkit.heads import Level
 from detkit.postprocessing.decoding import value_checks
-from detkit.postprocessing.decoding.branches import decoder_of_branch, pairs_by_row, sigmoid
+from detkit.postprocessing.decoding.branches import decoder_of_branch, pairs_by_row
 from detkit.postprocessing.decoding.selection import Selection
 from detkit.postprocessing.decoding.tensors import Encoding, Source, locate
 

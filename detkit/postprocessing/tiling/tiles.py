@@ -24,7 +24,7 @@ from detkit.geometry.ids import number_ids
 from detkit.geometry.iou import box_iou
 from detkit.geometry.masks import Masks, check_mask_shape, edges_of
 from detkit.geometry.polygons import measure, to_polygons, to_rotated_boxes
-from detkit.postprocessing.tiling.agreement import shape_agreement
+from detkit.postprocessing.tiling.shared_regions import shape_agreement
 from detkit.postprocessing.tiling.windows import sliding_windows
 from detkit.tables import Detections
 from detkit.tables.ids import Id, id_column

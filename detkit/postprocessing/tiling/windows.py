@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from detkit._core.arrays import Array, ArrayLike, as_floats, as_shape
+from detkit._core.arrays import Array, ArrayLike, as_floats, as_image_shape, as_shape
 from detkit._core.errors import InputError
-from detkit.geometry.image_shapes import as_image_shape
 
 MAX_WINDOWS = 50_000_000
 
