@@ -1,6 +1,8 @@
 """`detkit thresholds`."""
 
-from typing import Annotated
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from detkit._core.errors import InputError
 from detkit.analysis.thresholds import DEFAULT_CONFIDENCE, choose_thresholds
@@ -9,6 +11,19 @@ from detkit.cli.options import Option
 from detkit.cli.outputs import Output
 from detkit.cli.scoring import Scoring
 from detkit.report.thresholds import of_thresholds
+
+if TYPE_CHECKING:
+    from detkit.models.pipeline import Pipeline
+
+
+class AsShipped(Scoring):
+    """Thresholds hold only under the NMS that they were chosen with, which is to be `predict`'s."""
+
+    def load_model(self, path: Path, for_scoring: bool = False) -> "Pipeline":
+        from detkit.models.detector import VALIDATION_SCORE
+
+        floor = VALIDATION_SCORE if self.min_score is None else self.min_score
+        return Scoring.load_model(replace(self, min_score=floor), path, for_scoring)
 
 
 def run(
@@ -31,7 +46,7 @@ def run(
         bool, Option("--per-class/--overall", help="A threshold for each class, or one for all.")
     ] = True,
     output: Output,
-    scoring: Scoring,
+    scoring: AsShipped,
 ) -> None:
     """
     \b

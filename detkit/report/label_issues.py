@@ -25,9 +25,7 @@ def of_label_issues(issues: LabelIssues, count: int = MOST_LISTED) -> Document:
         "issues": records,
         "warnings": issues.result.warnings,
     }
-    title = (
-        f"{counted(len(issues), 'likely label issue')} with a score >= {issues.min_suspicion:g}."
-    )
+    title = f"{counted(len(issues), 'likely label issue')} with a suspicion >= {issues.min_suspicion:g}."
     more = f"For more, try {option('min_suspicion', 0)}." if issues.min_suspicion else ""
     if not records and not issues.result.curve(issues.iou_threshold).tp.any():
         return Document(["The model matches no label, so it cannot judge them."], records, data)
@@ -45,7 +43,7 @@ def of_label_issues(issues: LabelIssues, count: int = MOST_LISTED) -> Document:
         for each in records[:count]
     ]
     kinds = [[kind, MEANINGS[kind], counts[kind]] for kind in KINDS]
-    header = ["kind", "image", "labeled", "detected", "x1 y1 x2 y2", "score"]
+    header = ["kind", "image", "labeled", "detected", "x1 y1 x2 y2", "suspicion"]
     advice = f"Look at each before you change it: the model may be the one that is wrong. {more}"
     blocks: list[str | Sheet] = [
         Sheet(["kind", "meaning", "count"], kinds, title, left=2),

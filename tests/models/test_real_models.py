@@ -1,6 +1,8 @@
 """Trained model files, against the results of their own pipelines."""
 
+import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,6 +60,19 @@ def test_the_gate_fails_a_poor_quantization(shared, cli):
     gate = "--head", "yolox", "--max-drop", 0.02
     assert cli("compare", *scoring(shared, good, poor), *gate).status == 1
     assert cli("compare", *scoring(shared, good, good), *gate).status == 0
+
+
+@pytest.mark.usefixtures("here")
+def test_thresholds_chosen_for_a_model_give_their_counts_in_predict(shared, cli):
+    truth, model, _, photos = arguments = scoring(shared, opened(shared, "yolox_nano")[0])
+    cli("thresholds", *arguments, "--head", "yolox", "-o", "cuts.csv")
+    with Path("cuts.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    options = "--head", "yolox", "--class-map", "coco80", "--thresholds", "cuts.csv"
+    cli("predict", model, photos, *options, "-o", "found.json")
+    counts = cli("eval", truth, "found.json", "--score", 0, "--json").json["counts"]
+    for name in ("tp", "fp"):
+        assert counts[name] == sum(int(row[name]) for row in rows) > 0
 
 
 def test_only_a_far_worse_recipe_is_named(shared, cli):
