@@ -64,7 +64,9 @@ def race_of(output, settings=DEPLOY, convert=np.asarray):
 
     def ultralytics():
         tensor[:, :4] = boxes
-        return non_max_suppression(tensor.float(), threshold, iou, multi_label=multi_label)
+        return non_max_suppression(
+            tensor.float(), threshold, iou, multi_label=multi_label, max_det=300
+        )
 
     def ours():
         return detkit.postprocess(

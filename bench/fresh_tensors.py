@@ -39,7 +39,7 @@ def yolo11(settings, count):
 
     def ultralytics(output, tensor):
         tensor[:, :4] = torch.from_numpy(output[:, :4])  # it overwrites the boxes
-        return non_max_suppression(tensor, threshold, iou, multi_label=multi_label)[0]
+        return non_max_suppression(tensor, threshold, iou, multi_label=multi_label, max_det=300)[0]
 
     peers = {
         "NumPy + OpenCV": lambda: [numpy_and_opencv(each, *settings)[0] for each in outputs],

@@ -137,7 +137,10 @@ class Batch:
                 unclipped=collect(*columns, first, _inverses(resizes, False))[0]
             )
         if decoder.branch and candidates.branch is not None:
-            frame = Frame(self.flats, first, decoder.input_shape, resizes[0], inverses[0])
+            inverse = inverses[0]
+            if len(inverses) > 1:  # each row gets its image's
+                inverse = inverses[images - first, :, None].swapaxes(0, 1)
+            frame = Frame(self.flats, first, decoder.input_shape, resizes[0], inverse)
             return found.replace_unchecked(
                 **decoder.branch.columns(candidates.branch[keep], boxes, frame)
             )

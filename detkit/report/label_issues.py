@@ -25,7 +25,8 @@ def of_label_issues(issues: LabelIssues, count: int = MOST_LISTED) -> Document:
         "issues": records,
         "warnings": issues.result.warnings,
     }
-    title = f"{counted(len(issues), 'likely label issue')} with a suspicion >= {issues.min_suspicion:g}."
+    found = counted(len(issues), "likely label issue")
+    title = f"{found} with a suspicion >= {issues.min_suspicion:g}."
     more = f"For more, try {option('min_suspicion', 0)}." if issues.min_suspicion else ""
     if not records and not issues.result.curve(issues.iou_threshold).tp.any():
         return Document(["The model matches no label, so it cannot judge them."], records, data)

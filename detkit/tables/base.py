@@ -177,7 +177,9 @@ class Table:
             rows = np.atleast_1d(as_array(rows, "rows"))
             rows = rows if rows.size else slice(0)
         columns = {name: vars(self).get(name) for name in self.ROW_COLUMNS}  # unread ones stay so
-        picked = {name: column[rows] for name, column in columns.items() if column is not None}
+        picked = {
+            name: _rows_of(column, rows) for name, column in columns.items() if column is not None
+        }
         if picked["classes"].ndim != 1:
             raise InputError("rows must be a flat mask, indices or a slice")
         if isinstance(rows, slice):
@@ -276,3 +278,10 @@ def is_among(image_ids: Array, wanted: Iterable[Id]) -> Array:
     distinct = np.unique(as_ids(list(wanted), "image_ids"))
     present: Array = find_ids(image_ids, distinct, "image_ids") >= 0
     return present
+
+
+def _rows_of(column: Any, rows: Array | slice) -> Any:
+    is_plain = isinstance(column, np.ndarray) and column.flags.c_contiguous
+    if is_plain and not isinstance(rows, slice) and rows.dtype.kind == "i":
+        return column.take(rows, axis=0)  # several times as fast as indexing, for boxes
+    return column[rows]

@@ -312,3 +312,19 @@ def test_large_images_give_in_a_batch_what_they_give_alone():
     found = detkit.postprocess(batch, "yolov8", score_threshold=0.99)
     assert_same(found, detkit.Detections.concatenate(alone))
     assert found.image_ids.tolist() == [each for part in alone for each in part.image_ids]
+
+
+def test_poses_of_a_batch_are_those_of_each_image_alone():
+    rng = np.random.default_rng(0)
+    outputs = rng.uniform(10, 60, (12, 56, 84)).astype(np.float32)
+    outputs[:, 4] = rng.random((12, 84)) ** 8
+    outputs[:, 7::3] = rng.random((12, 17, 84))
+    resizes = [detkit.Resize.letterbox((50 + 10 * each, 120), 64) for each in range(12)]
+    for resize in (resizes, resizes[:1] * 12):
+        alone = [
+            detkit.postprocess(output, "yolov8-pose", resize=own).keypoints
+            for output, own in zip(outputs, resize, strict=True)
+        ]
+        together = detkit.postprocess(outputs, "yolov8-pose", resize=resize)
+        assert len(together) > 12
+        np.testing.assert_array_equal(together.keypoints, np.concatenate(alone))

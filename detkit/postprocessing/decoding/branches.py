@@ -39,7 +39,7 @@ def _points_to_image(points: Array, inverse: Array) -> Array:
 
 
 class Frame(NamedTuple):
-    """One image of a batch, and the way back from the network's input."""
+    """One image of a batch, or for poses several, and the way back from the network's input."""
 
     flats: Sequence[Array]
     image: int

@@ -9,6 +9,7 @@ import numpy as np
 from detkit._core.arrays import FLOAT32, NO_CAP, Array, ArrayLike, Shape, as_count
 from detkit._core.errors import InputError
 from detkit.heads import Head
+from detkit.postprocessing.decoding.branches import PoseDecoder
 from detkit.postprocessing.decoding.levels import Candidates, LevelDecoder
 from detkit.postprocessing.decoding.screening import Screener
 from detkit.postprocessing.decoding.selection import Selection
@@ -56,7 +57,9 @@ class Decoder:
         ]
         self.branch = self.levels[0].branch if self.levels else None
         values_per_image = sum(tensor.size for tensor in tensors) // max(self.batch_size, 1)
-        self.takes_many = len(self.levels) == 1 and not self.branch
+        self.takes_many = len(self.levels) == 1 and (
+            not self.branch or isinstance(self.branch, PoseDecoder)
+        )
         self.images_at_once = max(VALUES_AT_ONCE // max(values_per_image, 1), 1)
         self.uses_nms = head.needs_nms(levels)
         most = head.most_detections(levels)
