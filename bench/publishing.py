@@ -23,8 +23,8 @@ HEADLINES = {
     "`nms`": "NMS",
     "`nms` per class, real YOLO11n candidates": "NMS per class, real candidates",
     "`box_iou`": "IoU matrix",
-    "`postprocess` YOLOv8, crowd, score 0.25": "YOLOv8 post-processing, score 0.25",
-    "`postprocess` YOLOv8, crowd, multi-label at 0.001": "YOLOv8 post-processing, score 0.001",
+    "`postprocess` YOLOv8, crowd, score 0.25": "YOLOv8 post-processing, crowd, score 0.25",
+    "`postprocess` YOLOv8, crowd, multi-label at 0.001": "YOLOv8 post-processing, crowd, score 0.001",
     "`evaluate` in memory": "COCO mAP in memory",
     "`evaluate` from JSON": "COCO mAP from JSON",
     "`evaluate` segm from JSON": "Mask mAP from JSON",
@@ -107,12 +107,15 @@ def _save_plot(rows):
     labels = [
         f"{HEADLINES[row.work].replace('`', '')}, {row.sizes.split(' / ')[-1]}" for row in rows
     ]
-    bars = ax.barh(labels, [row.speedups[-1] for row in rows], color="#2a6fbb", height=0.7)
+    gains = [row.speedups[-1] - 1 for row in rows]
+    bars = ax.barh(labels, gains, left=1, color="#2a6fbb", height=0.7, log=True)
     notes = [f"{row.speedups[-1]:.3g}x  {row.peers.split(' / ')[-1]}" for row in rows]
     ax.bar_label(bars, notes, padding=4, fontsize=9)
-    ax.axvline(1, color="black", linewidth=1)
-    ax.set(xlabel="Times as fast as the fastest peer (the line is the peer)")
-    ax.margins(x=0.3, y=0.02)
+    ticks = [1, 2, 5, 10, 20, 50, 100]
+    ax.set_xticks(ticks, [f"{each}x" for each in ticks])
+    ax.set(xlabel="Speed against the fastest peer (log scale)", xlim=(None, 4 * max(gains)))
+    ax.minorticks_off()
+    ax.margins(y=0.02)
     ax.invert_yaxis()
     ax.tick_params(axis="y", length=0, labelsize=9)
     ax.spines[["top", "right", "left"]].set_visible(False)
