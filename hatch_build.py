@@ -1,4 +1,7 @@
-"""With DETKIT_PRECOMPILE=1, build a wheel for this platform that holds every kernel."""
+"""With DETKIT_PRECOMPILE=1, build a wheel for this platform that holds every kernel.
+
+In place of 1, `postprocess` or `scoring` takes only that part's.
+"""
 
 import os
 import re
@@ -9,7 +12,8 @@ import tempfile
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-IS_WANTED = os.environ.get("DETKIT_PRECOMPILE") == "1"
+PART = os.environ.get("DETKIT_PRECOMPILE")
+IS_WANTED = PART in ("1", "postprocess", "scoring")
 
 
 class Precompile(BuildHookInterface):
@@ -21,8 +25,9 @@ class Precompile(BuildHookInterface):
             return
         self.cache = tempfile.TemporaryDirectory()
         settings = {key: each for key, each in os.environ.items() if not key.startswith("NUMBA_")}
+        only = [] if PART == "1" else ["--only", PART]
         subprocess.run(
-            [sys.executable, "-m", "detkit", "warmup", "--portable"],
+            [sys.executable, "-m", "detkit", "warmup", "--portable", *only],
             cwd=self.root,
             env=settings | {"DETKIT_CACHE_DIR": self.cache.name},
             check=True,

@@ -171,8 +171,8 @@ def coverage_warnings(labeled: Array, detection_counts: Array) -> list[str]:
 def class_warnings(matches: Matches, names: Sequence[str]) -> list[str]:
     """A class whose results were lost looks like one that the model never learned."""
     counts = np.diff(matches.ranking.class_starts)
-    silent = np.flatnonzero((counts == 0) & (matches.object_counts[0] >= MANY_OBJECTS))
-    if not len(silent) or not counts.any():
+    silent = np.flatnonzero((counts == 0) & (matches.object_counts[0] >= MANY_OBJECTS)).tolist()
+    if not silent or not counts.any():
         return []
     return [
         f"There is no detection of {counted(len(silent), 'class')} with {MANY_OBJECTS} objects or "

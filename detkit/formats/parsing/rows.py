@@ -106,7 +106,7 @@ class Rows:
             return Fault(kind, self.where(row), f"expected {expected}; got {got!r}")
 
         if is_odd.any():
-            refuse_rows(map(fault, np.flatnonzero(is_odd)))
+            refuse_rows(map(fault, np.flatnonzero(is_odd).tolist()))
 
     def last(self, back: int = 1) -> Array:
         """The value of each row's last word, or of one further back; NaN if there is none."""
