@@ -49,7 +49,7 @@ function maskPath([height, ...runs]) {
   const strips = [];
   for (let at = 0, start = 0; at < runs.length; at += 2) {
     start += runs[at];
-    for (const stop = start + runs[at + 1]; start < stop; ) {
+    for (const stop = start + runs[at + 1]; start < stop;) {
       const length = Math.min(stop - start, height - (start % height));
       strips.push(`M${Math.floor(start / height)} ${start % height}h1v${length}h-1z`);
       start += length;
