@@ -97,7 +97,7 @@ def read_outputs(outputs: Any) -> ImageDicts:
             f"a {type(outputs).__name__} does not say how its logits become scores: give what "
             "the processor's post_process_object_detection makes of it, with threshold=0"
         )
-    logits = as_floats(outputs.logits, "logits")
+    logits = as_floats(outputs.logits, "logits").astype(float)  # float32 would tie close scores
     dicts = []
     for own, boxes in zip(logits, as_floats(outputs.pred_boxes, "pred_boxes"), strict=True):
         if model in SOFTMAX_MODELS:
